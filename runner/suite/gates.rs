@@ -2,11 +2,13 @@
 //! cells.
 
 use miette::Result;
+use serde_json::json;
 
+use super::declaration::{Declaration, KeyReader, Names, key_names};
 use super::key::Key;
 use super::matrix::{Selector, read_key};
 use super::node::Node;
-use super::schema;
+use super::schema::{amount, one_or_list, scalar, text, word, word_among};
 use crate::base::text::quantity::fraction;
 use crate::base::text::source::{Span, Spanned};
 use crate::model::{Part, RUN_KEY, Requirement, Scaling};
@@ -50,10 +52,124 @@ pub struct LimitTable {
     pub worst: Option<Part>,
 }
 
+/// The keys of `[compare]`.
+pub(super) const COMPARE_KEYS: &[Declaration<CompareTable>] = &[
+    Declaration {
+        name: "axis",
+        description: "The key along which points are compared, or \"run\" for `compare BASE NEW`.",
+        schema: text,
+        read: Some(|compare, node, names| {
+            if !compare.between_runs {
+                compare.axis = Some(read_key(node, &names.own_axes)?);
+            }
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "baseline",
+        description: "The value that the others are compared with.",
+        schema: scalar,
+        read: Some(|compare, node, _| {
+            compare.baseline = Some(node.clone());
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "where",
+        description: "The points that it is about.",
+        schema: || json!({ "type": "object" }),
+        read: Some(|compare, node, names| {
+            compare.filter = Some(Selector::read(node, &names.own_axes)?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "metric",
+        description: "The metrics that are compared; by default each kernel's first.",
+        schema: || one_or_list(text()),
+        read: Some(|compare, node, _| {
+            compare.metrics = node.some_items("metric")?.to_vec();
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "scaling",
+        description: "Adds speed-up and efficiency along the axis.",
+        schema: || word_among(&SCALINGS),
+        read: Some(|compare, node, _| {
+            compare.scaling = Some(node.span.with(node.one_of("scaling", &SCALINGS)?));
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "margin",
+        description: "Like \"5%\". It makes the comparison a gate.",
+        schema: amount,
+        read: Some(|compare, node, _| {
+            compare.margin = Some(node.parse_word(fraction)?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "require",
+        description: "Each turns its lack into exit 4.",
+        schema: || one_or_list(word_among(&REQUIREMENTS)),
+        read: Some(|compare, node, _| {
+            compare.require = node.read_items(|item| item.one_of("requirement", &REQUIREMENTS))?;
+            Ok(())
+        }),
+    },
+];
+
+/// The keys of `[[limit]]`.
+pub(super) const LIMIT_KEYS: &[Declaration<LimitTable>] = &[
+    Declaration {
+        name: "where",
+        description: "The points that it is about.",
+        schema: || json!({ "type": "object" }),
+        // `LimitTable::read` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "metric",
+        description: "The metric that is bounded.",
+        schema: || word(["time", "bandwidth", "rate"]),
+        // `LimitTable::read` requires it.
+        read: None,
+    },
+    Declaration {
+        name: "min",
+        description: "With its unit, like \"10GB/s\".",
+        schema: amount,
+        read: Some(|limit, node, _| {
+            limit.min = Some(node.clone());
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "max",
+        description: "With its unit, like \"2us\".",
+        schema: amount,
+        read: Some(|limit, node, _| {
+            limit.max = Some(node.clone());
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "worst",
+        description: "Bounds each launch's worst pair or host, in place of its value.",
+        schema: || word_among(&PARTS),
+        read: Some(|limit, node, _| {
+            limit.worst = Some(node.one_of("part", &PARTS)?);
+            Ok(())
+        }),
+    },
+];
+
 impl CompareTable {
-    /// Reads one `[compare]`. `own_axes` are the names of the user's own axes, for suggestions.
-    pub fn read(node: &Node, own_axes: &[String]) -> Result<CompareTable> {
-        let table = node.table(&schema::names(schema::compare()))?;
+    /// Reads one `[compare]`.
+    pub(super) fn read(node: &Node, names: &Names) -> Result<CompareTable> {
+        let table = node.table(&key_names(COMPARE_KEYS))?;
         let between_runs = table.get("axis").is_some_and(names_run);
         if between_runs && let Some(baseline) = table.get("baseline") {
             let message = "a comparison between runs has no `baseline`";
@@ -64,25 +180,21 @@ impl CompareTable {
             let hint = "compare along `ranks` or `threads`";
             return Err(scaling.span.error("runs do not scale", hint));
         }
-        let scaling = table.read("scaling", read_scaling)?;
-        let axis = if between_runs {
-            None
-        } else {
-            table.read("axis", |axis| read_key(axis, own_axes))?
-        };
-        let metrics = table.read("metric", |metric| metric.some_items("metric"))?;
-        Ok(CompareTable {
+        let mut compare = CompareTable {
             span: node.span.clone(),
-            scaling,
-            axis,
+            axis: None,
             between_runs,
-            metrics: metrics.unwrap_or_default().to_vec(),
-            baseline: table.get("baseline").cloned(),
-            filter: table.read("where", |filter| Selector::read(filter, own_axes))?,
-            margin: table.read("margin", |margin| margin.parse_word(fraction))?,
-            require: table
-                .read_each("require", |item| item.one_of("requirement", &REQUIREMENTS))?,
-        })
+            baseline: None,
+            filter: None,
+            margin: None,
+            require: Vec::new(),
+            metrics: Vec::new(),
+            scaling: None,
+        };
+        let mut reader = KeyReader::new(table, COMPARE_KEYS, names);
+        reader.read_first(&mut compare, &["scaling", "axis", "metric"])?;
+        reader.read_remaining(&mut compare)?;
+        Ok(compare)
     }
 }
 
@@ -90,25 +202,22 @@ fn names_run(axis: &Node) -> bool {
     axis.text().is_ok_and(|name| name == RUN_KEY)
 }
 
-fn read_scaling(node: &Node) -> Result<Spanned<Scaling>> {
-    let scaling = node.one_of("scaling", &SCALINGS)?;
-    Ok(node.span.with(scaling))
-}
-
 impl LimitTable {
-    /// Reads one `[[limit]]`. `own_axes` are the names of the user's own axes, for suggestions.
-    pub fn read(node: &Node, own_axes: &[String]) -> Result<LimitTable> {
-        let table = node.table(&schema::names(schema::limit()))?;
+    /// Reads one `[[limit]]`.
+    pub(super) fn read(node: &Node, names: &Names) -> Result<LimitTable> {
+        let table = node.table(&key_names(LIMIT_KEYS))?;
         if table.get("min").is_none() {
             table.require("max", "\"2us\"")?;
         }
-        Ok(LimitTable {
+        let mut limit = LimitTable {
             span: node.span.clone(),
-            filter: table.read("where", |filter| Selector::read(filter, own_axes))?,
+            filter: table.read("where", |filter| Selector::read(filter, &names.own_axes))?,
             metric: table.require("metric", "\"time\"")?.clone(),
-            min: table.get("min").cloned(),
-            max: table.get("max").cloned(),
-            worst: table.read("worst", |node| node.one_of("part", &PARTS))?,
-        })
+            min: None,
+            max: None,
+            worst: None,
+        };
+        KeyReader::new(table, LIMIT_KEYS, names).read_remaining(&mut limit)?;
+        Ok(limit)
     }
 }

@@ -3,14 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use miette::Result;
+use serde_json::Value;
 
 use super::measure;
 use super::node::{Entry, Kind, Node};
-use super::stack::check_variable_name;
+use super::schema::{KeySchema, amount, named, one_or_list, scalar, word};
+use super::stack::extras::check_variable_name;
 use crate::base::text::Problem;
-use crate::model::axes::BuiltIn;
-use crate::model::{ALGORITHM_KEY, HOSTS_KEY};
+use crate::model::axes::{BuiltIn, Form};
+use crate::model::{ALGORITHM_KEY, CATALOG, HOSTS_KEY};
+use crate::site::mpi;
 
 /// The name of an axis. Keys sort in the order of their columns.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,8 +30,126 @@ pub enum Key {
     Algorithm,
 }
 
-/// The prefixes of the keys that go on with a dot and a name.
-const GROUPS: [&str; 5] = ["params", "measure", "axis", "env", "mca"];
+/// Declares a key whose name has no dot. The built-in settings declare theirs in `model::axes`.
+struct PlainKey {
+    name: &'static str,
+    /// What an editor shows for the key.
+    description: &'static str,
+    /// Makes the JSON Schema of the key's value.
+    schema: fn() -> Value,
+    key: Key,
+}
+
+const PLAIN_KEYS: &[PlainKey] = &[
+    PlainKey {
+        name: "kernel",
+        description: "A bundled kernel, or NAME/KERNEL from a [plugin.NAME] table.",
+        schema: kernel_schema,
+        key: Key::Kernel,
+    },
+    PlainKey {
+        name: HOSTS_KEY,
+        description: "Some of the run's hosts: \"each\", \"pairs\", or lists like \"n[1-2],n7\".",
+        schema: || one_or_list(one_or_list(word(["each", "pairs"]))),
+        key: Key::Hosts,
+    },
+    PlainKey {
+        name: ALGORITHM_KEY,
+        description: "For collectives: \"all\", or the library's names.",
+        schema: || one_or_list(scalar()),
+        key: Key::Algorithm,
+    },
+];
+
+/// Declares the keys that go on with a dot and a name, like `params.window`.
+struct Group {
+    prefix: &'static str,
+    /// What an editor shows for the prefix.
+    description: &'static str,
+    /// Makes the JSON Schema of the table that holds the group's keys.
+    schema: fn() -> Value,
+    /// Makes the key from the name after the dot.
+    key: fn(&str) -> Result<Key, Problem>,
+}
+
+const GROUPS: &[Group] = &[
+    Group {
+        prefix: "params",
+        description: "Parameters of the kernels; `mpitrial kernels` lists them.",
+        schema: || named(one_or_list(scalar())),
+        key: |name| Ok(Key::Param(name.into())),
+    },
+    Group {
+        prefix: "measure",
+        description: "Replaces keys of [measure] for these cells.",
+        schema: measure::axes_schema,
+        key: measure_key,
+    },
+    Group {
+        prefix: "axis",
+        description: "Values of your own axes.",
+        schema: || named(one_or_list(scalar())),
+        key: |name| Ok(Key::Axis(name.into())),
+    },
+    Group {
+        prefix: "env",
+        description: "Variables for every rank: values, sweeps or \"unset\".",
+        schema: || named(one_or_list(scalar())),
+        key: |name| {
+            check_variable_name(name)?;
+            Ok(Key::Env(name.into()))
+        },
+    },
+    Group {
+        prefix: "mca",
+        description: "Open MPI's parameters: values, sweeps or \"unset\".",
+        schema: || named(one_or_list(scalar())),
+        key: |name| {
+            check_variable_name(name)?;
+            Ok(Key::Mca(name.into()))
+        },
+    },
+];
+
+fn kernel_schema() -> Value {
+    let kernels = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
+    one_or_list(word(kernels.map(|kernel| &kernel.name)))
+}
+
+/// What the schema says of the key of a built-in setting.
+fn setting_schema(axis: BuiltIn) -> KeySchema {
+    let (form, description) = axis.form();
+    let value = match form {
+        Form::Count(_) => amount(),
+        Form::Word(names) => word(names),
+        Form::Mpi => word(mpi::built_in_names()),
+    };
+    KeySchema {
+        name: axis.key(),
+        description,
+        value: one_or_list(value),
+    }
+}
+
+/// What the schema says of each key of a matrix that is an axis, or a table of axes.
+pub(super) fn axis_schemas() -> Vec<KeySchema> {
+    let mut keys: Vec<KeySchema> = BuiltIn::ALL.iter().copied().map(setting_schema).collect();
+    for plain in PLAIN_KEYS {
+        keys.push(KeySchema {
+            name: plain.name,
+            description: plain.description,
+            value: (plain.schema)(),
+        });
+    }
+    for group in GROUPS {
+        keys.push(KeySchema {
+            name: group.prefix,
+            description: group.description,
+            value: (group.schema)(),
+        });
+    }
+    keys
+}
 
 impl Key {
     /// `kernel` and the built-in settings, which are columns whether or not a suite states them.
@@ -39,11 +161,9 @@ impl Key {
 
     /// The key for a name that has no dot.
     fn plain(name: &str) -> Option<Key> {
-        match name {
-            "kernel" => Some(Key::Kernel),
-            HOSTS_KEY => Some(Key::Hosts),
-            ALGORITHM_KEY => Some(Key::Algorithm),
-            _ => BuiltIn::named(name).map(Key::BuiltIn),
+        match PLAIN_KEYS.iter().find(|plain| plain.name == name) {
+            Some(plain) => Some(plain.key.clone()),
+            None => BuiltIn::named(name).map(Key::BuiltIn),
         }
     }
 
@@ -53,26 +173,18 @@ impl Key {
         if let Some(key) = Key::plain(name) {
             return Ok(key);
         }
-        match name.split_once('.') {
-            Some(("params", name)) => Ok(Key::Param(name.into())),
-            Some(("axis", name)) => Ok(Key::Axis(name.into())),
-            Some(("env", name)) => {
-                check_variable_name(name)?;
-                Ok(Key::Env(name.into()))
-            }
-            Some(("mca", name)) => {
-                check_variable_name(name)?;
-                Ok(Key::Mca(name.into()))
-            }
-            Some(("measure", name)) => measure_key(name),
-            _ => Err(unknown_key(name, others)),
+        if let Some((prefix, rest)) = name.split_once('.')
+            && let Some(group) = GROUPS.iter().find(|group| group.prefix == prefix)
+        {
+            return (group.key)(rest);
         }
+        Err(unknown_key(name, others))
     }
 }
 
 /// The key `measure.NAME`.
 fn measure_key(name: &str) -> Result<Key, Problem> {
-    if name == "switch" {
+    if name == measure::SWITCH_KEY {
         let message = "`switch` holds for the whole run";
         return Err(Problem::new(message, "put it under [measure]"));
     }
@@ -95,11 +207,16 @@ fn unknown_key(name: &str, others: &[String]) -> Problem {
             return Problem::new(format!("unknown key {name:?}"), hint);
         }
     }
-    let plain_keys = Key::built_in().chain([Key::Hosts, Key::Algorithm]);
+    let declared = PLAIN_KEYS.iter().map(|plain| plain.key.clone());
+    let plain_keys = Key::built_in().chain(declared).unique();
     let mut known: Vec<String> = plain_keys.map(|key| key.to_string()).collect();
     known.extend_from_slice(others);
     let tail = after_dot(name).unwrap_or("NAME");
-    known.extend(GROUPS.iter().map(|group| format!("{group}.{tail}")));
+    known.extend(
+        GROUPS
+            .iter()
+            .map(|group| format!("{}.{tail}", group.prefix)),
+    );
     Problem::unknown("key", name, known)
 }
 

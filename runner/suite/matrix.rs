@@ -4,9 +4,12 @@
 use std::sync::Arc;
 
 use miette::Result;
+use serde_json::{Value, json};
 
-use super::key::{Key, flatten};
+use super::declaration::{Declaration, Names, key_names};
+use super::key::{Key, axis_schemas, flatten};
 use super::node::{Entry, Node};
+use super::schema::{amount, described, one_or_list, table, text};
 use super::sizes;
 use crate::base::text::source::{Span, Spanned};
 
@@ -42,6 +45,44 @@ pub struct Selector {
     pub span: Span,
     pub axes: Vec<Axis>,
     pub sizes: Option<Spanned<Vec<u64>>>,
+}
+
+/// The keys of a matrix that are no axes. The others are declared in [`super::key`].
+const KEYS: &[Declaration<Matrix>] = &[
+    Declaration {
+        name: "sizes",
+        description: "Bytes, like 8, \"64KiB\" or \"1..4MiB *2\".",
+        schema: || one_or_list(amount()),
+        read: Some(|matrix, node, _| {
+            matrix.sizes = Some(read_sizes(node)?.into());
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "exclude",
+        description: "Cells to leave out.",
+        schema: || one_or_list(json!({ "type": "object" })),
+        read: Some(|matrix, node, names| {
+            matrix.exclude = node.read_items(|item| Selector::read(item, &names.own_axes))?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "zip",
+        description: "Lists of axes that move together.",
+        schema: || json!({ "type": "array", "items": { "type": "array", "items": text() } }),
+        read: Some(|matrix, node, names| {
+            matrix.zip = node.read_items(|group| read_zip_group(group, &names.own_axes))?;
+            Ok(())
+        }),
+    },
+];
+
+/// The schema of one matrix.
+pub(super) fn schema() -> Value {
+    let mut keys = axis_schemas();
+    keys.extend(described(KEYS));
+    table(keys)
 }
 
 /// The names to suggest besides the usual keys: `extra`, and the user's own axes.
@@ -131,30 +172,27 @@ impl Matrix {
     }
 
     /// Reads a table. Each of its keys replaces the one in `defaults`.
-    pub fn read(node: &Node, defaults: &Matrix, own_axes: &[String]) -> Result<Matrix> {
+    pub(super) fn read(node: &Node, defaults: &Matrix, names: &Names) -> Result<Matrix> {
         let mut matrix = Matrix {
             span: node.span.clone(),
             ..defaults.clone()
         };
         for entry in flatten(node)? {
-            matrix.set(&entry, own_axes)?;
+            matrix.set(&entry, names)?;
         }
         Ok(matrix)
     }
 
-    fn set(&mut self, entry: &Entry, own_axes: &[String]) -> Result<()> {
-        let node = &entry.node;
-        match entry.key.as_str() {
-            "sizes" => self.sizes = Some(read_sizes(node)?.into()),
-            "exclude" => self.exclude = node.read_items(|item| Selector::read(item, own_axes))?,
-            "zip" => self.zip = node.read_items(|group| read_zip_group(group, own_axes))?,
-            _ => {
-                let others = other_names(&["sizes", "exclude", "zip"], own_axes);
-                let axis = read_axis(entry, &others)?;
-                self.axes.retain(|known| *known.key != *axis.key);
-                self.axes.push(Arc::new(axis));
-            }
+    fn set(&mut self, entry: &Entry, names: &Names) -> Result<()> {
+        if let Some(key) = KEYS.iter().find(|key| key.name == entry.key.as_str())
+            && let Some(read) = key.read
+        {
+            return read(self, &entry.node, names);
         }
+        let others = other_names(&key_names(KEYS), &names.own_axes);
+        let axis = read_axis(entry, &others)?;
+        self.axes.retain(|known| *known.key != *axis.key);
+        self.axes.push(Arc::new(axis));
         Ok(())
     }
 

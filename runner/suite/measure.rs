@@ -2,9 +2,10 @@
 //! values in a matrix.
 
 use miette::Result;
+use serde_json::json;
 
 use super::node::{Kind, Node};
-use super::schema;
+use super::schema::{self, KeySchema, amount, count, flag, one_or_list, word_among};
 use crate::base::text::quantity::fraction;
 use crate::model::protocol::{Observe, Sampling, Warmup};
 use crate::model::{Statistic, Value};
@@ -26,11 +27,6 @@ const STATISTICS: [(&str, Statistic); 4] = [
 
 /// The values of `switch`, each with whether it switches axes in blocks.
 const SWITCHES: [(&str, bool); 2] = [("rounds", false), ("blocks", true)];
-
-/// The names of the keys of `[measure]`.
-pub fn keys() -> Vec<&'static str> {
-    schema::names(schema::measure(|value| value))
-}
 
 /// How one cell is measured.
 #[derive(Debug, Clone, PartialEq)]
@@ -74,11 +70,260 @@ impl Default for Measure {
     }
 }
 
+/// One key of `[measure]`. Unlike the keys of other tables, it is read for each cell, and its value is
+/// stored with the cell's results.
+struct MeasureKey {
+    name: &'static str,
+    /// What an editor shows for the key.
+    description: &'static str,
+    /// Makes the JSON Schema of one value.
+    schema: fn() -> serde_json::Value,
+    /// Checks a typed value, and stores it.
+    set: fn(&mut Measure, &Node) -> Result<()>,
+    /// The value as results hold it, if they do.
+    get: fn(&Measure) -> Option<Value>,
+}
+
+/// The key that holds for the whole run, so that a matrix cannot replace it.
+pub(super) const SWITCH_KEY: &str = "switch";
+
+/// The keys of `[measure]`.
+const KEYS: &[MeasureKey] = &[
+    MeasureKey {
+        name: "rounds",
+        description: "Launches for each cell.",
+        schema: count,
+        set: |measure, node| {
+            measure.rounds = node.count(1)?;
+            Ok(())
+        },
+        get: |measure| Some(measure.rounds.into()),
+    },
+    MeasureKey {
+        name: "max_rounds",
+        description: "Further rounds go to comparisons that are still open, up to this many.",
+        schema: count,
+        set: |measure, node| {
+            measure.max_rounds = Some(node.count(1)?);
+            Ok(())
+        },
+        get: |measure| {
+            if measure.max_rounds_is_default {
+                return None;
+            }
+            measure.max_rounds.map(Value::from)
+        },
+    },
+    MeasureKey {
+        name: SWITCH_KEY,
+        description: "How often an axis with commands changes its value.",
+        schema: || word_among(&SWITCHES),
+        set: |measure, node| {
+            measure.blocks = node.one_of("way to switch", &SWITCHES)?;
+            Ok(())
+        },
+        get: |_| None,
+    },
+    MeasureKey {
+        name: "timeout",
+        description: "For one launch, like \"60s\".",
+        schema: amount,
+        set: |measure, node| {
+            measure.timeout = read_timeout(node)?;
+            Ok(())
+        },
+        get: |measure| Some(Value::Float(measure.timeout)),
+    },
+    MeasureKey {
+        name: "statistic",
+        description: "How a launch's samples become its value.",
+        schema: || word_among(&STATISTICS),
+        set: |measure, node| {
+            measure.statistic = node.one_of("statistic", &STATISTICS)?;
+            Ok(())
+        },
+        get: |measure| Some(measure.statistic.to_string().into()),
+    },
+    MeasureKey {
+        name: "warmup",
+        description: "For each size: a time, or a number of iterations.",
+        schema: amount,
+        set: |measure, node| {
+            measure.sampling.warmup = read_warmup(node)?;
+            Ok(())
+        },
+        get: |measure| Some(warmup_value(&measure.sampling.warmup)),
+    },
+    MeasureKey {
+        name: "time_per_size",
+        description: "The most time spent sampling one size; min_samples wins over it.",
+        schema: amount,
+        set: |measure, node| {
+            measure.sampling.time_per_size = node.seconds()?;
+            Ok(())
+        },
+        get: |measure| Some(Value::Float(measure.sampling.time_per_size)),
+    },
+    MeasureKey {
+        name: "min_samples",
+        description: "The fewest samples of one size.",
+        schema: count,
+        set: |measure, node| {
+            measure.sampling.min_samples = node.count(1)?;
+            Ok(())
+        },
+        get: |measure| Some(measure.sampling.min_samples.into()),
+    },
+    MeasureKey {
+        name: "max_samples",
+        description: "The most samples of one size.",
+        schema: count,
+        set: |measure, node| {
+            measure.sampling.max_samples = node.count(1)?;
+            Ok(())
+        },
+        get: |measure| Some(measure.sampling.max_samples.into()),
+    },
+    MeasureKey {
+        name: "max_relative_error",
+        description: "Sampling stops once the relative standard error is under this.",
+        schema: amount,
+        set: |measure, node| {
+            measure.sampling.max_relative_error = node.parse_word(fraction)?;
+            Ok(())
+        },
+        get: |measure| Some(Value::Float(measure.sampling.max_relative_error)),
+    },
+    MeasureKey {
+        name: "work",
+        description: "Stands in for a kernel's calibration.",
+        schema: count,
+        set: |measure, node| {
+            measure.work = Some(node.integer(1, i64::MAX)? as u64);
+            Ok(())
+        },
+        get: |measure| Some(Value::Int(measure.work? as i64)),
+    },
+    MeasureKey {
+        name: "refine",
+        description: "Add sizes around each jump in a sweep.",
+        schema: flag,
+        set: |measure, node| {
+            measure.refine = node.flag()?;
+            Ok(())
+        },
+        get: |measure| Some(Value::Bool(measure.refine)),
+    },
+    MeasureKey {
+        name: "evidence",
+        description: "Check that the cell ran with its settings.",
+        schema: flag,
+        set: |measure, node| {
+            measure.observe.evidence = node.flag()?;
+            Ok(())
+        },
+        get: |measure| Some(Value::Bool(measure.observe.evidence)),
+    },
+    MeasureKey {
+        name: "state",
+        description: "Probe the machine beside each size.",
+        schema: flag,
+        set: |measure, node| {
+            measure.observe.no_state = !node.flag()?;
+            Ok(())
+        },
+        get: |measure| Some(Value::Bool(!measure.observe.no_state)),
+    },
+    MeasureKey {
+        name: "timeline",
+        description: "Record which CPU each thread was on.",
+        schema: flag,
+        set: |measure, node| {
+            measure.observe.timeline = node.flag()?;
+            Ok(())
+        },
+        get: |measure| Some(Value::Bool(measure.observe.timeline)),
+    },
+    MeasureKey {
+        name: "system",
+        description: "Record kernel messages and scheduler settings.",
+        schema: flag,
+        set: |measure, node| {
+            measure.observe.system = node.flag()?;
+            Ok(())
+        },
+        get: |measure| Some(Value::Bool(measure.observe.system)),
+    },
+    MeasureKey {
+        name: "profile",
+        description: "Count and time a program's MPI calls.",
+        schema: flag,
+        set: |measure, node| {
+            measure.observe.profile = node.flag()?;
+            Ok(())
+        },
+        get: |measure| Some(Value::Bool(measure.observe.profile)),
+    },
+    MeasureKey {
+        name: "tolerate",
+        description: "Launches of a cell that may crash or time out.",
+        schema: || json!({ "type": "integer" }),
+        set: |measure, node| {
+            measure.tolerate = node.count(0)?;
+            Ok(())
+        },
+        get: |measure| Some(measure.tolerate.into()),
+    },
+];
+
+fn key_named(name: &str) -> Option<&'static MeasureKey> {
+    KEYS.iter().find(|key| key.name == name)
+}
+
+/// The names of the keys of `[measure]`.
+pub fn keys() -> Vec<&'static str> {
+    KEYS.iter().map(|key| key.name).collect()
+}
+
+impl MeasureKey {
+    fn described(&self) -> KeySchema {
+        KeySchema {
+            name: self.name,
+            description: self.description,
+            value: (self.schema)(),
+        }
+    }
+}
+
+/// The schema of `[measure]`.
+pub(super) fn table_schema() -> serde_json::Value {
+    schema::table(KEYS.iter().map(MeasureKey::described))
+}
+
+/// The schema of the keys `measure.KEY` of a matrix, where a list of values is an axis.
+pub(super) fn axes_schema() -> serde_json::Value {
+    let mut keys: Vec<KeySchema> = KEYS.iter().map(MeasureKey::described).collect();
+    for key in &mut keys {
+        if key.name != SWITCH_KEY {
+            key.value = one_or_list(key.value.take());
+        }
+    }
+    schema::table(keys)
+}
+
 /// An integer is a number of iterations, and anything else is a time.
 fn read_warmup(node: &Node) -> Result<Warmup> {
     match node.kind {
         Kind::Scalar(Value::Int(_)) => Ok(Warmup::Iterations(node.integer(0, i64::MAX)? as u64)),
         _ => Ok(Warmup::Seconds(node.seconds()?)),
+    }
+}
+
+fn warmup_value(warmup: &Warmup) -> Value {
+    match *warmup {
+        Warmup::Iterations(count) => Value::Int(count as i64),
+        Warmup::Seconds(seconds) => format!("{seconds}s").into(),
+        Warmup::Settling(_) => "default".into(),
     }
 }
 
@@ -89,56 +334,15 @@ fn read_timeout(node: &Node) -> Result<f64> {
 impl Measure {
     /// Sets one of [`keys`] to a typed value.
     pub fn set(&mut self, key: &str, node: &Node) -> Result<()> {
-        match key {
-            "rounds" => self.rounds = node.count(1)?,
-            "max_rounds" => self.max_rounds = Some(node.count(1)?),
-            "switch" => self.blocks = node.one_of("way to switch", &SWITCHES)?,
-            "timeout" => self.timeout = read_timeout(node)?,
-            "statistic" => self.statistic = node.one_of("statistic", &STATISTICS)?,
-            "warmup" => self.sampling.warmup = read_warmup(node)?,
-            "time_per_size" => self.sampling.time_per_size = node.seconds()?,
-            "min_samples" => self.sampling.min_samples = node.count(1)?,
-            "max_samples" => self.sampling.max_samples = node.count(1)?,
-            "max_relative_error" => self.sampling.max_relative_error = node.parse_word(fraction)?,
-            "work" => self.work = Some(node.integer(1, i64::MAX)? as u64),
-            "tolerate" => self.tolerate = node.count(0)?,
-            "refine" => self.refine = node.flag()?,
-            "evidence" => self.observe.evidence = node.flag()?,
-            "timeline" => self.observe.timeline = node.flag()?,
-            "profile" => self.observe.profile = node.flag()?,
-            "state" => self.observe.no_state = !node.flag()?,
-            "system" => self.observe.system = node.flag()?,
-            _ => return Err(node.span.unknown("key", key, keys())),
+        match key_named(key) {
+            Some(known) => (known.set)(self, node),
+            None => Err(node.span.unknown("key", key, keys())),
         }
-        Ok(())
     }
 
     /// A key's value as results hold it. Times are in seconds.
     pub fn get(&self, key: &str) -> Option<Value> {
-        Some(match key {
-            "rounds" => self.rounds.into(),
-            "max_rounds" if !self.max_rounds_is_default => self.max_rounds?.into(),
-            "timeout" => Value::Float(self.timeout),
-            "statistic" => self.statistic.to_string().into(),
-            "warmup" => match self.sampling.warmup {
-                Warmup::Iterations(count) => Value::Int(count as i64),
-                Warmup::Seconds(seconds) => format!("{seconds}s").into(),
-                Warmup::Settling(_) => "default".into(),
-            },
-            "time_per_size" => Value::Float(self.sampling.time_per_size),
-            "min_samples" => self.sampling.min_samples.into(),
-            "max_samples" => self.sampling.max_samples.into(),
-            "max_relative_error" => Value::Float(self.sampling.max_relative_error),
-            "work" => Value::Int(self.work? as i64),
-            "tolerate" => self.tolerate.into(),
-            "refine" => Value::Bool(self.refine),
-            "evidence" => Value::Bool(self.observe.evidence),
-            "timeline" => Value::Bool(self.observe.timeline),
-            "profile" => Value::Bool(self.observe.profile),
-            "state" => Value::Bool(!self.observe.no_state),
-            "system" => Value::Bool(self.observe.system),
-            _ => return None,
-        })
+        (key_named(key)?.get)(self)
     }
 
     /// Makes `min_samples` agree with `max_samples`, and `rounds` with `max_rounds`.

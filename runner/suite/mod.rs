@@ -3,6 +3,7 @@
 //! Values whose meaning depends on the machine or on a kernel stay as they were typed, and `plan`
 //! resolves them.
 
+mod declaration;
 mod gates;
 mod key;
 mod load;
@@ -35,7 +36,8 @@ pub use plugin::PluginTable;
 pub use program::{CommandLine, Pattern, Program, ProgramTable, names_in};
 pub use resolver::{Kernel, Origin, Payload, Resolver};
 pub use schema::schema;
-pub use stack::{AxisValue, mpi_name};
+pub use stack::axis_value::AxisValue;
+pub use stack::mpi_name;
 
 pub use crate::base::text::secrets::looks_secret;
 use crate::site::mpi;

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use miette::Result;
 
+use super::declaration::key_names;
 use super::node::{Entry, Kind, Node};
-use super::schema;
+use super::read;
 use crate::base::text::source::{Source, Span};
 use crate::base::text::variables::Variables;
 use crate::model::Value;
@@ -134,7 +135,7 @@ fn apply(root: &mut Node, Entry { key, node }: Entry) -> Result<()> {
     let is_matrix_key = match path[..] {
         ["mpi"] | ["axis", _] => true,
         ["measure", _] => matches!(node.kind, Kind::List(_)),
-        _ => !schema::names(schema::suite()).contains(&path[0]),
+        _ => !key_names(read::KEYS).contains(&path[0]),
     };
     if is_matrix_key || path[0] == "measure" {
         remove_from_matrices(root, &path);

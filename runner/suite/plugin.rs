@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use miette::Result;
+use serde_json::Value;
 
-use super::node::{Node, Table};
-use super::program::ProgramTable;
-use super::schema;
+use super::declaration::{Declaration, KeyReader, Names, key_names};
+use super::node::Node;
+use super::program::{self, ProgramTable};
+use super::schema::{self, by_mpi, described, one_or_list, text};
 use super::stack::read_by_mpi;
 use crate::base::text::source::Spanned;
 use crate::site::tables::{ByMpi, PluginSource};
@@ -22,6 +24,76 @@ pub enum PluginTable {
     Program(Box<ProgramTable>),
 }
 
+/// The keys of a plugin that is a shared library.
+const LIBRARY_KEYS: &[Declaration<PluginTable>] = &[Declaration {
+    name: "library",
+    description: "A shared library, or one for each MPI.",
+    schema: || by_mpi(text()),
+    // `PluginTable::read` reads it.
+    read: None,
+}];
+
+/// The keys of a plugin that is built from source.
+const SOURCE_KEYS: &[Declaration<PluginSource>] = &[
+    Declaration {
+        name: "source",
+        description: "C, C++ or Fortran files, built once for each MPI.",
+        schema: || one_or_list(text()),
+        read: Some(|source, node, _| {
+            let files = node.some_items("source")?;
+            source.files = files.iter().map(Node::path).collect::<Result<_>>()?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "cflags",
+        description: "For compiling C and C++.",
+        schema: || one_or_list(text()),
+        read: Some(|source, node, _| {
+            source.cflags = expanded(&node.words()?)?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "fflags",
+        description: "For compiling Fortran.",
+        schema: || one_or_list(text()),
+        read: Some(|source, node, _| {
+            source.fflags = expanded(&node.words()?)?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "libs",
+        description: "For linking the source.",
+        schema: || one_or_list(text()),
+        read: Some(|source, node, _| {
+            source.libs = expanded(&node.words()?)?;
+            Ok(())
+        }),
+    },
+];
+
+/// The names of the keys of all kinds of plugin.
+fn all_key_names() -> Vec<&'static str> {
+    [
+        key_names(LIBRARY_KEYS),
+        key_names(SOURCE_KEYS),
+        key_names(program::KEYS),
+        key_names(program::METRIC_KEYS),
+    ]
+    .concat()
+}
+
+/// The schema of one `[plugin.NAME]`.
+pub(super) fn table_schema() -> Value {
+    let mut keys = described(LIBRARY_KEYS);
+    keys.extend(described(SOURCE_KEYS));
+    keys.extend(described(program::KEYS));
+    keys.extend(described(program::METRIC_KEYS));
+    schema::table(keys)
+}
+
 /// The words with their variables filled in.
 pub(super) fn expanded(words: &[Spanned<String>]) -> Result<Vec<String>> {
     words
@@ -31,9 +103,9 @@ pub(super) fn expanded(words: &[Spanned<String>]) -> Result<Vec<String>> {
 }
 
 impl PluginTable {
-    /// Reads one `[plugin.NAME]`. `mpis` are the names of all MPIs that the suite may use.
-    pub fn read(node: &Node, mpis: &[String]) -> Result<PluginTable> {
-        let table = node.table(&schema::names(schema::plugin()))?;
+    /// Reads one `[plugin.NAME]`.
+    pub(super) fn read(node: &Node, names: &Names) -> Result<PluginTable> {
+        let table = node.table(&all_key_names())?;
         let Some(kind) = KINDS.into_iter().find(|key| table.get(key).is_some()) else {
             return Err(node.span.error(
                 "this plugin names nothing to run",
@@ -48,9 +120,13 @@ impl PluginTable {
         }
         let code = table.require(kind, "")?;
         let plugin = match kind {
-            "library" => PluginTable::Library(read_by_mpi(code, mpis, Node::path)?),
-            "source" => PluginTable::Source(read_plugin_source(table, code)?),
-            _ => PluginTable::Program(Box::new(ProgramTable::read(table, code, mpis)?)),
+            "library" => PluginTable::Library(read_by_mpi(code, &names.mpis, Node::path)?),
+            "source" => {
+                let mut source = PluginSource::default();
+                KeyReader::new(table, SOURCE_KEYS, names).read_remaining(&mut source)?;
+                PluginTable::Source(source)
+            }
+            _ => PluginTable::Program(Box::new(ProgramTable::read(table, code, names)?)),
         };
         Ok(plugin)
     }
@@ -58,26 +134,11 @@ impl PluginTable {
 
 /// The one of [`KINDS`] that a key goes with.
 fn kind_of_key(key: &str) -> &'static str {
-    match key {
-        "library" => "library",
-        "source" | "cflags" | "fflags" | "libs" => "source",
-        _ => "command",
-    }
-}
-
-fn read_plugin_source(table: Table<'_>, source: &Node) -> Result<PluginSource> {
-    let files = source.some_items("source")?;
-    Ok(PluginSource {
-        files: files.iter().map(Node::path).collect::<Result<_>>()?,
-        cflags: read_flags(table, "cflags")?,
-        fflags: read_flags(table, "fflags")?,
-        libs: read_flags(table, "libs")?,
-    })
-}
-
-fn read_flags(table: Table<'_>, key: &str) -> Result<Vec<String>> {
-    match table.get(key) {
-        Some(node) => expanded(&node.words()?),
-        None => Ok(Vec::new()),
+    if key_names(LIBRARY_KEYS).contains(&key) {
+        "library"
+    } else if key_names(SOURCE_KEYS).contains(&key) {
+        "source"
+    } else {
+        "command"
     }
 }

@@ -8,19 +8,123 @@ use std::sync::Arc;
 
 use miette::Result;
 
+use super::declaration::{Declaration, KeyReader, Names, key_names};
 use super::node::{Entry, Kind, Node, Table};
-use super::stack::{read_launch_table, read_mpi_table};
+use super::schema::{described, matrix_reference, named, one_or_list, table, text};
+use super::stack::{axis_value, launch_table, mpi_table};
 use super::{
-    AxisValue, CompareTable, Key, LimitTable, Matrix, PluginTable, Selector, Suite, measure,
-    overrides, schema,
+    AxisValue, CompareTable, Key, LimitTable, Matrix, PluginTable, Selector, Suite, gates, measure,
+    overrides, plugin,
 };
 use crate::base::text::secrets;
 use crate::base::text::source::{Source, Span, Spanned};
 use crate::base::text::variables::Variables;
 use crate::model::SuiteSource;
 use crate::site::mpi;
+use crate::site::tables::LaunchTable;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// The keys of a suite's outermost table.
+pub(super) const KEYS: &[Declaration<Suite>] = &[
+    Declaration {
+        name: "name",
+        description: "The suite's name.",
+        schema: text,
+        read: Some(|suite, node, _| {
+            suite.name = node.text()?.to_owned();
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "description",
+        description: "What it asks.",
+        schema: text,
+        read: Some(|suite, node, _| {
+            suite.description = Some(node.text()?.to_owned());
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "matrix",
+        description: "A list is an axis; the cells are the product.",
+        schema: || one_or_list(matrix_reference()),
+        // `read_matrices` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "defaults",
+        description: "Keys that all matrices share.",
+        schema: matrix_reference,
+        // `read_matrices` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "measure",
+        description: "How cells are measured.",
+        schema: measure::table_schema,
+        read: Some(|suite, node, _| {
+            // The values are read by `plan`, for each cell. Here only the keys are checked.
+            node.table(&measure::keys())?;
+            suite.measure = read_named(node, |value| Ok(value.clone()))?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "launch",
+        description: "Where and how ranks start.",
+        schema: || table(described(launch_table::KEYS)),
+        read: Some(|suite, node, names| {
+            suite.launch = launch_table::read(node, names)?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "compare",
+        description: "Comparisons along an axis.",
+        schema: || one_or_list(table(described(gates::COMPARE_KEYS))),
+        read: Some(|suite, node, names| {
+            suite.compare = node.read_items(|item| CompareTable::read(item, names))?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "limit",
+        description: "Absolute bounds.",
+        schema: || one_or_list(table(described(gates::LIMIT_KEYS))),
+        read: Some(|suite, node, names| {
+            suite.limits = node.read_items(|item| LimitTable::read(item, names))?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "mpi",
+        description: "MPIs of your own.",
+        schema: || named(table(described(mpi_table::KEYS))),
+        read: Some(|suite, node, names| {
+            suite.mpis = read_named(node, |inner| mpi_table::read(inner, names))?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "plugin",
+        description: "Kernels of your own.",
+        schema: || named(plugin::table_schema()),
+        read: Some(|suite, node, names| {
+            suite.plugins = read_named(node, |inner| PluginTable::read(inner, names))?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "axis",
+        description: "Axes of your own: [axis.NAME.VALUE].",
+        schema: || named(named(table(described(axis_value::KEYS)))),
+        read: Some(|suite, node, names| {
+            suite.axes = read_own_axes(node, names)?;
+            Ok(())
+        }),
+    },
+];
 
 impl Suite {
     /// Reads a suite's text, with `--set`, `--rounds` and `--where` applied.
@@ -56,47 +160,49 @@ impl Suite {
         let top = top_table(root)?;
         let mut mpis = names_under(top, "mpi")?;
         mpis.extend(mpi::built_in_names().map(String::from));
-        let own_axes = names_under(top, "axis")?;
-
-        let matrices = read_matrices(top, &own_axes)?;
-        // The values of `[measure]` are read by `plan`. Here only its keys are checked.
-        if let Some(node) = top.get("measure") {
-            node.table(&measure::keys())?;
-        }
-        let mut plugins = read_named(top, "plugin", |node| PluginTable::read(node, &mpis))?;
-        if let Some(file) = &source.stdin {
-            set_default_stdin(&mut plugins, &root.span.with(file.display().to_string()));
-        }
-        let file_stem = Path::new(&source.name).file_stem().unwrap_or_default();
-        let name = match top.read("name", Node::text)? {
-            Some(name) => name.to_owned(),
-            None => file_stem.to_string_lossy().into_owned(),
+        let names = Names {
+            mpis,
+            own_axes: names_under(top, "axis")?,
         };
-        Ok(Suite {
-            name,
-            description: top.read("description", Node::text)?.map(str::to_owned),
+
+        let file_stem = Path::new(&source.name).file_stem().unwrap_or_default();
+        let mut suite = Suite {
+            name: file_stem.to_string_lossy().into_owned(),
+            description: None,
             folder: source.folder.clone(),
-            matrices,
-            measure: read_named(top, "measure", |node| Ok(node.clone()))?,
-            launch: top
-                .read("launch", |node| read_launch_table(node, &mpis))?
-                .unwrap_or_default(),
-            compare: top.read_each("compare", |node| CompareTable::read(node, &own_axes))?,
-            limits: top.read_each("limit", |node| LimitTable::read(node, &own_axes))?,
-            mpis: read_named(top, "mpi", |node| read_mpi_table(node, &mpis))?,
-            plugins,
-            axes: read_own_axes(top, &mpis)?,
-            filters: read_filters(source, variables, &own_axes)?,
+            matrices: read_matrices(top, &names)?,
+            measure: BTreeMap::new(),
+            launch: LaunchTable::default(),
+            compare: Vec::new(),
+            limits: Vec::new(),
+            mpis: BTreeMap::new(),
+            plugins: BTreeMap::new(),
+            axes: BTreeMap::new(),
+            filters: Vec::new(),
             has_exact_rounds: source.rounds.is_some(),
             overridden: !source.set.is_empty(),
-            variables: variables.known(),
-        })
+            variables: BTreeMap::new(),
+        };
+        let mut reader = KeyReader::new(top, KEYS, &names);
+        reader.read_first(&mut suite, &["measure", "plugin"])?;
+        reader.read_remaining(&mut suite)?;
+
+        if let Some(file) = &source.stdin {
+            set_default_stdin(
+                &mut suite.plugins,
+                &root.span.with(file.display().to_string()),
+            );
+        }
+        suite.filters = read_filters(source, variables, &names.own_axes)?;
+        // Only now is it known which variables the suite uses.
+        suite.variables = variables.known();
+        Ok(suite)
     }
 }
 
 /// The suite's outermost table. A key of the matrix that stands there gets an error of its own.
 fn top_table(root: &Node) -> Result<Table<'_>> {
-    let known = schema::names(schema::suite());
+    let known = key_names(KEYS);
     for Entry { key, .. } in root.entries()? {
         if !known.contains(&key.as_str()) && Key::parse(key, &[]).is_ok() {
             let message = format!("`{}` is a key of the matrix", key.value);
@@ -112,26 +218,22 @@ fn names_under(top: Table<'_>, key: &str) -> Result<Vec<String>> {
     Ok(entries.iter().map(|entry| entry.key.to_string()).collect())
 }
 
-/// Reads each entry of the table `[key]`, by its name.
-fn read_named<T>(
-    top: Table<'_>,
-    key: &str,
-    read: impl Fn(&Node) -> Result<T>,
-) -> Result<BTreeMap<String, T>> {
+/// Reads each entry of a table, by its name.
+fn read_named<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<BTreeMap<String, T>> {
     let mut all = BTreeMap::new();
-    for entry in top.entries_of(key)? {
+    for entry in node.entries()? {
         all.insert(entry.key.to_string(), read(&entry.node)?);
     }
     Ok(all)
 }
 
 /// The matrices, with `[defaults]` filled in. If there are none, `[defaults]` is the only matrix.
-fn read_matrices(top: Table<'_>, own_axes: &[String]) -> Result<Vec<Matrix>> {
+fn read_matrices(top: Table<'_>, names: &Names) -> Result<Vec<Matrix>> {
     let mut defaults = Matrix::empty(top.span);
     if let Some(node) = top.get("defaults") {
-        defaults = Matrix::read(node, &defaults, own_axes)?;
+        defaults = Matrix::read(node, &defaults, names)?;
     }
-    let mut matrices = top.read_each("matrix", |node| Matrix::read(node, &defaults, own_axes))?;
+    let mut matrices = top.read_each("matrix", |node| Matrix::read(node, &defaults, names))?;
     if matrices.is_empty() {
         matrices.push(defaults);
     }
@@ -156,12 +258,12 @@ fn set_default_stdin(plugins: &mut BTreeMap<String, PluginTable>, file: &Spanned
 }
 
 /// Reads the tables `[axis.NAME.VALUE]`.
-fn read_own_axes(top: Table<'_>, mpis: &[String]) -> Result<BTreeMap<String, Vec<Arc<AxisValue>>>> {
+fn read_own_axes(node: &Node, names: &Names) -> Result<BTreeMap<String, Vec<Arc<AxisValue>>>> {
     let mut axes = BTreeMap::new();
-    for axis in top.entries_of("axis")? {
+    for axis in node.entries()? {
         let mut values = Vec::new();
         for entry in axis.node.entries()? {
-            values.push(Arc::new(AxisValue::read(&axis.key, entry, mpis)?));
+            values.push(Arc::new(AxisValue::read(&axis.key, entry, names)?));
         }
         axes.insert(axis.key.to_string(), values);
     }
@@ -184,4 +286,43 @@ fn read_filters(
         filters.push(Selector::read(&table, own_axes)?);
     }
     Ok(filters)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error_of(table: &str) -> String {
+        let source = SuiteSource {
+            text: format!("matrix.kernel = 'barrier'\n{table}"),
+            ..SuiteSource::default()
+        };
+        Suite::parse(&source).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn of_two_mistakes_the_same_one_is_reported_wherever_it_is_typed() {
+        for (table, reported, other, error) in [
+            ("compare", "scaling = 'x'", "axis = 1", "unknown scaling"),
+            ("compare", "metric = []", "where = 1", "`metric` is empty"),
+            (
+                "launch",
+                "outage_timeout = 'x'",
+                "partition = []",
+                "cannot read \"x\"",
+            ),
+            ("launch", "submit_args = 'a b'", "nodes = 0", "found text"),
+            (
+                "plugin.p",
+                "success = ''",
+                "command = 'a', stdin = 1",
+                "`success` is empty",
+            ),
+        ] {
+            for keys in [[reported, other], [other, reported]] {
+                let found = error_of(&format!("{table} = {{ {} }}", keys.join(", ")));
+                assert!(found.contains(error), "{keys:?}: {found}");
+            }
+        }
+    }
 }

@@ -248,16 +248,26 @@ pub fn parse(
     }
 }
 
-impl FromStr for Format {
-    type Err = String;
+/// A name that is no [`Format`].
+#[derive(Debug, Error)]
+#[error("unknown format {name:?}; {suggestion}")]
+pub struct UnknownFormat {
+    name: String,
+    suggestion: String,
+}
 
-    fn from_str(text: &str) -> Result<Format, String> {
+impl FromStr for Format {
+    type Err = UnknownFormat;
+
+    fn from_str(text: &str) -> Result<Format, UnknownFormat> {
         if let Ok(format) = ValueEnum::from_str(text, true) {
             return Ok(format);
         }
         let known = Format::value_variants().iter().map(Format::to_string);
-        let suggestion = crate::base::text::suggest(text, known);
-        Err(format!("unknown format {text:?}; {suggestion}"))
+        Err(UnknownFormat {
+            name: text.to_owned(),
+            suggestion: crate::base::text::suggest(text, known),
+        })
     }
 }
 

@@ -12,13 +12,16 @@ use std::path::{Path, PathBuf};
 use miette::Result;
 
 pub use kernel::Program;
+pub(super) use pattern::METRIC_KEYS;
 pub use pattern::Pattern;
-use pattern::{PATTERN_KEYS, read_patterns};
+use pattern::{any_pattern_key, read_patterns};
 use template::Template;
 
+use super::declaration::{Declaration, KeyReader, Names};
 use super::node::{Node, Table};
 use super::placeholder;
 use super::plugin::expanded;
+use super::schema::{self, by_mpi, described, flag, named, one_or_list, scalar, text, word};
 use super::stack::read_by_mpi;
 use crate::base::text::Problem;
 use crate::base::text::source::Spanned;
@@ -60,25 +63,135 @@ pub struct CommandLine {
     pub args: Vec<String>,
 }
 
+/// The keys of a program's table, apart from the [`METRIC_KEYS`] of its own `pattern`.
+pub(super) const KEYS: &[Declaration<ProgramTable>] = &[
+    Declaration {
+        name: "command",
+        description: "An existing program with its arguments, or one for each MPI.",
+        schema: || by_mpi(one_or_list(scalar())),
+        // `ProgramTable::read` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "format",
+        description: "The format of the program's output.",
+        schema: || word(["osu", "imb", "nccl", "skampi", "netpipe"]),
+        // `read_format` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "output",
+        description: "The file that the program writes its results to; `*` matches any text.",
+        schema: text,
+        read: Some(|program, node, _| {
+            program.output = Some(node.span.with(node.expanded()?));
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "stdin",
+        description: "The file or template that the program reads as its standard input.",
+        schema: text,
+        read: Some(|program, node, _| {
+            program.stdin = Some(program.read_stdin(node)?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "metric",
+        description: "A name for what the pattern finds.",
+        schema: text,
+        // `read_patterns` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "metrics",
+        description: "Further numbers in the output, by their names.",
+        schema: || named(schema::table(described(METRIC_KEYS))),
+        // `read_patterns` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "success",
+        description: "Text that must be in the program's output.",
+        schema: text,
+        read: Some(|program, node, _| {
+            program.success = Some(read_success(node)?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "failure",
+        description: "Texts that must not be in the program's output.",
+        schema: || one_or_list(text()),
+        read: Some(|program, node, _| {
+            program.failure = node.read_items(read_failure)?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "build",
+        description: "A shell command that writes the program to {out}, or one for each MPI.",
+        schema: || by_mpi(text()),
+        read: Some(|program, node, names| {
+            program.build = Some(read_by_mpi(node, &names.mpis, read_build)?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "inputs",
+        description: "The files and folders that the build or the program reads.",
+        schema: || one_or_list(text()),
+        read: Some(|program, node, _| {
+            program.inputs = node.read_items(read_input)?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "templates",
+        description: "Files to fill in for each launch, or new names for them.",
+        schema: || by_mpi(one_or_list(text())),
+        read: Some(|program, node, _| {
+            program.templates = Template::read_all(node)?;
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "preload",
+        description: "Observe the program from inside.",
+        schema: flag,
+        read: Some(|program, node, _| {
+            program.preload = node.flag()?;
+            Ok(())
+        }),
+    },
+];
+
 impl ProgramTable {
-    pub(super) fn read(table: Table<'_>, command: &Node, mpis: &[String]) -> Result<ProgramTable> {
+    /// Reads a `[plugin.NAME]` whose `command` has this value.
+    pub(super) fn read(table: Table<'_>, command: &Node, names: &Names) -> Result<ProgramTable> {
         let mut program = ProgramTable {
-            command: read_by_mpi(command, mpis, CommandLine::read)?,
-            build: table.read("build", |node| read_by_mpi(node, mpis, read_build))?,
-            inputs: table.read_each("inputs", read_input)?,
+            command: read_by_mpi(command, &names.mpis, CommandLine::read)?,
+            build: None,
+            inputs: Vec::new(),
             unlisted_sources: Vec::new(),
-            templates: table
-                .read("templates", Template::read_all)?
-                .unwrap_or_default(),
-            format: read_format(table)?,
-            patterns: read_patterns(table)?,
-            success: table.read("success", read_success)?,
-            failure: table.read_each("failure", read_failure)?,
+            templates: Vec::new(),
+            format: None,
+            patterns: Vec::new(),
+            success: None,
+            failure: Vec::new(),
             stdin: None,
-            output: table.read("output", |node| Ok(node.span.with(node.expanded()?)))?,
-            preload: table.read("preload", Node::flag)?.unwrap_or(true),
+            output: None,
+            preload: true,
         };
-        program.stdin = table.read("stdin", |node| program.read_stdin(node))?;
+        let mut reader = KeyReader::new(table, KEYS, names);
+        // The templates must be known before `stdin`, which may name one of them.
+        reader.read_first(&mut program, &["build", "inputs", "templates"])?;
+        program.format = read_format(table)?;
+        program.patterns = read_patterns(table, names)?;
+        reader.read_first(&mut program, &["success", "failure", "output", "preload"])?;
+        reader.read_remaining(&mut program)?;
+
         let lists_inputs = table.get("inputs").is_some();
         if !lists_inputs && let Some(build) = program.builds().find(|build| hides_sources(build)) {
             return Err(build.span.error(
@@ -245,17 +358,17 @@ fn read_format(table: Table<'_>) -> Result<Option<import::Format>> {
     let Some(node) = table.get("format") else {
         return Ok(None);
     };
-    if let Some(stray) = PATTERN_KEYS.iter().find_map(|key| table.get(key)) {
+    if let Some(stray) = any_pattern_key(table) {
         return Err(stray.span.error(
             "a known `format` says all there is to say of the output",
             "remove this key, or `format`",
         ));
     }
-    match node.text()?.parse() {
+    match node.text()?.parse::<import::Format>() {
         Ok(format) => Ok(Some(format)),
-        Err(hint) => Err(node
+        Err(unknown) => Err(node
             .span
-            .blame(Problem::new("cannot read this format", hint))),
+            .blame(Problem::new("cannot read this format", unknown.to_string()))),
     }
 }
 

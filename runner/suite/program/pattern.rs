@@ -6,8 +6,9 @@ use regex::{Regex, RegexBuilder};
 use crate::base::text::quantity::base_unit;
 use crate::base::text::source::Spanned;
 use crate::model::{Better, MetricInfo, Statistic};
+use crate::suite::declaration::{Declaration, KeyReader, Names, key_names};
 use crate::suite::node::{Entry, Node, Table};
-use crate::suite::schema;
+use crate::suite::schema::{text, word, word_among};
 
 /// Finds a metric's number in a program's output.
 #[derive(Debug, Clone)]
@@ -37,21 +38,61 @@ const TAKES: [(&str, Take); 4] = [
 
 const DIRECTIONS: [(&str, Better); 2] = [("lower", Better::Lower), ("higher", Better::Higher)];
 
-/// The keys of a program's table that describe its `pattern`.
-pub const PATTERN_KEYS: [&str; 5] = ["pattern", "unit", "metric", "better", "take"];
+/// The keys that say how to find one metric. They stand in a program's table, or in one of its
+/// `metrics`.
+pub(in crate::suite) const METRIC_KEYS: &[Declaration<Pattern>] = &[
+    Declaration {
+        name: "pattern",
+        description: "A regular expression that finds the program's numbers.",
+        schema: text,
+        // `Pattern::read` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "unit",
+        description: "The unit of what the pattern finds.",
+        schema: || word(["us", "MB/s", "1/s"]),
+        // `Pattern::read` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "better",
+        description: "Which way is better, where the unit does not say.",
+        schema: || word_among(&DIRECTIONS),
+        // `Pattern::read` reads it.
+        read: None,
+    },
+    Declaration {
+        name: "take",
+        description: "What to make of several matches; by default the worst.",
+        schema: || word_among(&TAKES),
+        read: Some(|pattern, node, _| {
+            pattern.take = node.one_of("value of `take`", &TAKES)?;
+            Ok(())
+        }),
+    },
+];
 
 /// The endings of units that count something per time, as `GFLOP/s` and `ns/day` do.
 const RATE_ENDINGS: [&str; 9] = [
     "/s", "/sec", "/second", "/min", "/h", "/hour", "/day", "flops", "lups",
 ];
 
+/// The value of a key that describes the `pattern` of a program's table, if the table has such a key.
+pub fn any_pattern_key<'a>(table: Table<'a>) -> Option<&'a Node> {
+    // The key `metric` names the pattern, and stands only in the program's own table.
+    let mut keys = vec!["pattern", "unit", "metric"];
+    keys.extend(key_names(METRIC_KEYS));
+    keys.into_iter().find_map(|key| table.get(key))
+}
+
 /// Reads the patterns of a program's table: its own `pattern`, and then one for each of its
 /// `metrics`.
-pub fn read_patterns(table: Table<'_>) -> Result<Vec<Pattern>> {
+pub(super) fn read_patterns(table: Table<'_>, names: &Names) -> Result<Vec<Pattern>> {
     let mut patterns = Vec::new();
-    if PATTERN_KEYS.iter().any(|key| table.get(key).is_some()) {
+    if any_pattern_key(table).is_some() {
         let name = table.read("metric", Node::text)?;
-        patterns.push(Pattern::read(table, name)?);
+        patterns.push(Pattern::read(table, name, names)?);
     }
     for Entry { key, node } in table.entries_of("metrics")? {
         let is_taken = patterns
@@ -61,8 +102,8 @@ pub fn read_patterns(table: Table<'_>) -> Result<Vec<Pattern>> {
             let message = "each metric needs a name of its own";
             return Err(key.span.error(message, "rename this one"));
         }
-        let metric_table = node.table(&schema::names(schema::metric()))?;
-        patterns.push(Pattern::read(metric_table, Some(key))?);
+        let metric_table = node.table(&key_names(METRIC_KEYS))?;
+        patterns.push(Pattern::read(metric_table, Some(key), names)?);
     }
     Ok(patterns)
 }
@@ -103,7 +144,7 @@ fn is_rate(unit: &str) -> bool {
 
 impl Pattern {
     /// Reads the keys of one pattern. Without a `name`, the metric is named after its unit.
-    fn read(table: Table<'_>, name: Option<&str>) -> Result<Pattern> {
+    fn read(table: Table<'_>, name: Option<&str>, names: &Names) -> Result<Pattern> {
         let regex = read_regex(table.require("pattern", r"'time: (\S+)'")?)?;
         let unit = table.require("unit", "\"us\"")?.text()?;
         let (base, factor) = base_unit(unit).unwrap_or((unit, 1.0));
@@ -128,13 +169,14 @@ impl Pattern {
                 regex.as_str()
             ),
         };
-        let take = table.read("take", |node| node.one_of("value of `take`", &TAKES))?;
-        Ok(Pattern {
+        let mut pattern = Pattern {
             regex,
             metric,
             factor,
-            take: take.unwrap_or(Take::Worst),
-        })
+            take: Take::Worst,
+        };
+        KeyReader::new(table, METRIC_KEYS, names).read_remaining(&mut pattern)?;
+        Ok(pattern)
     }
 
     /// A launch's value, from the numbers that the pattern found, in the order of the output. It is

@@ -1,0 +1,106 @@
+//! The keys `env` and `launcher_args`, by which a table adds to the launcher's command.
+
+use miette::Result;
+use serde_json::json;
+
+use super::read_by_mpi;
+use crate::base::text::Problem;
+use crate::base::text::secrets::{self, looks_secret};
+use crate::base::text::variables::Variables;
+use crate::site::tables::{Extras, Variable};
+use crate::suite::declaration::{Declaration, Names};
+use crate::suite::node::{Entry, Kind, Node};
+use crate::suite::schema::{by_mpi, named, one_or_list, scalar};
+
+/// A table that has the keys `env` and `launcher_args`.
+pub(super) trait HasExtras {
+    fn extras_mut(&mut self) -> &mut Extras;
+}
+
+/// Declares the key `env`.
+pub(super) const fn env<T: HasExtras>() -> Declaration<T> {
+    Declaration {
+        name: "env",
+        description: "Variables for every rank; an inner table is for the MPI of its name.",
+        schema: || named(json!({ "anyOf": [scalar(), named(scalar())] })),
+        read: Some(|table, node, names| read_env(table.extras_mut(), node, names)),
+    }
+}
+
+/// Declares the key `launcher_args`.
+pub(super) const fn launcher_args<T: HasExtras>() -> Declaration<T> {
+    Declaration {
+        name: "launcher_args",
+        description: "Further arguments for the launcher.",
+        schema: || by_mpi(one_or_list(scalar())),
+        read: Some(|table, node, names| {
+            table.extras_mut().args_by_mpi = read_by_mpi(node, &names.mpis, Node::words)?;
+            Ok(())
+        }),
+    }
+}
+
+fn read_env(extras: &mut Extras, env: &Node, names: &Names) -> Result<()> {
+    // An inner table holds the variables for the MPI of its name.
+    let mut inner_tables = Vec::new();
+    for entry in env.entries()? {
+        match entry.node.kind {
+            Kind::Table(_) => inner_tables.push(entry.clone()),
+            _ => extras.common_env.push(read_variable(entry)?),
+        }
+    }
+    let by_mpi = Node {
+        span: env.span.clone(),
+        kind: Kind::Table(inner_tables),
+    };
+    extras.env_by_mpi = read_by_mpi(&by_mpi, &names.mpis, read_variables)?;
+    Ok(())
+}
+
+/// Fails unless a name can be that of an environment variable.
+pub(in crate::suite) fn check_variable_name(name: &str) -> Result<(), Problem> {
+    let is_valid = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_valid {
+        let message = format!("{name:?} cannot name a variable");
+        return Err(Problem::new(message, "use letters, digits and _"));
+    }
+    Ok(())
+}
+
+fn read_variable(Entry { key, node }: &Entry) -> Result<Variable> {
+    check_variable_name(key).map_err(|problem| key.span.blame(problem))?;
+    let has_secret_name = looks_secret(key);
+    // The variables that a secret is made from must not be remembered in the run's folder.
+    let span = if has_secret_name {
+        node.span.unpinned()
+    } else {
+        node.span.clone()
+    };
+    let expanded = span.expand(&node.word()?)?;
+    if has_secret_name {
+        learn_secret(key, &expanded.text, &span.source.variables);
+    }
+    Ok(Variable {
+        name: key.clone(),
+        value: expanded.text,
+        secret: expanded.secret || has_secret_name,
+    })
+}
+
+fn read_variables(table: &Node) -> Result<Vec<Variable>> {
+    table.entries()?.iter().map(read_variable).collect()
+}
+
+/// Marks as secret the value of a variable with a secret's name, and the values of the `sources`
+/// that it was made from.
+fn learn_secret(name: &str, value: &str, sources: &Variables) {
+    for (source, part) in sources.known() {
+        match part {
+            Some(part) if part == value => secrets::learn_unless_trivial(&source, &part),
+            Some(part) => secrets::learn_part(&source, &part),
+            None => {}
+        }
+    }
+    secrets::learn_unless_trivial(&format!("SUITE_{name}"), value);
+}

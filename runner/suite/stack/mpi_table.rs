@@ -1,0 +1,83 @@
+//! Reads `[mpi.NAME]`, which says where to find an MPI.
+
+use miette::Result;
+
+use super::extras::{self, HasExtras};
+use crate::site::tables::{Extras, MpiTable};
+use crate::suite::declaration::{Declaration, KeyReader, Names, key_names};
+use crate::suite::node::Node;
+use crate::suite::schema::{one_or_list, text};
+
+/// The keys of `[mpi.NAME]`.
+pub(in crate::suite) const KEYS: &[Declaration<MpiTable>] = &[
+    Declaration {
+        name: "prefix",
+        description: "The folder that has its `bin` and `lib`.",
+        schema: text,
+        read: Some(|mpi, node, _| {
+            mpi.prefix = Some(node.path()?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "library",
+        description: "Its shared library.",
+        schema: text,
+        read: Some(|mpi, node, _| {
+            mpi.library = Some(node.path()?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "modules",
+        description: "Environment modules to load for it.",
+        schema: || one_or_list(text()),
+        read: Some(|mpi, node, _| {
+            mpi.modules = Some(node.span.with(node.some_words("modules")?));
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "mpicc",
+        description: "Its C compiler.",
+        schema: text,
+        read: Some(|mpi, node, _| {
+            mpi.mpicc = Some(node.program()?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "mpiexec",
+        description: "Its launcher.",
+        schema: text,
+        read: Some(|mpi, node, _| {
+            mpi.mpiexec = Some(node.program()?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "kit",
+        description: "A folder from `mpitrial prepare --out`.",
+        schema: text,
+        read: Some(|mpi, node, _| {
+            mpi.kit = Some(node.path()?);
+            Ok(())
+        }),
+    },
+    extras::env(),
+    extras::launcher_args(),
+];
+
+impl HasExtras for MpiTable {
+    fn extras_mut(&mut self) -> &mut Extras {
+        &mut self.extras
+    }
+}
+
+/// Reads one `[mpi.NAME]`.
+pub(in crate::suite) fn read(node: &Node, names: &Names) -> Result<MpiTable> {
+    let table = node.table(&key_names(KEYS))?;
+    let mut mpi = MpiTable::default();
+    KeyReader::new(table, KEYS, names).read_remaining(&mut mpi)?;
+    Ok(mpi)
+}
