@@ -1,4 +1,4 @@
-/* The plugin interface of mpitrial, version 1. For C99, C++11 and later.
+/* The plugin interface of mpitrial, version 2. For C99, C++11 and later.
  * SPDX-License-Identifier: MIT
  *
  * A plugin is a shared library that defines one symbol, `mpitrial_entry`, which lists its kernels.
@@ -9,8 +9,10 @@
  *   Every struct begins with its own size in bytes, and only ever gains fields at its end. A field
  *   beyond that size counts as zero, and zero always means what held before the field existed. The
  *   elements of an array lie as far apart as the first one's size says. Constants may gain values;
- *   a worker refuses a plugin that uses one it does not know. MPITRIAL_VERSION rises only for a
- *   change that an older worker must not ignore, and a worker runs every older version.
+ *   a worker refuses a plugin that uses one it does not know.
+ *   A worker runs plugins of its own MPITRIAL_VERSION and of every lower one, and refuses a higher
+ *   one before it calls anything. The version rises whenever the context or the instance gains a
+ *   field, so a plugin may use every field of the header that it was built with.
  *
  * Who owns what
  *   All that `mpitrial_entry` leads to belongs to the plugin, is constant, and is read before
@@ -26,7 +28,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#define MPITRIAL_VERSION 1
+#define MPITRIAL_VERSION 2
 
 /* The libraries of one family share a binary interface. */
 enum { MPITRIAL_FAMILY_NONE = 0, MPITRIAL_FAMILY_OPEN_MPI = 1, MPITRIAL_FAMILY_MPICH = 2 };
@@ -197,9 +199,6 @@ struct mpitrial_context {
      * metric's N x N matrix holds the mean of each pair's values, over all samples and threads. */
     void (*report_pair)(const mpitrial_context *context, uint32_t metric, uint32_t to, double value);
 
-    /* An older worker's context ends here: ask MPITRIAL_HAS before using what follows, and fail
-     * `setup` if the kernel cannot do without it. */
-
     uint64_t shares_cpus; /* 1 if any two threads of the launch must share a CPU; the same on all ranks */
     double init_time;     /* this rank's seconds in MPI_Init_thread */
     /* This rank's proportional set size in bytes, around that call and now; 0 if it is unknown. */
@@ -355,9 +354,6 @@ MPITRIAL_EXPORT extern const mpitrial_plugin mpitrial_entry;
 /* ---- Conveniences, which are no part of the binary interface --------------------------------- */
 
 #define MPITRIAL_COUNT(array) ((uint32_t)(sizeof(array) / sizeof((array)[0])))
-
-/* if (MPITRIAL_HAS(context, init_time)) ... */
-#define MPITRIAL_HAS(context, field) ((context)->struct_size > offsetof(mpitrial_context, field))
 
 static inline void mpitrial_explain(const mpitrial_context *context, const char *format, va_list arguments) {
     char reason[512];

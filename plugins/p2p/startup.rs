@@ -74,9 +74,7 @@ impl Kernel for Init {
     .timing(Timing::SelfTimed);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let startup = context
-            .startup()
-            .ok_or_else(|| Error::skip("this worker does not time MPI_Init"))?;
+        let startup = context.startup();
         let comm = context.comm();
         let rank = context.rank();
         let ranks = context.ranks();

@@ -8,8 +8,13 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-/// The version of the interface. It rises only for a change that an older worker must not ignore.
-pub const VERSION: u32 = 1;
+/// The version of the interface. A worker refuses a plugin with a higher version than its own.
+pub const VERSION: u32 = 2;
+
+// A plugin uses these two structs without looking at their sizes, so an older worker's would be too
+// short for it. Raise `VERSION`, here and in the header, whenever one of them grows.
+#[cfg(target_pointer_width = "64")]
+const _: () = assert!(VERSION == 2 && size_of::<Context>() == 240 && size_of::<Instance>() == 48);
 
 /// The symbol that holds a library's [`Plugin`].
 pub const ENTRY: &CStr = c"mpitrial_entry";
@@ -244,20 +249,19 @@ pub struct Context {
     /// The proportional set size after `MPI_Init_thread`, or 0 if it is unknown.
     pub memory_after_init: u64,
     /// Returns the present proportional set size, or 0 if it is unknown.
-    pub memory_in_use: Option<unsafe extern "C" fn() -> u64>,
+    pub memory_in_use: unsafe extern "C" fn() -> u64,
     /// One of the `MEMORY_` constants.
     pub memory_kind: u64,
     /// Allocates a zeroed, page-aligned buffer of the given bytes for one of the `END_` constants.
     /// Returns null on success, or else the reason to skip.
-    pub allocate:
-        Option<unsafe extern "C" fn(*const Context, u64, u32, *mut *mut c_void) -> *const c_char>,
+    pub allocate: unsafe extern "C" fn(*const Context, u64, u32, *mut *mut c_void) -> *const c_char,
     /// Frees a buffer from `allocate`.
-    pub release: Option<unsafe extern "C" fn(buffer: *mut c_void)>,
+    pub release: unsafe extern "C" fn(buffer: *mut c_void),
     /// Copies between host memory and a buffer from `allocate`, either way, and waits for the copy.
-    pub copy: Option<unsafe extern "C" fn(to: *mut c_void, from: *const c_void, bytes: u64)>,
+    pub copy: unsafe extern "C" fn(to: *mut c_void, from: *const c_void, bytes: u64),
     /// Reads the clock that all running ranks have in common. Returns NaN in `setup`, and unless
     /// the instance has [`START_TIMED`].
-    pub common_now: Option<unsafe extern "C" fn() -> f64>,
+    pub common_now: unsafe extern "C" fn() -> f64,
 }
 
 /// `mpitrial_instance`: what `setup` says about one thread at one size.

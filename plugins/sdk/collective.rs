@@ -34,6 +34,17 @@ fn large(name: &str) -> *mut c_void {
     optional_function(name).unwrap_or_else(|error| panic!("more than an MPI count holds: {error}"))
 }
 
+/// Makes exactly [`REASON_BYTES`] of a reason. A long one is cut between two characters.
+fn padded_reason(reason: &str) -> Vec<u8> {
+    let mut end = reason.len().min(REASON_BYTES);
+    while !reason.is_char_boundary(end) {
+        end -= 1;
+    }
+    let mut bytes = reason.as_bytes()[..end].to_vec();
+    bytes.resize(REASON_BYTES, b' ');
+    bytes
+}
+
 impl Comm {
     /// Whether the collectives without [`Counts`] take more than 2^31 - 1 elements.
     pub fn has_large_counts(self) -> bool {
@@ -61,10 +72,9 @@ impl Comm {
             return own;
         }
         let mut reason = match &own {
-            Ok(_) => Vec::new(),
-            Err(error) => error.to_string().into_bytes(),
+            Ok(_) => padded_reason(""),
+            Err(error) => padded_reason(&error.to_string()),
         };
-        reason.resize(REASON_BYTES, b' ');
         self.broadcast(Datatype::Byte, &mut reason, failed_rank as u32);
         own?;
         Err(Error::skip(String::from_utf8_lossy(&reason).trim_end()))
@@ -373,5 +383,17 @@ impl Comm {
         unsafe {
             ffi::MPI_Reduce_scatter(all, sum, counts, datatype.raw(), ffi::RSMPI_SUM, self.raw)
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_reason_is_cut_between_characters() {
+        let kept = "a".repeat(REASON_BYTES - 1);
+        let sent = padded_reason(&format!("{kept}µs"));
+        assert_eq!(String::from_utf8(sent).unwrap(), kept + " ");
     }
 }

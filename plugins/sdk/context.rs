@@ -37,7 +37,7 @@ pub struct Context {
 
 impl Context {
     /// # Safety
-    /// `raw` is the worker's context for this thread, has every field, and outlives the value.
+    /// `raw` is the worker's context for this thread, and outlives the value.
     pub(super) unsafe fn new(
         raw: *const abi::Context,
         metrics: &'static [Metric],
@@ -101,21 +101,20 @@ impl Context {
         self.raw().shares_cpus != 0
     }
 
-    /// What `MPI_Init` cost this rank. This is never `None`, since every worker that the plugin
-    /// accepts measures it.
-    pub fn startup(&self) -> Option<Startup> {
+    /// What `MPI_Init` cost this rank.
+    pub fn startup(&self) -> Startup {
         let raw = self.raw();
-        Some(Startup {
+        Startup {
             seconds: raw.init_time,
             memory_before: known(raw.memory_before_init),
             memory_after: known(raw.memory_after_init),
-        })
+        }
     }
 
     /// This rank's present proportional set size in bytes, if the system tells it.
     pub fn memory_in_use(&self) -> Option<u64> {
         // SAFETY: the function has no preconditions.
-        known(unsafe { self.raw().memory_in_use?() })
+        known(unsafe { (self.raw().memory_in_use)() })
     }
 
     /// The size to measure, in bytes. It is 0 for a kernel without [sizes](super::About::sizes).
@@ -221,10 +220,7 @@ impl Context {
     #[inline]
     pub fn common_now(&self) -> f64 {
         // SAFETY: the function has no preconditions.
-        let seconds = self
-            .raw()
-            .common_now
-            .map_or(f64::NAN, |read| unsafe { read() });
+        let seconds = unsafe { (self.raw().common_now)() };
         assert!(
             !seconds.is_nan(),
             "only an instance with `Start::Timed` has a common clock"

@@ -2,7 +2,6 @@
 //! panic, so that none unwinds into the worker.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::mem::offset_of;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -134,32 +133,6 @@ unsafe fn guarded(raw: *const abi::Context, body: impl FnOnce() -> Result) -> ab
     error.status
 }
 
-/// Whether the worker's struct has every field that this SDK knows.
-///
-/// # Safety
-/// `given` points to a struct that begins with its size.
-unsafe fn has_all_fields<T>(given: *const T) -> bool {
-    // SAFETY: by the caller's promise.
-    unsafe { given.cast::<u32>().read() as usize >= size_of::<T>() }
-}
-
-/// Fails the callback of a worker whose structs are shorter than this SDK's.
-///
-/// # Safety
-/// `raw` is this thread's living context, of any length.
-unsafe fn refuse_old_worker(raw: *const abi::Context) -> abi::Status {
-    let reason =
-        c"this mpitrial is older than the SDK that the plugin was built with; upgrade mpitrial";
-    // SAFETY: only fields that lie within the stated size are read, and no reference to the whole
-    // is made.
-    unsafe {
-        if (*raw).struct_size as usize >= offset_of!(abi::Context, note) {
-            ((*raw).explain)(raw, reason.as_ptr());
-        }
-    }
-    abi::ERROR
-}
-
 unsafe extern "C" fn setup<K: Kernel>(
     raw: *const abi::Context,
     out: *mut abi::Instance,
@@ -168,9 +141,6 @@ unsafe extern "C" fn setup<K: Kernel>(
     // Threads take turns, so the slot is not raced for. Thread 0 puts a pointer into its own state
     // there, and that state is the last to go.
     unsafe {
-        if !has_all_fields(raw) || !has_all_fields(out) {
-            return refuse_old_worker(raw);
-        }
         guarded(raw, || {
             let slot = (*raw).shared;
             let shared = match (*slot).cast::<Shared>().as_ref() {
@@ -251,9 +221,6 @@ unsafe extern "C" fn teardown<K: Kernel>(state: *mut c_void) -> abi::Status {
 unsafe extern "C" fn calibrate<K: Kernel>(raw: *const abi::Context, work: *mut u64) -> abi::Status {
     // SAFETY: both pointers are valid for this call, which the `Context` does not outlive.
     unsafe {
-        if !has_all_fields(raw) {
-            return refuse_old_worker(raw);
-        }
         guarded(raw, || {
             let context = Context::new(raw, K::ABOUT.metrics, Shared::default());
             *work = K::calibrate(&context)?;

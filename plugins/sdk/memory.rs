@@ -17,8 +17,6 @@ pub(super) const PAGE: usize = 4096;
 pub struct Memory {
     start: *mut u8,
     bytes: usize,
-    /// Owns the memory if the SDK allocated it. It is empty otherwise.
-    _allocation: Vec<u8>,
     /// Frees the memory, if the worker allocated it.
     release: Option<unsafe extern "C" fn(*mut c_void)>,
     /// Copies to and from the host, if the memory may be on a device.
@@ -35,46 +33,20 @@ impl Memory {
     pub fn new(context: &Context, bytes: usize) -> Result<Memory> {
         context.needs_memory(bytes as u64)?;
         let raw = context.raw();
-        let &abi::Context {
-            allocate: Some(allocate),
-            release,
-            ..
-        } = raw
-        else {
-            return Memory::on_host(bytes);
-        };
         let mut start = null_mut();
         // SAFETY: the context is alive and this thread's, and a reason ends in NUL.
         unsafe {
-            let reason = allocate(raw, bytes as u64, context.end.get(), &mut start);
+            let reason = (raw.allocate)(raw, bytes as u64, context.end.get(), &mut start);
             if !reason.is_null() {
                 return Err(Error::skip(CStr::from_ptr(reason).to_string_lossy()));
             }
         }
         let may_be_on_device = raw.memory_kind == u64::from(abi::MEMORY_DEVICE);
-        let copy = if may_be_on_device { raw.copy } else { None };
         Ok(Memory {
             start: start.cast(),
             bytes,
-            _allocation: Vec::new(),
-            release,
-            copy,
-        })
-    }
-
-    pub(super) fn on_host(bytes: usize) -> Result<Memory> {
-        let mut allocation = Vec::<u8>::new();
-        let padded = bytes.saturating_add(PAGE);
-        allocation
-            .try_reserve_exact(padded)
-            .map_err(|_| Error::skip(format!("cannot allocate {padded} bytes of memory")))?;
-        allocation.resize(padded, 0);
-        Ok(Memory {
-            start: next_page(allocation.as_mut_ptr()),
-            bytes,
-            _allocation: allocation,
-            release: None,
-            copy: None,
+            release: Some(raw.release),
+            copy: may_be_on_device.then_some(raw.copy),
         })
     }
 
@@ -88,7 +60,6 @@ impl Memory {
         Memory {
             start,
             bytes,
-            _allocation: Vec::new(),
             release: None,
             copy: None,
         }

@@ -8,8 +8,8 @@ use super::abi;
 /// A parameter of a kernel, which a suite sets as `params.NAME`.
 ///
 /// Declare it as a constant, list it in [`About::params`](super::About::params), and read its value
-/// from the [`Context`](super::Context). The `summary` describes it to users. A `range` is `[min,
-/// max]`; it includes both ends, and must be finite and contain the default.
+/// from the [`Context`](super::Context). The `summary` describes it to users. A `range` is
+/// `[min, max]`; it includes both ends, and must be finite and contain the default.
 #[derive(Debug, Clone, Copy)]
 #[repr(transparent)]
 pub struct Param(pub(super) abi::Param);

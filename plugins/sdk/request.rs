@@ -123,7 +123,7 @@ impl Request {
         // SAFETY: the request is freed before its buffers are.
         let code = self
             .comm
-            .returning_errors(|| unsafe { self.post::<true>(&mut raw) })?;
+            .returning_errors(|| unsafe { self.init(&mut raw) })?;
         skip_on_error("such a request", code)?;
         self.raw = raw;
         Ok(())
@@ -147,7 +147,7 @@ impl Request {
         // before that.
         unsafe {
             if self.form == Form::Immediate {
-                let _ = self.post::<false>(&mut raw);
+                self.post(&mut raw);
             } else {
                 ffi::MPI_Start(&mut raw);
             }
@@ -185,12 +185,12 @@ impl Request {
         self.buffers.check()
     }
 
-    /// Starts the operation, or with `INIT` makes its persistent request. Returns MPI's error code.
+    /// Starts the operation in its immediate form.
     ///
     /// # Safety
     /// The buffers outlive the request.
     #[inline]
-    unsafe fn post<const INIT: bool>(&self, request: *mut ffi::MPI_Request) -> Result<c_int> {
+    unsafe fn post(&self, request: *mut ffi::MPI_Request) {
         let Request {
             from,
             into,
@@ -198,101 +198,110 @@ impl Request {
             datatype: kind,
             ..
         } = *self;
-        let Comm {
-            raw: comm, rank, ..
-        } = self.comm.0;
+        let comm = self.comm.0.raw;
+        let peer = self.peer();
+        // SAFETY: `Call::message` has checked the buffers against the count.
+        unsafe {
+            let sum = ffi::RSMPI_SUM;
+            match self.call {
+                Call::Barrier => ffi::MPI_Ibarrier(comm, request),
+                Call::Broadcast { root, .. } => {
+                    let data = self.broadcast_buffer(root);
+                    ffi::MPI_Ibcast(data, n, kind, root as c_int, comm, request)
+                }
+                Call::Reduce { root, .. } => {
+                    ffi::MPI_Ireduce(from, into, n, kind, sum, root as c_int, comm, request)
+                }
+                Call::AllReduce(_) => ffi::MPI_Iallreduce(from, into, n, kind, sum, comm, request),
+                Call::AllGather(_) => {
+                    ffi::MPI_Iallgather(from, n, kind, into, n, kind, comm, request)
+                }
+                Call::AllToAll(_) => {
+                    ffi::MPI_Ialltoall(from, n, kind, into, n, kind, comm, request)
+                }
+                Call::Send(_) => ffi::MPI_Isend(from, n, kind, peer, 0, comm, request),
+                Call::Receive(_) => ffi::MPI_Irecv(into, n, kind, peer, 0, comm, request),
+            }
+        };
+    }
+
+    /// Makes the persistent or partitioned request, and returns MPI's error code. Skips if the
+    /// library lacks the call.
+    ///
+    /// # Safety
+    /// The buffers outlive the request.
+    unsafe fn init(&self, request: *mut ffi::MPI_Request) -> Result<c_int> {
+        let Request {
+            from,
+            into,
+            count: n,
+            datatype: kind,
+            ..
+        } = *self;
+        let comm = self.comm.0.raw;
+        let peer = self.peer();
         // SAFETY: `Call::message` has checked the buffers against the count. The calls that are
         // looked up have these types in MPI 4.0.
         unsafe {
-            let (sum, info, peer) = (ffi::RSMPI_SUM, ffi::RSMPI_INFO_NULL, rank as c_int ^ 1);
-            macro_rules! collective {
-                ($immediate:ident, $init:literal $(, $argument:expr)*) => {
-                    if INIT {
-                        call_address!(optional_function($init)? $(, $argument)*, comm, info, request)
-                    } else {
-                        ffi::$immediate($($argument,)* comm, request)
-                    }
+            let sum = ffi::RSMPI_SUM;
+            let info = ffi::RSMPI_INFO_NULL;
+            // Every call that MPI 4.0 added ends in the same three arguments.
+            macro_rules! mpi4 {
+                ($name:literal $(, $argument:expr)*) => {
+                    call_address!(optional_function($name)? $(, $argument)*, comm, info, request)
                 };
             }
-            macro_rules! message {
-                ($immediate:ident, $init:ident, $partitioned:literal, $buffer:expr) => {
-                    match self.form {
-                        Form::Partitioned(partitions) if INIT => {
-                            let (parts, each) = (
-                                partitions as c_int,
-                                (n as u32 / partitions) as ffi::MPI_Count,
-                            );
-                            let init = optional_function($partitioned)?;
-                            call_address!(
-                                init, $buffer, parts, each, kind, peer, 0, comm, info, request
-                            )
-                        }
-                        _ if INIT => ffi::$init($buffer, n, kind, peer, 0, comm, request),
-                        _ => ffi::$immediate($buffer, n, kind, peer, 0, comm, request),
-                    }
-                };
-            }
-            Ok(match self.call {
-                Call::Barrier => collective!(MPI_Ibarrier, "MPI_Barrier_init"),
-                Call::Broadcast { root, .. } => {
-                    let data = if rank == root as usize {
-                        from.cast_mut()
-                    } else {
-                        into
-                    };
-                    collective!(MPI_Ibcast, "MPI_Bcast_init", data, n, kind, root as c_int)
+            Ok(match (self.call, self.partitions()) {
+                (Call::Barrier, _) => mpi4!("MPI_Barrier_init"),
+                (Call::Broadcast { root, .. }, _) => {
+                    let data = self.broadcast_buffer(root);
+                    mpi4!("MPI_Bcast_init", data, n, kind, root as c_int)
                 }
-                Call::Reduce { root, .. } => {
-                    collective!(
-                        MPI_Ireduce,
-                        "MPI_Reduce_init",
-                        from,
-                        into,
-                        n,
-                        kind,
-                        sum,
-                        root as c_int
-                    )
+                (Call::Reduce { root, .. }, _) => {
+                    mpi4!("MPI_Reduce_init", from, into, n, kind, sum, root as c_int)
                 }
-                Call::AllReduce(_) => {
-                    collective!(
-                        MPI_Iallreduce,
-                        "MPI_Allreduce_init",
-                        from,
-                        into,
-                        n,
-                        kind,
-                        sum
-                    )
+                (Call::AllReduce(_), _) => mpi4!("MPI_Allreduce_init", from, into, n, kind, sum),
+                (Call::AllGather(_), _) => {
+                    mpi4!("MPI_Allgather_init", from, n, kind, into, n, kind)
                 }
-                Call::AllGather(_) => {
-                    collective!(
-                        MPI_Iallgather,
-                        "MPI_Allgather_init",
-                        from,
-                        n,
-                        kind,
-                        into,
-                        n,
-                        kind
-                    )
+                (Call::AllToAll(_), _) => mpi4!("MPI_Alltoall_init", from, n, kind, into, n, kind),
+                (Call::Send(_), Some((parts, each))) => {
+                    mpi4!("MPI_Psend_init", from, parts, each, kind, peer, 0)
                 }
-                Call::AllToAll(_) => {
-                    collective!(
-                        MPI_Ialltoall,
-                        "MPI_Alltoall_init",
-                        from,
-                        n,
-                        kind,
-                        into,
-                        n,
-                        kind
-                    )
+                (Call::Receive(_), Some((parts, each))) => {
+                    mpi4!("MPI_Precv_init", into, parts, each, kind, peer, 0)
                 }
-                Call::Send(_) => message!(MPI_Isend, MPI_Send_init, "MPI_Psend_init", from),
-                Call::Receive(_) => message!(MPI_Irecv, MPI_Recv_init, "MPI_Precv_init", into),
+                (Call::Send(_), None) => ffi::MPI_Send_init(from, n, kind, peer, 0, comm, request),
+                (Call::Receive(_), None) => {
+                    ffi::MPI_Recv_init(into, n, kind, peer, 0, comm, request)
+                }
             })
         }
+    }
+
+    /// The other end of a message, whose communicator has only the two ends.
+    #[inline]
+    fn peer(&self) -> c_int {
+        self.comm.0.rank as c_int ^ 1
+    }
+
+    /// The root of a broadcast sends its outgoing buffer, and the others fill their incoming one.
+    #[inline]
+    fn broadcast_buffer(&self, root: u32) -> *mut c_void {
+        if self.comm.0.rank == root as usize {
+            self.from.cast_mut()
+        } else {
+            self.into
+        }
+    }
+
+    /// The number of partitions and the elements in each, if the message is partitioned.
+    fn partitions(&self) -> Option<(c_int, ffi::MPI_Count)> {
+        let Form::Partitioned(partitions) = self.form else {
+            return None;
+        };
+        let elements = self.count as u32 / partitions;
+        Some((partitions as c_int, elements as ffi::MPI_Count))
     }
 }
 

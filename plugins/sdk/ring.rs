@@ -196,11 +196,15 @@ impl Ring {
 mod tests {
     use std::collections::BTreeSet;
 
-    use super::super::memory::PAGE;
+    use super::super::memory::{PAGE, next_page};
     use super::*;
 
     fn ring(shape: Shape) -> Ring {
-        Ring::new(shape, Memory::on_host(shape.memory()).unwrap())
+        let bytes = shape.memory();
+        let allocation = vec![0; bytes + PAGE].leak();
+        // SAFETY: the allocation is never freed, and has a page to spare.
+        let memory = unsafe { Memory::within(next_page(allocation.as_mut_ptr()), bytes) };
+        Ring::new(shape, memory)
     }
 
     #[test]

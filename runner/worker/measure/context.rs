@@ -130,12 +130,12 @@ pub fn blank() -> Context {
         init_time: 0.0,
         memory_before_init: 0,
         memory_after_init: 0,
-        memory_in_use: Some(memory_in_use),
+        memory_in_use,
         memory_kind: 0,
-        allocate: Some(allocate),
-        release: Some(memory::release),
-        copy: Some(memory::copy),
-        common_now: Some(super::clocks::common_now),
+        allocate,
+        release: memory::release,
+        copy: memory::copy,
+        common_now: super::clocks::common_now,
     }
 }
 

@@ -335,3 +335,17 @@ fn distinct<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_that_an_older_plugin_lacks_are_zero() {
+        // Two structs of 16 bytes, in a header whose struct has since grown to 24.
+        let declared: [[u32; 4]; 2] = [[16, 1, 2, 3], [16, 4, 5, 6]];
+        // SAFETY: both structs lie there, and zero is a valid number.
+        let read = unsafe { array::<[u32; 6]>(declared.as_ptr().cast(), 2, "kernels") };
+        assert_eq!(read.unwrap(), [[16, 1, 2, 3, 0, 0], [16, 4, 5, 6, 0, 0]]);
+    }
+}

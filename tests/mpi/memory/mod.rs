@@ -210,15 +210,15 @@ fn a_crash_in_the_first_call_fails_a_cell_that_has_been_measured_before() {
 #[test]
 fn a_kernel_with_buffers_of_its_own_runs_only_on_the_host() {
     let sandbox = with_stand_in(&format!(
-        "[[matrix]]\nkernel = ['old/ring', 'acme/pretends', 'program']\nmemory = 'mpi'
+        "[[matrix]]\nkernel = ['example/ring', 'acme/pretends', 'program']\nmemory = 'mpi'
         [[matrix]]\nkernel = 'stream'\nmemory = 'cuda'
-        [[matrix]]\nkernel = 'old/ring'\nmemory = 'host'
-        [plugin.old]\nsource = {:?}
+        [[matrix]]\nkernel = 'example/ring'\nmemory = 'host'
+        [plugin.example]\nsource = {:?}
         [plugin.program]\ncommand = ['true']\nformat = 'osu'",
-        checkout().join("tests/vendor/v1/ring.c")
+        checkout().join("plugins/example-c/ring.c")
     ));
     sandbox.run("").exits(0);
-    for kernel in ["old/ring", "program"] {
+    for kernel in ["example/ring", "program"] {
         assert_skipped(
             &sandbox,
             json!({"kernel": kernel, "memory": "mpi"}),
