@@ -1,7 +1,5 @@
 //! The tests that launch ranks, build kits, or measure time or memory. They run one at a time.
 
-#[path = "../release/mod.rs"]
-mod release;
 #[path = "../support/mod.rs"]
 mod support;
 

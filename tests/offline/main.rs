@@ -11,6 +11,7 @@ mod health;
 mod import;
 mod layers;
 mod needs;
+mod output;
 mod plan;
 mod report;
 mod tune;
