@@ -73,11 +73,9 @@ impl Templates {
         })
     }
 
-    /// Renders the named template. It gets each of the document's fields, and the whole as
-    /// `report`.
+    /// Renders the named template. Each of the document's fields is one of its variables.
     pub fn render(&self, name: &str, document: &Document) -> Result<String> {
-        let report = Value::from(Serde(document));
-        let variables = minijinja::context! { report => report.clone(), ..report };
+        let variables = Value::from(Serde(document));
         let rendered = self
             .environment
             .get_template(name)

@@ -1,7 +1,7 @@
 //! The `memory` axis: where a kernel's buffers are.
 //!
-//! Cells have the key only in a suite that states it, so that the cells of all other suites stay
-//! what they were in earlier releases.
+//! Cells have the key only in a suite that states it, since the key is a claim that each launch
+//! must then confirm. A cell without the key has host memory.
 
 use std::collections::BTreeSet;
 

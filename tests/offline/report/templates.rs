@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use mpitrial::model::SuiteSource;
+use mpitrial::present::Document;
+use regex::Regex;
 
 use super::made_up::{MadeUp, assert_has, assert_lacks, report};
 use crate::support::{Json, checkout};
@@ -68,56 +70,69 @@ fn an_error_names_the_file_and_line_and_keeps_the_earlier_report() {
     assert_eq!(sandbox.read("page.html"), "earlier");
 }
 
-/// The names in the first column of the table under a heading.
-fn documented(manual: &str, heading: &str) -> Vec<(String, String)> {
-    let section = manual
+/// The rows of the table under a heading.
+fn table_rows<'a>(manual: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
+    let (_, rest) = manual
         .split_once(&format!("# {heading}\n"))
-        .unwrap_or_else(|| panic!("no heading {heading}"))
-        .1;
-    let rows = section
-        .split("\n#")
-        .next()
-        .unwrap()
-        .lines()
-        .filter(|line| line.starts_with("| `"));
-    let names = |row: &str| {
-        let columns: Vec<&str> = row.split(" | ").collect();
-        columns[0]
-            .split('`')
-            .skip(1)
-            .step_by(2)
-            .map(|name| (name.to_owned(), columns[1].to_owned()))
-            .collect::<Vec<_>>()
-    };
-    rows.flat_map(names).collect()
+        .unwrap_or_else(|| panic!("no heading {heading}"));
+    let section = rest.split("\n#").next().unwrap();
+    let with_head = section.lines().filter(|line| line.starts_with('|'));
+    with_head.skip(2)
 }
 
-/// Checks a value against its type's table, and notes the types that were seen.
-fn check(manual: &str, kind: &str, value: &Json, seen: &mut BTreeSet<String>) {
-    let fields = documented(manual, kind);
-    let names: BTreeSet<&String> = fields.iter().map(|(name, _)| name).collect();
-    assert_eq!(
-        value.as_object().unwrap().keys().collect::<BTreeSet<_>>(),
-        names,
-        "{kind}"
-    );
-    seen.insert(kind.to_owned());
-    for (name, kind) in &fields {
-        let Some((kind, _)) = kind
-            .split_once('[')
-            .and_then(|(_, link)| link.split_once(']'))
-        else {
-            continue;
-        };
-        let items = value[name]
-            .as_array()
-            .map_or(std::slice::from_ref(&value[name]), Vec::as_slice);
-        items
-            .iter()
-            .filter(|item| !item.is_null())
-            .take(2)
-            .for_each(|item| check(manual, kind, item, seen));
+/// The words of a text that stand between backticks.
+fn code_words(text: &str) -> impl Iterator<Item = String> {
+    text.split('`').skip(1).step_by(2).map(str::to_owned)
+}
+
+/// The names in the first column of the table under a heading.
+fn documented(manual: &str, heading: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for row in table_rows(manual, heading) {
+        names.extend(code_words(row.split(" | ").next().unwrap()));
     }
+    names
+}
+
+/// The names of the fields of one type.
+type Fields = BTreeSet<String>;
+
+/// The fields of each type in the manual. What stands in brackets only describes a field.
+fn documented_types(manual: &str) -> BTreeSet<Fields> {
+    let brackets = Regex::new(r"\([^)]*\)").unwrap();
+    table_rows(manual, "Types")
+        .map(|row| code_words(&brackets.replace_all(row, "")).collect())
+        .collect()
+}
+
+/// Notes the fields of each object within a value. The maps called `keys` have no fixed fields.
+fn collect_types(value: &Json, types: &mut BTreeSet<Fields>) {
+    match value {
+        Json::Array(items) => {
+            for item in items {
+                collect_types(item, types);
+            }
+        }
+        Json::Object(fields) => {
+            types.insert(fields.keys().cloned().collect());
+            for (name, field) in fields {
+                if name != "keys" {
+                    collect_types(field, types);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A template that prints every variable, as one JSON object.
+fn template_of_all_variables() -> String {
+    let document = serde_json::to_value(Document::default()).unwrap();
+    let mut fields = Vec::new();
+    for name in document.as_object().unwrap().keys() {
+        fields.push(format!("'{name}': {name}"));
+    }
+    ["{{ {", &fields.join(", "), "}|tojson }}"].concat()
 }
 
 #[test]
@@ -125,7 +140,7 @@ fn the_documented_variables_are_the_real_ones() {
     let mut run = MadeUp::transports("wait=spin,yield", 6).failed(3, "it crashed", "log");
     run.header.suite = Some(SuiteSource::default());
     let sandbox = run.stored();
-    sandbox.write("ours/report.txt", "{{ report|tojson }}");
+    sandbox.write("ours/report.txt", template_of_all_variables());
     let variables = serde_json::from_str(
         &sandbox
             .mpitrial("report out --format text --template ours")
@@ -134,13 +149,13 @@ fn the_documented_variables_are_the_real_ones() {
     )
     .unwrap();
 
-    let (manual, mut seen) = (manual(), BTreeSet::new());
-    check(&manual, "Variables", &variables, &mut seen);
-    let types = manual
-        .lines()
-        .filter_map(|line| line.strip_prefix("### "))
-        .chain(["Variables"]);
-    assert_eq!(seen, types.map(str::to_owned).collect());
+    let mut real = BTreeSet::new();
+    collect_types(&variables, &mut real);
+
+    let manual = manual();
+    let mut expected = documented_types(&manual);
+    expected.insert(Fields::from_iter(documented(&manual, "Variables")));
+    assert_eq!(real, expected);
 }
 
 #[test]
@@ -149,22 +164,14 @@ fn the_documented_files_blocks_and_examples_are_real() {
     let bundled = std::fs::read_dir(checkout().join("templates"))
         .unwrap()
         .map(|file| file.unwrap().file_name().into_string().unwrap());
-    let files = documented(&manual, "Files")
-        .into_iter()
-        .map(|(name, _)| name);
-    assert_eq!(files.collect::<BTreeSet<_>>(), bundled.collect());
+    let files = documented(&manual, "Files");
+    assert_eq!(BTreeSet::from_iter(files), bundled.collect());
     let page = std::fs::read_to_string(checkout().join("templates/report.html")).unwrap();
     let blocks = page
         .split("{% block ")
         .skip(1)
         .map(|rest| rest.split(' ').next().unwrap());
-    assert_eq!(
-        documented(&manual, "Blocks")
-            .iter()
-            .map(|(name, _)| name)
-            .collect::<Vec<_>>(),
-        blocks.collect::<Vec<_>>()
-    );
+    assert_eq!(documented(&manual, "Blocks"), blocks.collect::<Vec<_>>());
 
     let sandbox = MadeUp::transports("", 6).stored();
     let examples: Vec<&str> = manual
