@@ -37,6 +37,7 @@ pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) ->
             ..Union::default()
         },
         exclude_has_matched: HashMap::new(),
+        powerless_excludes: BTreeSet::new(),
     };
     for space in &spaces {
         expansion.add_space(space, &measure)?;
@@ -48,6 +49,14 @@ pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) ->
         for place in expansion.idle_excludes() {
             warnings.push(format!("{place}: an `exclude` matches no cell"));
         }
+    }
+
+    // The `exclude` may be meant for other kernels of its matrix, so this is no error either.
+    for (place, kernel) in &expansion.powerless_excludes {
+        warnings.push(format!(
+            "{place}: an `exclude` takes no size from {kernel}, which chooses its own; \
+             list the sizes to keep under `sizes`"
+        ));
     }
 
     let cells = expansion.union.cells;
@@ -69,12 +78,17 @@ struct Expansion<'s> {
     /// Whether each `exclude` has matched a cell, by its `file:line` and its offset in the file.
     /// An `exclude` under `[defaults]` is shared by several matrices, and need match in only one.
     exclude_has_matched: HashMap<(String, usize), bool>,
+    /// The `file:line` of each `exclude` that names sizes of a program which chooses its own, with
+    /// that program's name.
+    powerless_excludes: BTreeSet<(String, String)>,
 }
 
 /// One `exclude` of a matrix.
 struct Exclusion<'s> {
     selection: Selection<'s>,
     has_matched: bool,
+    /// The matched programs that choose their own sizes, so that none can be taken from them.
+    unaffected_programs: BTreeSet<String>,
 }
 
 impl<'s> Expansion<'s> {
@@ -97,6 +111,7 @@ impl<'s> Expansion<'s> {
             exclusions.push(Exclusion {
                 selection: Selection::new(selector, self.resolver, self.hosts)?,
                 has_matched: false,
+                unaffected_programs: BTreeSet::new(),
             });
         }
 
@@ -112,6 +127,9 @@ impl<'s> Expansion<'s> {
             let span = exclusion.selection.span();
             let place = (span.place(), span.range.start);
             *self.exclude_has_matched.entry(place).or_default() |= exclusion.has_matched;
+            for program in exclusion.unaffected_programs {
+                self.powerless_excludes.insert((span.place(), program));
+            }
         }
         Ok(())
     }
@@ -154,6 +172,11 @@ impl<'s> Expansion<'s> {
                 continue;
             }
             exclusion.has_matched = true;
+            if exclusion.selection.needs_unknown_sizes(&cell) {
+                exclusion
+                    .unaffected_programs
+                    .insert(cell.kernel.info.name.clone());
+            }
             let is_emptied = exclusion.selection.remove_from(&mut cell);
             if is_emptied {
                 return Ok(());

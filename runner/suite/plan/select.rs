@@ -87,6 +87,11 @@ impl<'s> Selection<'s> {
         sizes.filter(|size| self.has_size(*size)).collect()
     }
 
+    /// Whether the selection names sizes, and the cell's are not known until its program has run.
+    pub fn needs_unknown_sizes(&self, cell: &Cell) -> bool {
+        self.selector.sizes.is_some() && cell.sizes.is_empty()
+    }
+
     /// Takes the selection's points out of a cell that it matches. Returns whether nothing is left
     /// of the cell.
     pub fn remove_from(&self, cell: &mut Cell) -> bool {

@@ -28,6 +28,22 @@ fn cells_are_the_product_of_the_axes_less_what_is_excluded() {
 }
 
 #[test]
+fn excluding_a_size_of_a_program_that_chooses_its_own_is_warned_of() {
+    let sandbox = Sandbox::with_suite(
+        "matrix = { kernel = 'osu', exclude = [{ size = 8 }] }\n\
+         plugin.osu = { command = 'true', format = 'osu' }",
+    );
+    let warning = "an `exclude` takes no size from osu";
+    sandbox.mpitrial("plan suite.toml").exits(0).says(warning);
+
+    let with_sizes = sandbox
+        .mpitrial("plan suite.toml --format json --set sizes=8,16")
+        .exits(0);
+    assert!(!with_sizes.stderr.contains(warning));
+    assert_eq!(with_sizes.rows()[0]["sizes"], json!([16]));
+}
+
+#[test]
 fn a_byte_order_mark_crlf_and_letter_case_change_nothing() {
     let windows = format!(
         "\u{feff}{}",
