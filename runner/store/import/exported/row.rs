@@ -211,14 +211,12 @@ impl Columns {
     }
 
     fn status(&self, record: &StringRecord) -> Result<Status, Damage> {
-        let text = self.text(record, "status").unwrap_or("ok");
-        match text.to_ascii_lowercase().as_str() {
-            "ok" => Ok(Status::Ok),
-            "skipped" => Ok(Status::Skipped),
-            "failed" => Ok(Status::Failed),
-            "contradicted" => Ok(Status::Contradicted),
-            other => Err(Damage::Field(format!("{} is not a status", quoted(other)))),
-        }
+        let name = self
+            .text(record, "status")
+            .unwrap_or("ok")
+            .to_ascii_lowercase();
+        name.parse()
+            .map_err(|_| Damage::Field(format!("{} is not a status", quoted(&name))))
     }
 
     fn cell(&self, record: &StringRecord) -> Result<StoredCell, Damage> {
