@@ -84,6 +84,38 @@ pub struct Resources {
     pub submit_args: Vec<String>,
 }
 
+impl Resources {
+    /// The first of the suite's own arguments that sets the job's time limit, under any batch system.
+    pub fn time_limit_arg(&self) -> Option<&str> {
+        // `-W` is the time limit to LSF, but PBS takes attributes with it, as `-W NAME=VALUE`.
+        let has_pbs_attributes = self
+            .submit_args
+            .windows(2)
+            .any(|pair| pair[0] == "-W" && pair[1].contains('='));
+        let mut args = self.submit_args.iter().map(String::as_str);
+        args.find(|&arg| match arg {
+            "-W" => !has_pbs_attributes,
+            "-t" | "--time" => true,
+            _ => is_time_flag_with_value(arg),
+        })
+    }
+}
+
+/// Whether one argument holds both the name of the time limit and its value, like `--time=30` or `-t30`.
+fn is_time_flag_with_value(arg: &str) -> bool {
+    let names = ["walltime=", "h_rt=", "--time=", "--time-limit"];
+    if names.iter().any(|name| arg.contains(name)) {
+        return true;
+    }
+    let Some(value) = arg.strip_prefix("-t").or(arg.strip_prefix("-W")) else {
+        return false;
+    };
+    // Other options begin with the same letters, such as `-terse` and `-Wdepend=afterok:7`.
+    value.starts_with(|c: char| c.is_ascii_digit())
+        || value.eq_ignore_ascii_case("unlimited")
+        || value.eq_ignore_ascii_case("infinite")
+}
+
 /// A job that is to be submitted.
 pub struct Submission<'a> {
     pub name: &'a str,
@@ -285,6 +317,28 @@ mod tests {
         ];
         assert_eq!(described(&slurm), "Slurm n1:8 n2:8 n3:4");
         assert_eq!(under(&[]).unwrap(), None);
+    }
+
+    #[test]
+    fn a_time_limit_is_found_among_the_suites_arguments_in_each_spelling() {
+        for (args, expected) in [
+            ("-q debug -t 30", Some("-t")),
+            ("-t30", Some("-t30")),
+            ("-tUNLIMITED", Some("-tUNLIMITED")),
+            ("--time=30", Some("--time=30")),
+            ("-W 30", Some("-W")),
+            ("-W1:30", Some("-W1:30")),
+            ("-l walltime=1:00:00", Some("walltime=1:00:00")),
+            ("-W depend=afterok:7", None),
+            ("-Wdepend=afterok:7", None),
+            ("-terse -tc 4 -We 30", None),
+        ] {
+            let resources = Resources {
+                submit_args: args.split(' ').map(str::to_owned).collect(),
+                ..Resources::default()
+            };
+            assert_eq!(resources.time_limit_arg(), expected, "{args}");
+        }
     }
 
     #[test]
