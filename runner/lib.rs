@@ -28,6 +28,9 @@ pub mod engine;
 pub mod model;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+pub mod modes;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod present;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

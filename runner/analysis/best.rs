@@ -114,7 +114,7 @@ impl<'a> Entrant<'a> {
 
 /// The launches' values of a point's first metric as costs, ascending. Returns None unless the point is
 /// usable and all its values are positive.
-pub(super) fn costs(at: At) -> Option<Vec<f64>> {
+pub fn costs(at: At) -> Option<Vec<f64>> {
     if !at.point.is_usable() {
         return None;
     }
@@ -136,7 +136,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// The [`costs`] at the given size.
-    pub(super) fn costs(&self, size: u64) -> Option<Vec<f64>> {
+    pub fn costs(&self, size: u64) -> Option<Vec<f64>> {
         costs(self.at(size)?)
     }
 }

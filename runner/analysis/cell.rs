@@ -13,6 +13,7 @@ use itertools::Itertools;
 
 use super::dataset::At;
 use super::point::{Point, Reading};
+use crate::model::REFINE_STAGE;
 use crate::model::{
     Better, Check, Fault, Header, KernelInfo, Launch, NoResult, STAGE_KEY, Selector, Standing,
     Status, StoredCell, Value,
@@ -290,10 +291,10 @@ impl<'a> CellResult<'a> {
             .join(" ")
     }
 
-    /// Whether the cell was planned by the suite or refines a tuning's sizes. A tuning's other cells are checks.
-    pub(super) fn is_in_search(&self) -> bool {
+    /// Whether the cell was planned by the suite or measures further sizes of such a cell.
+    pub fn is_in_search(&self) -> bool {
         let stage = self.keys.get(STAGE_KEY);
-        stage.is_none_or(|stage| *stage == Value::from("refine"))
+        stage.is_none_or(|stage| *stage == Value::from(REFINE_STAGE))
     }
 
     /// Whether the run ended before the cell's first launch.

@@ -12,7 +12,6 @@ use itertools::Itertools;
 use self::reasons::Reasons;
 use super::comparison::{Comparison, Pair};
 use super::dataset::{Dataset, is_run_axis};
-use super::health::Diagnosis;
 use super::limits::LimitCheck;
 use super::provenance::extension;
 use super::sequential::unfinished;
@@ -55,14 +54,6 @@ impl<'a> Verdicts<'a> {
     /// Judges by the comparisons and limits of the runs' suites. A run that was made with `--strict` is
     /// judged strictly, whatever `strict` says.
     pub fn as_planned(dataset: &'a Dataset, strict: bool) -> Self {
-        if let Some(diagnosis) = Diagnosis::of_dataset(dataset) {
-            return Verdicts {
-                dataset,
-                comparisons: Vec::new(),
-                limits: Vec::new(),
-                judgement: diagnosis.judgement(),
-            };
-        }
         let strict = strict || dataset.is_strict();
         Verdicts::new(dataset, dataset.comparisons(), dataset.limits(), strict)
     }

@@ -73,7 +73,7 @@ pub(super) fn as_cost(value: f64, better: Better) -> f64 {
 }
 
 /// The factor that turns the logarithm of a metric's value into the logarithm of its cost.
-pub(super) fn cost_sign(better: Better) -> f64 {
+pub fn cost_sign(better: Better) -> f64 {
     match better {
         Better::Lower => 1.0,
         Better::Higher => -1.0,

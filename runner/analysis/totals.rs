@@ -28,7 +28,7 @@ pub(super) const NOTABLE_SLOWDOWN: f64 = 0.5;
 
 /// The total times of a point's two sides. All ratios here are of costs, so that less is better.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Totals {
+pub struct Totals {
     /// The new side's mean cost over the baseline's.
     pub slowdown: f64,
     /// The greatest slowdown that the new side is suspected of exceeding, after the allowance for drift.
@@ -75,7 +75,7 @@ pub(super) fn apply_to(at: At, metric: &MetricInfo) -> bool {
 impl Totals {
     /// `sides` are the baseline's launches and the new ones, in groups. `typical_slowdown` is the ratio of
     /// costs that their medians give. Returns None if a side has too few launches, or a value of 0.
-    pub fn of(
+    pub(super) fn of(
         sides: &[Side; 2],
         wanted: Costs,
         question: Question,

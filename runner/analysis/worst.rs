@@ -105,11 +105,7 @@ fn lowest_and_highest<K: Copy>(
 
 /// Returns each host's value. For a bandwidth or rate that is a total, that is the sum over the host's
 /// threads. Otherwise it is the value of its worst thread. `hosts` has the host of each rank.
-pub(super) fn by_host<H: Ord + Copy>(
-    series: &Series,
-    better: Better,
-    hosts: &[H],
-) -> BTreeMap<H, f64> {
+pub fn by_host<H: Ord + Copy>(series: &Series, better: Better, hosts: &[H]) -> BTreeMap<H, f64> {
     let combine: fn(f64, f64) -> f64 = match better {
         _ if series.per_time.is_some() => |sum, more| sum + more,
         Better::Lower => f64::max,

@@ -7,7 +7,8 @@ use miette::{Result, bail};
 use crate::analysis::Dataset;
 use crate::base::text::units::plural;
 use crate::model::Exit;
-use crate::present::export;
+use crate::modes;
+use crate::present::terminal::{say, warn, warn_all};
 use crate::store::Store;
 
 #[derive(Debug, clap::Args)]
@@ -21,8 +22,8 @@ pub struct Args {
 
 /// Writes the baseline, and warns of points that a gate could not use.
 pub fn execute(args: Args) -> Result<Exit> {
-    let run = export::open_shrunk(&args.run)?;
-    super::warn_all(&run.warnings);
+    let run = modes::stored::open_shrunk(&args.run)?;
+    warn_all(&run.warnings);
     let dataset = Dataset::of(&run);
     let usable = dataset.points().filter(|at| at.point.is_usable()).count();
     if usable == 0 {
@@ -39,11 +40,11 @@ pub fn execute(args: Args) -> Result<Exit> {
     let unusable = dataset.points().count() - usable;
     if unusable > 0 {
         let points = plural(unusable, "point");
-        super::warn(format_args!(
+        warn(format_args!(
             "a gate cannot decide on the {points} that failed or did not run"
         ));
     }
-    super::say(format_args!(
+    say(format_args!(
         "wrote a baseline of {} to {}",
         plural(usable, "point"),
         args.out.display()

@@ -4,11 +4,14 @@ use std::path::PathBuf;
 
 use miette::{Result, bail};
 
-use super::stored::{Format, Where, along_axis, open_values};
+use super::stored::{Where, open_values};
+use crate::analysis::query::along_axis;
 use crate::analysis::{Dataset, Judgement};
 use crate::model::{Exit, Value};
 use crate::present;
+use crate::present::Format;
 use crate::present::export;
+use crate::present::terminal::warn_all;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -23,7 +26,7 @@ pub struct Args {
     baseline: Option<String>,
     #[command(flatten)]
     filter: Where,
-    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    #[arg(long, value_parser = Format::parser(&Format::RESULT), default_value = "text", ignore_case = true)]
     format: Format,
 }
 
@@ -49,7 +52,7 @@ pub fn execute(args: Args) -> Result<Exit> {
     )?;
     // A cell that failed or was contradicted took no part.
     let judgement = Judgement::of(&dataset, &[], &[], false);
-    super::warn_all(&judgement.reasons);
+    warn_all(&judgement.reasons);
     Ok(judgement.exit)
 }
 

@@ -7,13 +7,17 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::stored::{self, Adjusting, Format, Where, oldest_first, open_values};
+use super::stored::{self, Adjusting, Where, oldest_first, open_values};
+use crate::analysis::query;
 use crate::analysis::{self, Comparison, Dataset, Overrides, Verdicts};
 use crate::base::text::suggest;
 use crate::base::text::units::one_line;
 use crate::model::Exit;
+use crate::modes;
 use crate::present;
+use crate::present::Format;
 use crate::present::export;
+use crate::present::terminal::{print, say, warn, warn_all};
 use crate::store::Run;
 
 #[derive(Debug, clap::Args)]
@@ -51,7 +55,7 @@ pub struct Args {
     /// Of a folder of baselines, use only the latest N
     #[arg(long, value_name = "N", conflicts_with = "axis")]
     last: Option<NonZeroUsize>,
-    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    #[arg(long, value_parser = Format::parser(&gate_formats()), default_value = "text", ignore_case = true)]
     format: Format,
     /// Exit with 4 if a point is undecided or skipped, or a setting is unchecked
     #[arg(long)]
@@ -142,7 +146,7 @@ fn refuse_comparison_flags(args: &Args) -> Result<()> {
 fn along_axis(args: &Args, axis: &str, baseline: &str) -> Result<Exit> {
     let runs = open_values(&args.runs)?;
     let dataset = args.adjusting.dataset(&runs);
-    let spec = stored::along_axis(&dataset, axis, Some(baseline))?;
+    let spec = query::along_axis(&dataset, axis, Some(baseline))?;
     let spec = overrides(args, &[&dataset])?.apply(spec);
     let comparisons = dataset.compare(&spec);
     let verdicts = Verdicts::new(&dataset, comparisons, Vec::new(), args.strict);
@@ -179,8 +183,8 @@ fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
 
 /// Opens one run without its samples, as the list of runs that a dataset takes.
 fn open_one(folder: &Path) -> Result<[Run; 1]> {
-    let run = export::open_shrunk(folder)?;
-    super::warn_all(&run.warnings);
+    let run = modes::stored::open_shrunk(folder)?;
+    warn_all(&run.warnings);
     Ok([run])
 }
 
@@ -233,10 +237,15 @@ fn with_limits<'a>(
     Verdicts::new(dataset, comparisons, limits, is_strict)
 }
 
+/// The formats in which verdicts can be printed.
+fn gate_formats() -> Vec<Format> {
+    [&Format::RESULT[..], &[Format::Junit]].concat()
+}
+
 /// Prints the verdicts, and returns the exit code that follows from them.
 fn show(args: &Args, verdicts: &Verdicts) -> Result<Exit> {
     match args.format {
-        Format::Junit => super::print(|out| export::write_junit(verdicts, out))?,
+        Format::Junit => print(|out| export::write_junit(verdicts, out))?,
         format => format.print(
             || present::verdicts(verdicts),
             |sink| export::verdict_rows(verdicts, sink),
@@ -244,9 +253,9 @@ fn show(args: &Args, verdicts: &Verdicts) -> Result<Exit> {
     }
     if args.format.is_for_programs() {
         for remark in verdicts.comparisons.iter().flat_map(present::remarks) {
-            super::warn(one_line(&remark));
+            warn(one_line(&remark));
         }
-        super::say(present::outcome(&verdicts.judgement).text().trim_end());
+        say(present::outcome(&verdicts.judgement).text().trim_end());
     }
     Ok(verdicts.judgement.exit)
 }

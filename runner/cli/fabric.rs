@@ -9,9 +9,10 @@ use miette::{Result, WrapErr, bail};
 use regex::Regex;
 use serde::Serialize;
 
-use super::{Format, print, say, warn_all};
 use crate::base::text::units::table;
 use crate::model::Exit;
+use crate::present::Format;
+use crate::present::terminal::{print, say, warn_all};
 use crate::store::fabric::{self, FabricFile, LinkLoad, Prediction};
 
 const CAVEAT: &str = "A prediction from the forwarding tables, for base LIDs under the all-pairs pattern; not a measurement.";
@@ -30,7 +31,7 @@ pub struct Args {
     /// List the load on each link, in place of the summary
     #[arg(long)]
     links: bool,
-    #[arg(long, value_enum, default_value_t = Format::Text)]
+    #[arg(long, value_parser = Format::parser(&Format::LIST), default_value = "text")]
     format: Format,
 }
 
@@ -56,10 +57,10 @@ pub fn execute(args: Args) -> Result<Exit> {
     print(|out| match (args.format, args.links) {
         (Format::Json, false) => write_json(out, &cases),
         (Format::Json, true) => write_json(out, &links(&cases)),
-        (Format::Text, false) => {
+        (_, false) => {
             write!(out, "{CAVEAT}\n\n{}\n{}", summary(&cases), uplinks(&cases))
         }
-        (Format::Text, true) => write!(out, "{CAVEAT}\n\n{}", link_table(&links(&cases))),
+        (_, true) => write!(out, "{CAVEAT}\n\n{}", link_table(&links(&cases))),
     })?;
     Ok(Exit::Ok)
 }

@@ -6,8 +6,9 @@ use clap::CommandFactory;
 use clap_mangen::Man;
 use miette::Result;
 
-use super::{Cli, print};
+use super::Cli;
 use crate::model::Exit;
+use crate::present::terminal::print;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

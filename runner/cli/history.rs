@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::stored::{Format, Where, oldest_first, open_values};
+use super::stored::{Where, oldest_first, open_values};
 use crate::analysis::{Dataset, History};
 use crate::model::Exit;
 use crate::present;
+use crate::present::Format;
 use crate::present::export;
+use crate::present::terminal::warn_all;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -21,7 +23,7 @@ pub struct Args {
     margin: Option<f64>,
     #[command(flatten)]
     filter: Where,
-    #[arg(long, value_parser = Format::except_junit(), default_value = "text", ignore_case = true)]
+    #[arg(long, value_parser = Format::parser(&Format::RESULT), default_value = "text", ignore_case = true)]
     format: Format,
 }
 
@@ -40,7 +42,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         bail!("none of these runs has a point that is ok");
     }
     if args.format.is_for_programs() {
-        super::warn_all(&history.notes);
+        warn_all(&history.notes);
     }
     args.format.print(
         || present::history(&history, false),

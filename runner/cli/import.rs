@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use miette::{Result, bail};
 
-use super::{print, say, warn, warn_all};
 use crate::base::files::cannot;
 use crate::base::text::units::{plural, table};
 use crate::model::{CompareSpec, Exit, Header, Key, Launch, NoResult, StoredCell};
-use crate::present;
+use crate::modes;
+use crate::present::terminal::{print, say, warn, warn_all};
 use crate::store::import::{self, Assembled, Format, PathPattern, ShortTable};
 use crate::store::{Run, Store};
 use inputs::InputFile;
@@ -213,8 +213,8 @@ fn compare(folder: &Path, tallies: &[Tally]) -> Result<()> {
         return Ok(());
     }
     let run = Run::open(folder)?;
-    present::write_into(&run)?;
-    print(|out| writeln!(out, "\n{}", present::summary(&run).trim_end()))?;
+    modes::stored::write_reports(&run)?;
+    print(|out| writeln!(out, "\n{}", modes::stored::summary(&run).trim_end()))?;
     let report = folder.join("report.html");
     say(format_args!("\nreport: {}", report.display()));
     Ok(())

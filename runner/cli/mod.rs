@@ -1,4 +1,5 @@
-//! The command line. Each command is a module with its `Args` and an `execute`.
+//! The command line. Each command is a module with its `Args` and an `execute`, except that each
+//! mode brings its own.
 
 mod baseline;
 mod best;
@@ -7,33 +8,26 @@ mod doctor;
 mod export;
 mod fabric;
 mod generate;
-mod health;
 mod history;
 mod import;
 mod kernels;
+mod mode;
 mod new;
 mod plan;
 mod prepare;
 mod report;
-mod run;
 mod runs;
-mod selection;
 mod self_check;
-mod stdin;
 mod stored;
-mod tune;
 
-use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use miette::{GraphicalReportHandler, GraphicalTheme, Result, miette};
 
-use crate::base::text::escape::plain;
-use crate::base::text::secrets::{MaskingWriter, Scope, mask};
+use crate::base::text::secrets::{Scope, mask};
 use crate::model::Exit;
-use crate::store::Run;
+use crate::present::terminal::{print, print_error, say};
+use mode::ModeCommand;
 
 /// Does this setting make MPI faster or slower here, and can you believe the answer?
 #[derive(Debug, Parser)]
@@ -45,12 +39,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Run a suite and write its report
-    Run(run::Args),
-    /// Find the best settings, check them, and write a file to deploy
-    Tune(tune::Args),
-    /// Name the slow or unreachable hosts and links
-    Health(health::Args),
+    #[command(flatten)]
+    Mode(ModeCommand),
     /// Check a suite, and list its cells, commands and skips
     Plan(plan::Args),
     /// Render stored runs
@@ -85,13 +75,6 @@ enum Command {
     Generate(generate::Args),
 }
 
-/// The output formats of the commands that list something.
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 /// Runs the command that the arguments name, and returns its exit code.
 pub fn main() -> ExitCode {
     if let Some(answer) = crate::site::kit::identify_if_asked() {
@@ -103,9 +86,7 @@ pub fn main() -> ExitCode {
     }
     crate::site::kit::report_builds(|message| say(message));
     let outcome = match parse_arguments().command {
-        Command::Run(args) => run::execute(args),
-        Command::Tune(args) => tune::execute(args),
-        Command::Health(args) => health::execute(args),
+        Command::Mode(command) => command.execute(),
         Command::Best(args) => best::execute(args),
         Command::Plan(args) => plan::execute(args),
         Command::Report(args) => report::execute(args),
@@ -143,70 +124,4 @@ fn parse_arguments() -> Cli {
     }
     say(masked.trim_end());
     std::process::exit(error.exit_code())
-}
-
-/// Writes results to standard output. A reader that has gone away is no error.
-pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = MaskingWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(miette!("cannot write to standard output: {error}"))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Tells the user something on standard error, if that is still open.
-pub fn say(message: impl std::fmt::Display) {
-    let message = message.to_string();
-    let _ = writeln!(io::stderr(), "{}", mask(&plain(&message), Scope::Output));
-}
-
-/// Writes a warning to standard error.
-pub fn warn(message: impl std::fmt::Display) {
-    let message = message.to_string();
-    say(format_args!("warning: {}", mask(&message, Scope::Text)));
-}
-
-/// Writes each message as a warning.
-fn warn_all(messages: impl IntoIterator<Item = impl std::fmt::Display>) {
-    for message in messages {
-        warn(message);
-    }
-}
-
-/// Opens a stored run, and passes on the warnings from reading it.
-pub fn open_run(folder: &Path) -> Result<Run> {
-    let run = Run::open(folder)?;
-    warn_all(&run.warnings);
-    Ok(run)
-}
-
-/// Writes an error to standard error, with secrets masked, and in colour where that is safe.
-fn print_error(error: &miette::Report) {
-    let wants_colour = io::stderr().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let text = render_error(error, GraphicalTheme::none());
-    let masked = mask(&text, Scope::Text);
-    // Our own escape sequences are let through only if the text has no others, and no secret that
-    // they could split.
-    if wants_colour && plain(&masked) == text {
-        let coloured = render_error(error, GraphicalTheme::ascii());
-        let _ = writeln!(io::stderr(), "{}", coloured.trim());
-    } else {
-        say(masked.trim());
-    }
-}
-
-fn render_error(error: &miette::Report, mut theme: GraphicalTheme) -> String {
-    theme.characters.error = "error:".to_owned();
-    let handler = GraphicalReportHandler::new_themed(theme)
-        .with_wrap_lines(false)
-        .with_context_lines(0)
-        .with_links(false);
-    let mut text = String::new();
-    match handler.render_report(&mut text, error.as_ref()) {
-        Ok(()) => text,
-        Err(_) => format!("error: {error}"),
-    }
 }

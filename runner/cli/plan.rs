@@ -1,26 +1,24 @@
 //! `mpitrial plan`: checks a suite, and lists its cells with their commands, without launching any.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use miette::Result;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::selection::Selection;
-use super::{Format, print, say, warn, warn_all};
-use crate::analysis::{launches_to_fire_sequentially, looks};
 use crate::base::text::units::{duration, one_line, plural, size};
-use crate::engine::execute;
 use crate::model::Exit;
+use crate::modes::session::{Selection, check_plan};
+use crate::present::Format;
+use crate::present::terminal::{print, say};
 use crate::site::kit::Resolver;
 use crate::suite::Suite;
-use crate::suite::plan::{Cell, GateSize, Plan};
+use crate::suite::plan::{Cell, Plan};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    #[arg(long, value_enum, default_value = "text")]
+    #[arg(long, value_parser = Format::parser(&Format::LIST), default_value = "text")]
     format: Format,
 }
 
@@ -30,44 +28,18 @@ pub fn execute(args: Args) -> Result<Exit> {
     let suite = Suite::parse(&source)?;
     let hosts = suite.launch.hosts()?;
     let plan = Plan::new(&Resolver::new(suite)?, hosts)?;
-    check(&plan)?;
+    check_plan(&plan)?;
     if !plan.hosts.probed {
         say(
             "note: the hosts are looked at only by `run`; this machine stands in for their cores, and they may lack what it has",
         );
     }
-    match args.format {
-        Format::Text => print(|out| write_text(&plan, out))?,
-        Format::Json => print(|out| write_json(&plan, out))?,
+    if args.format == Format::Json {
+        print(|out| write_json(&plan, out))?;
+    } else {
+        print(|out| write_text(&plan, out))?;
     }
     Ok(Exit::Ok)
-}
-
-/// Checks the parameters that only an MPI library knows, and passes the plan's warnings on.
-pub(super) fn check(plan: &Arc<Plan>) -> Result<()> {
-    execute::check_parameters(plan)?;
-    warn_all(&plan.warnings);
-    if let Some(warning) = super::stdin::unused_input_warning(plan) {
-        warn(warning);
-    }
-    for gate in &plan.gate_sizes {
-        warn_if_gate_cannot_fire(gate);
-    }
-    Ok(())
-}
-
-fn warn_if_gate_cannot_fire(gate: &GateSize) {
-    let (rounds, max_rounds) = gate.rounds;
-    let has = max_rounds.unwrap_or(rounds);
-    let look_count = looks(rounds, max_rounds).len();
-    let needs = launches_to_fire_sequentially(gate.points, look_count);
-    if has < needs {
-        let place = &gate.place;
-        let points = plural(gate.points, "point");
-        warn(format_args!(
-            "{place}: this gate cannot fire: over {points} it needs {needs} rounds, and has {has}"
-        ));
-    }
 }
 
 fn write_text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail, miette};
 
-use super::print;
 use crate::model::Exit;
+use crate::present::terminal::print;
 use crate::site::kit::Mpi;
 use crate::suite::{self, Suite};
 

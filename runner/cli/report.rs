@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::stored::{Adjusting, Where, along_axis, open_whole};
+use super::stored::{Adjusting, Where, open_whole};
+use crate::analysis::query::along_axis;
 use crate::model::Exit;
-use crate::present::{Format, Options, Report};
+use crate::modes;
+use crate::present::terminal::print;
+use crate::present::{Format, Options};
 use crate::store::HEADER_FILE;
 
 #[derive(Debug, clap::Args)]
@@ -16,9 +19,9 @@ pub struct Args {
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
     /// [default: as the name of --out ends, or else html]
-    #[arg(long)]
+    #[arg(long, value_parser = Format::parser(&Format::REPORT))]
     format: Option<Format>,
-    /// Write to this file, not to standard output
+    /// Write to this file, not to standard output; the plots of Markdown go into a folder beside it
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// A folder of templates that override or extend the bundled ones
@@ -66,12 +69,12 @@ pub fn execute(args: Args) -> Result<Exit> {
     };
     let format = args.format.unwrap_or(format_of(args.out.as_deref()));
 
-    let mut report = Report::new(&dataset, &options)?;
+    let mut report = modes::stored::report(&dataset, &options)?;
     match args.out {
         Some(path) => report.write(format, &path)?,
         None => {
             let text = report.render(format)?;
-            super::print(|out| out.write_all(text.as_bytes()))?;
+            print(|out| out.write_all(text.as_bytes()))?;
         }
     }
     Ok(Exit::Ok)

@@ -4,12 +4,16 @@ use std::path::{Path, PathBuf};
 
 use miette::Result;
 
-use super::stored::{Format, runs_in};
+use super::stored::runs_in;
+use crate::analysis::Dataset;
 use crate::base::text::units::one_line;
 use crate::model::Exit;
+use crate::modes;
+use crate::present::Format;
 use crate::present::export;
-use crate::present::{self, ListedRun};
-use crate::store;
+use crate::present::terminal::{say, warn, warn_all};
+use crate::present::{self, ListedRun, RunState};
+use crate::store::{self, Run};
 
 const USUAL_FOLDER: &str = "mpitrial-runs";
 
@@ -18,7 +22,7 @@ pub struct Args {
     /// A folder of runs [default: mpitrial-runs]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
-    #[arg(long, value_parser = Format::except_junit(), default_value = "text", ignore_case = true)]
+    #[arg(long, value_parser = Format::parser(&Format::RESULT), default_value = "text", ignore_case = true)]
     format: Format,
 }
 
@@ -32,7 +36,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         Vec::new()
     };
     if folders.is_empty() {
-        super::say(format_args!("there is no run in {}", parent.display()));
+        say(format_args!("there is no run in {}", parent.display()));
     }
     let mut runs: Vec<ListedRun> = folders.iter().map(|folder| list(folder)).collect();
     runs.sort_by_cached_key(|run| run.started.as_ref()?.parse::<jiff::Timestamp>().ok());
@@ -46,14 +50,26 @@ pub fn execute(args: Args) -> Result<Exit> {
 /// The entry for one run. Only this run is in memory meanwhile. A damaged run gets an entry too, so
 /// that it does not hide the others.
 fn list(folder: &Path) -> ListedRun {
-    match export::open_shrunk(folder) {
+    match modes::stored::open_shrunk(folder) {
         Ok(run) => {
-            super::warn_all(&run.warnings);
-            ListedRun::of(&run, || store::is_locked(folder))
+            warn_all(&run.warnings);
+            let dataset = Dataset::of(&run);
+            ListedRun::of(&run, &dataset, state_of(&run, &dataset))
         }
         Err(error) => {
-            super::warn(one_line(&error.to_string()));
+            warn(one_line(&error.to_string()));
             ListedRun::unreadable(folder, error.to_string())
         }
+    }
+}
+
+fn state_of(run: &Run, dataset: &Dataset) -> RunState {
+    let mode = modes::of(&run.header.sections);
+    if mode.is_complete(run, dataset) {
+        RunState::Complete(mode.judge(run, dataset, false))
+    } else if store::is_locked(&run.folder) {
+        RunState::Running
+    } else {
+        RunState::Incomplete
     }
 }

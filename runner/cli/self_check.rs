@@ -5,12 +5,16 @@ use std::path::Path;
 
 use miette::{Result, bail};
 
-use super::run::{NewRun, perform};
-use super::stored::{self, Format};
+use super::stored::{self};
+use crate::analysis::query;
 use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
 use crate::model::Exit;
+use crate::modes;
+use crate::modes::session::{NewRun, perform};
 use crate::present;
+use crate::present::Format;
 use crate::present::export;
+use crate::present::terminal::{say, warn_all};
 use crate::store::Run;
 use crate::suite::{Measure, Suite};
 
@@ -28,7 +32,7 @@ pub struct Args {
     /// The margin that a gate would have
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::base::text::quantity::fraction)]
     margin: f64,
-    #[arg(long, value_parser = Format::except_junit(), default_value = "text", ignore_case = true)]
+    #[arg(long, value_parser = Format::parser(&Format::RESULT), default_value = "text", ignore_case = true)]
     format: Format,
 }
 
@@ -56,7 +60,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         );
     }
     let (run, stopped) = perform(&new, false, None)?;
-    super::say(format_args!("the launches are in {}", run.folder.display()));
+    say(format_args!("the launches are in {}", run.folder.display()));
     match stopped {
         Some(exit) => Ok(exit),
         None => check_run(&run, &[], margin, format),
@@ -66,14 +70,14 @@ pub fn execute(args: Args) -> Result<Exit> {
 /// Prints the self-check of the points that the `--where` terms pick. A false alarm fails the gate.
 fn check_run(run: &Run, terms: &[String], margin: f64, format: Format) -> Result<Exit> {
     let dataset = Dataset::of(run);
-    let selector = stored::selector(terms, &[&dataset])?;
+    let selector = query::selector(terms, &[&dataset])?;
     let dataset = dataset.select(&selector);
     let judgement = Judgement::of(&dataset, &[], &[], false);
-    super::warn_all(&judgement.reasons);
+    warn_all(&judgement.reasons);
     let check = SelfCheck::of(&dataset, margin, gate_rounds(run));
     if check.points.is_empty() {
         let fewest = SelfCheck::MIN_LAUNCHES;
-        super::say(format_args!(
+        say(format_args!(
             "no point has the {fewest} launches that a self-check takes"
         ));
         return Ok(judgement.exit.max(Exit::Undecided));
@@ -121,12 +125,12 @@ fn stored_run(new: &NewRun) -> Result<Option<Run>> {
     if !stored::is_run(folder) {
         return Ok(None);
     }
-    if !selection.set.is_empty() || selection.rounds.is_some() || new.out.is_some() {
+    if new.describes_launches() {
         bail!(
-            help = "leave out `--set`, `--rounds` and `--out`, or name a suite",
+            help = "leave out `--set`, `-n`, `--rounds`, `--seed`, `--label` and `--out`, or name a suite",
             "{} is a stored run, so nothing is launched",
             folder.display()
         );
     }
-    super::open_run(folder).map(Some)
+    modes::stored::open(folder).map(Some)
 }

@@ -35,7 +35,7 @@ pub fn contest_keys(dataset: &Dataset, axes: &[String]) -> Vec<String> {
 }
 
 /// A gain such as `2.4x faster`, with its interval as a note.
-pub(super) fn gain_entry(gain: Option<Ratio>, tone: Tone) -> Entry {
+pub fn gain_entry(gain: Option<Ratio>, tone: Tone) -> Entry {
     match gain.and_then(Slowdown::of_gain) {
         Some(slowdown) => slowdown.entry(tone),
         None => Entry::missing(),

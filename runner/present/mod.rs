@@ -8,53 +8,40 @@
 mod best;
 mod brief;
 mod compose;
-mod document;
+pub mod document;
 pub mod export;
-mod health;
+mod format;
 mod history;
 mod meanings;
-mod names;
-mod phrases;
-mod plot;
+pub(crate) mod names;
+pub(crate) mod phrases;
+pub(crate) mod plot;
 mod profile;
 mod render;
 mod runs;
 mod scaling;
 mod self_check;
-mod tuning;
+pub mod terminal;
 mod verdicts;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use miette::Result;
+use miette::{Result, bail};
 
-use crate::analysis::Dataset;
 use crate::base::files::{cannot, create_folders, write_file, write_whole};
 use crate::model::{CompareSpec, Selector};
-use crate::store::Run;
-pub use best::{best, candidate_name};
+pub use best::{best, candidate_name, contest_keys, gain_entry};
+pub use compose::{add_provenance, report, summary};
 pub use document::Document;
-pub use health::health;
+pub use format::Format;
 pub use history::history;
 use render::Templates;
-pub use runs::{ListedRun, runs};
+pub use runs::{ListedRun, RunState, runs};
 pub use self_check::self_check;
 pub use verdicts::{
     limit_title, limit_values, outcome, pair_record, pair_values, remarks, verdicts,
 };
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    /// One file that works offline
-    Html,
-    /// Markdown; with --out, its plots go into a folder beside it
-    #[value(alias = "markdown")]
-    Md,
-    /// Plain text, for mail
-    #[value(alias = "txt")]
-    Text,
-}
 
 /// What the user asks of a report.
 #[derive(Debug, Clone, Default)]
@@ -69,22 +56,10 @@ pub struct Options {
     pub templates: Option<PathBuf>,
 }
 
-/// The report of a dataset, ready to be rendered in any [`Format`].
+/// The report of a dataset, ready to be rendered in any of [`Format::REPORT`].
 pub struct Report {
     document: Document,
     templates: Templates,
-}
-
-/// Writes `report.html`, and `report.md` with its plots, into the run's folder.
-pub fn write_into(run: &Run) -> Result<()> {
-    let mut report = Report::new(&Dataset::of(run), &Options::default())?;
-    report.write(Format::Html, &run.folder.join("report.html"))?;
-    report.write(Format::Md, &run.folder.join("report.md"))
-}
-
-/// What a terminal shows after a run: the headline, the main numbers, and what to know of them.
-pub fn summary(run: &Run) -> String {
-    compose::summary(&Dataset::of(run)).text()
 }
 
 impl Document {
@@ -95,10 +70,11 @@ impl Document {
 }
 
 impl Report {
-    pub fn new(dataset: &Dataset, options: &Options) -> Result<Report> {
+    /// Loads the templates that `options` names, and then has the document composed.
+    pub fn new(options: &Options, compose: impl FnOnce() -> Document) -> Result<Report> {
         let templates = Templates::new(options.templates.as_deref())?;
         Ok(Report {
-            document: compose::report(dataset, options),
+            document: compose(),
             templates,
         })
     }
@@ -110,6 +86,7 @@ impl Report {
             Format::Html => "report.html",
             Format::Md => "report.md",
             Format::Text => "report.txt",
+            _ => bail!("a report is HTML, Markdown or text"),
         };
         self.templates.render(name, &self.document)
     }
@@ -126,7 +103,7 @@ impl Report {
         for (figure, number) in self.document.figures_mut().zip(1..) {
             figure.file = match format {
                 Format::Md => Some(format!("{folder}/{}", plot_file(number))),
-                Format::Html | Format::Text => None,
+                _ => None,
             };
         }
         let text = self.render(format)?;

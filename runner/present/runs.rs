@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::document::{Document, Row, Section, Table, Tone};
 use super::{phrases, verdicts};
-use crate::analysis::{Dataset, Judgement, Verdicts, unfinished};
+use crate::analysis::{Dataset, Judgement};
 use crate::base::text::units::plural;
-use crate::model::{Exit, Stage, Value};
+use crate::model::{Exit, Value};
 use crate::store::Run;
 
 const LABEL_PREFIX: &str = "label.";
@@ -39,12 +39,18 @@ pub struct ListedRun {
     tone: Tone,
 }
 
+/// How far a stored run has come.
+pub enum RunState {
+    Complete(Judgement),
+    /// A runner is writing to it.
+    Running,
+    Incomplete,
+}
+
 impl ListedRun {
-    /// Describes a run. `is_locked` tells whether a runner is writing to it, and is asked only if
-    /// the run is not complete.
-    pub fn of(run: &Run, is_locked: impl FnOnce() -> bool) -> ListedRun {
+    /// Describes a run, of which `dataset` is the analysis.
+    pub fn of(run: &Run, dataset: &Dataset, state: RunState) -> ListedRun {
         let header = &run.header;
-        let dataset = Dataset::of(run);
         let mut labels = BTreeMap::new();
         for (name, value) in &header.labels {
             labels.insert(format!("{LABEL_PREFIX}{name}"), value.as_str().into());
@@ -65,11 +71,21 @@ impl ListedRun {
             failed_launches: Some(failed_launches),
             ..ListedRun::default()
         };
-        if !is_complete(run, &dataset) {
-            let state = if is_locked() { "running" } else { "incomplete" };
-            return ListedRun { state, ..listed };
-        }
-        let judgement = Verdicts::as_planned(&dataset, false).judgement;
+        let judgement = match state {
+            RunState::Complete(judgement) => judgement,
+            RunState::Running => {
+                return ListedRun {
+                    state: "running",
+                    ..listed
+                };
+            }
+            RunState::Incomplete => {
+                return ListedRun {
+                    state: "incomplete",
+                    ..listed
+                };
+            }
+        };
         ListedRun {
             state: "complete",
             outcome: Some(outcome_name(&judgement)),
@@ -89,16 +105,6 @@ impl ListedRun {
             reason: Some(reason),
             ..Default::default()
         }
-    }
-}
-
-fn is_complete(run: &Run, dataset: &Dataset) -> bool {
-    if let Some(tuning) = &run.header.tuning {
-        tuning.stage == Stage::Done
-    } else if let Some(health) = &run.header.health {
-        health.is_done
-    } else {
-        unfinished(dataset).is_empty()
     }
 }
 

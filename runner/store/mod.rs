@@ -11,6 +11,7 @@ pub mod import;
 pub mod masking;
 mod read;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
@@ -39,6 +40,17 @@ pub struct Run {
     pub launches: Vec<Launch>,
     /// Messages for the user about lines that the reader had to pass over.
     pub warnings: Vec<String>,
+    /// This is not stored. The run's mode sets it, from its own section of the header.
+    pub ranking: Ranking,
+}
+
+/// The rules by which a run's cells compete for the best setting.
+#[derive(Debug, Clone, Default)]
+pub struct Ranking {
+    /// The cells that are never named as the best, since their settings harm a legal program.
+    pub barred_cells: BTreeSet<usize>,
+    /// Whether gains are measured from the library's own choice, even if a comparison names another baseline.
+    pub prefers_library_default: bool,
 }
 
 impl Run {

@@ -82,18 +82,13 @@ fn derived_id(header: &Header) -> String {
     hash([json])[..16].to_owned()
 }
 
-/// Fails if the header refers to a kernel, a host or a cell that it lacks.
+/// Fails if the header refers to a kernel that it lacks.
 fn check_references(header: &Header, path: &Path) -> Result<()> {
     let file = path.display();
     for (index, cell) in header.cells.iter().enumerate() {
         if header.kernel_of(cell).is_none() {
             bail!("{file}: the kernel of cell {index} is not described");
         }
-    }
-    if let Some(health) = &header.health
-        && !health.fits(header.cells.len())
-    {
-        bail!("{file}: `health` names a host or a cell that the run lacks");
     }
     Ok(())
 }

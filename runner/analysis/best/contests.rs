@@ -33,10 +33,13 @@ impl<'a> Dataset<'a> {
     }
 
     /// The baseline value of an axis: that of a comparison along it, or else the library's own choice, or
-    /// else the first value. In a tuning, the library's own choice comes first.
+    /// else the first value. A run's ranking may put the library's own choice first.
     pub fn baseline_of(&self, axis: &str) -> Option<Value> {
         let values = self.values_of(axis);
-        let is_tuning = self.runs.iter().any(|run| run.header.tuning.is_some());
+        let prefers_default = self
+            .runs
+            .iter()
+            .any(|run| run.ranking.prefers_library_default);
         let compared = self
             .compare_specs()
             .into_iter()
@@ -45,7 +48,7 @@ impl<'a> Dataset<'a> {
         let untouched = [Value::from(DEFAULT_ALGORITHM), Value::from(UNSET)]
             .into_iter()
             .find(|value| values.contains(&value));
-        let named = if is_tuning {
+        let named = if prefers_default {
             untouched.or(compared)
         } else {
             compared.or(untouched)
@@ -61,7 +64,7 @@ impl<'a> Dataset<'a> {
     }
 
     /// Groups the cells that differ only in `axes`, which are keys with their baseline values. The cells
-    /// that check a tuning take no part.
+    /// that a driver added as checks take no part.
     pub fn contests(&'a self, axes: &[(String, Value)]) -> Vec<Contest<'a>> {
         let mut moving = Vec::new();
         for (axis, _) in axes {
@@ -93,12 +96,11 @@ impl<'a> Dataset<'a> {
         }
     }
 
-    /// Whether a tuning found that the cell's settings harm a legal program.
+    /// Whether a run has barred the cell from winning.
     fn is_rejected(&self, cell: Cell) -> bool {
-        cell.sources.iter().any(|&(run, index)| {
-            let tuning = self.runs[run].header.tuning.as_ref();
-            tuning.is_some_and(|tuning| tuning.safety.rejected.contains_key(&index))
-        })
+        cell.sources
+            .iter()
+            .any(|&(run, index)| self.runs[run].ranking.barred_cells.contains(&index))
     }
 }
 

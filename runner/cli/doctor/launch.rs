@@ -9,11 +9,11 @@ use miette::{IntoDiagnostic, Result};
 
 use crate::base::process::catch_interrupts;
 use crate::base::text::units::one_line;
-use crate::cli::print;
-use crate::cli::run::ready_plan;
 use crate::engine::execute::{self, Executor, Inputs, MpiExecutor, Purpose, Stop};
 use crate::model::axes::Transport;
 use crate::model::{Exit, Launch, NoResult, Standing, SuiteSource};
+use crate::modes::session::ready_plan;
+use crate::present::terminal::print;
 use crate::site::kit::Mpi;
 use crate::suite::Suite;
 use crate::suite::plan::{Cell, Plan};

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use miette::{Report, Result, bail, miette};
 
-use super::{warn, warn_of};
+use super::warn_of;
 use crate::base::files::cannot;
+use crate::present::terminal::warn;
 use crate::store::import::{Labelled, PathPattern, files_in};
 
 /// A file to import.

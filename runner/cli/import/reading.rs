@@ -8,8 +8,8 @@ use miette::{Result, bail};
 use super::inputs::{self, InputFile};
 use super::{Args, Pingpong, warn_of};
 use crate::base::files::cannot;
-use crate::cli::warn;
 use crate::model::Key;
+use crate::present::terminal::warn;
 use crate::store::import::{self, Assembled, Assembler, Contents, Options, Output, Remark, Source};
 
 /// Reads all files. Their launches wait in a temporary file until the caller stores them.

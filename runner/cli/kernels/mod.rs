@@ -10,10 +10,11 @@ use std::sync::Arc;
 use miette::{Result, bail};
 
 use super::prepare::{find_mpi, load_suite};
-use super::{Format, print};
 use crate::base::text::source::{Source, Span};
 use crate::base::text::suggest;
 use crate::model::{CATALOG, Exit, PluginInfo};
+use crate::present::Format;
+use crate::present::terminal::print;
 use crate::site::kit::{Mpi, Plugin};
 use crate::site::mpi;
 use crate::site::tables::{Language, PluginSource};
@@ -32,7 +33,7 @@ pub struct Args {
     /// A suite whose [mpi.NAME] tables --mpi may name
     #[arg(long, value_name = "FILE", requires = "mpi")]
     suite: Option<String>,
-    #[arg(long, value_enum, default_value = "text", conflicts_with = "check")]
+    #[arg(long, value_parser = Format::parser(&Format::LIST), default_value = "text", conflicts_with = "check")]
     format: Format,
 }
 
@@ -60,14 +61,14 @@ pub fn execute(args: Args) -> Result<Exit> {
         return check_all(subjects, &args);
     }
     let plugins: Vec<&PluginInfo> = subjects.iter().map(|subject| &subject.info).collect();
-    print(|out| match args.format {
-        Format::Text => {
-            for plugin in &plugins {
-                listing::write(plugin, out)?;
-            }
-            Ok(())
+    print(|out| {
+        if args.format == Format::Json {
+            return writeln!(out, "{}", serde_json::to_string_pretty(&plugins)?);
         }
-        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&plugins)?),
+        for plugin in &plugins {
+            listing::write(plugin, out)?;
+        }
+        Ok(())
     })?;
     Ok(Exit::Ok)
 }

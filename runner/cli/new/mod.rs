@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use miette::Result;
 
-use super::print;
 use crate::model::Exit;
+use crate::present::terminal::print;
 use scaffold::{Language, Scaffold};
 
 #[derive(Debug, clap::Args)]

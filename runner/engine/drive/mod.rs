@@ -3,25 +3,21 @@
 
 mod calibration;
 mod extend;
-mod health;
 mod recovery;
 mod refinement;
 mod rounds;
 mod tally;
-mod tuning;
 
 use std::sync::Arc;
 
 pub use calibration::Calibration;
 pub use extend::extend;
-pub use health::HealthCheck;
 pub use refinement::Refinement;
-pub use rounds::Rounds;
+pub use rounds::{Rounds, do_round, shuffled};
 use tally::Tally;
-pub use tuning::Tuner;
 
-use crate::engine::execute::{Attempt, Deployer, Executor, Purpose, Stop};
-use crate::model::{Attachments, Fault, KernelInfo, Launch, StoredCell};
+use crate::engine::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop};
+use crate::model::{Attachments, Fault, KernelInfo, Launch, LegalCall, StoredCell};
 use crate::store::{Run, Store, masking};
 use crate::suite::plan::Plan;
 use crate::suite::sizes;
@@ -33,24 +29,12 @@ pub trait Driver {
     fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop>;
 }
 
-/// The drivers that a run's header calls for, in the order in which they do their parts.
-pub fn for_run(plan: &Arc<Plan>, run: &Run) -> Vec<Box<dyn Driver>> {
-    if run.header.health.is_some() {
-        return vec![Box::new(HealthCheck)];
-    }
-    let last: Box<dyn Driver> = if run.header.tuning.is_some() {
-        let deployer = Deployer {
-            plan: plan.clone(),
-            folder: run.folder.clone(),
-        };
-        Box::new(Tuner(Box::new(deployer)))
-    } else {
-        Box::new(Rounds::of(plan))
-    };
+/// The drivers that settle each cell's work and sizes, followed by `measuring`.
+pub fn after_pilots(plan: &Arc<Plan>, measuring: impl Driver + 'static) -> Vec<Box<dyn Driver>> {
     vec![
         Box::new(Calibration::of(plan)),
         Box::new(Refinement::of(plan)),
-        last,
+        Box::new(measuring),
     ]
 }
 
@@ -184,39 +168,77 @@ impl<'a> RunLoop<'a> {
     }
 
     /// Reports that a turn starts, and launches it. The caller stores the result.
-    fn start(&mut self, turn: Turn) -> Result<Attempt, Stop> {
+    pub fn start(&mut self, turn: Turn) -> Result<Attempt, Stop> {
         (self.on_event)(Event::Starting(turn));
         self.try_out(&self.cell_like(turn.cell), Purpose::Measure)
     }
 
     /// Makes `key` a column of the run, unless it is one. The header is not stored.
-    fn add_column(&mut self, key: &str) {
+    pub fn add_column(&mut self, key: &str) {
         let columns = &mut self.run.header.columns;
         if !columns.iter().any(|column| column == key) {
             columns.push(key.to_owned());
         }
     }
 
+    /// The number of a cell's good launches.
+    pub fn good_launches(&self, cell: usize) -> u32 {
+        self.tallies[cell].good
+    }
+
     /// For each cell, the number of its good launches.
-    fn good_launches(&self) -> Vec<u32> {
+    pub fn good_launches_by_cell(&self) -> Vec<u32> {
         self.tallies.iter().map(|tally| tally.good).collect()
+    }
+
+    /// Has a cell's ranks make legal calls. Returns the outcome, and the seconds that it took.
+    pub fn make_legal_calls(
+        &mut self,
+        cell: &StoredCell,
+        calls: &[LegalCall],
+    ) -> Result<(CallsOutcome, f64), Stop> {
+        self.executor.make_legal_calls(cell, calls)
+    }
+
+    /// The run so far, for a driver to change its mode's section. The header is not stored.
+    pub fn run_mut(&mut self) -> &mut Run {
+        self.run
+    }
+
+    /// Stores the header as it is now.
+    pub fn store_header(&mut self) -> Result<(), Stop> {
+        Ok(self.store.write_header(&self.run.header)?)
+    }
+
+    /// Adds cells, and stores the header.
+    pub fn add_cells(&mut self, cells: Vec<StoredCell>) -> Result<(), Stop> {
+        for cell in cells {
+            let index = self.run.header.cells.len();
+            self.tallies.push(Tally::new(cell.tolerate));
+            self.run.header.cells.push(cell);
+            self.update_command(index);
+        }
+        (self.on_event)(Event::Added(self.run));
+        self.store_header()
     }
 
     /// Adds cells, or changes ones that have not been measured, and stores the header.
     pub fn change_cells(&mut self, change: impl FnOnce(&mut Vec<StoredCell>)) -> Result<(), Stop> {
         let before = self.run.header.cells.clone();
         change(&mut self.run.header.cells);
-        for index in 0..self.run.header.cells.len() {
-            if before.get(index) != self.run.header.cells.get(index) {
-                let command = self.executor.command(&self.cell_like(index));
-                self.run.header.cells[index].command = command;
+        let added = self.run.header.cells.split_off(before.len());
+        for (index, earlier) in before.iter().enumerate() {
+            if *earlier != self.run.header.cells[index] {
+                self.update_command(index);
             }
         }
-        for added in self.run.header.cells.iter().skip(before.len()) {
-            self.tallies.push(Tally::new(added.tolerate));
-        }
-        (self.on_event)(Event::Added(self.run));
-        Ok(self.store.write_header(&self.run.header)?)
+        self.add_cells(added)
+    }
+
+    /// Records the command line that launches a cell as it is now.
+    fn update_command(&mut self, index: usize) {
+        let command = self.executor.command(&self.cell_like(index));
+        self.run.header.cells[index].command = command;
     }
 
     /// Stores a launch. Returns its fault, if it failed.

@@ -125,7 +125,7 @@ impl RunLoop<'_> {
 
     /// Pauses during an outage, twice as long each time, and adds the pause to `waited`. Fails once
     /// `waited` has reached the suite's `outage_timeout`.
-    pub(super) fn wait(&mut self, waited: &mut f64) -> Result<(), Stop> {
+    pub fn wait(&mut self, waited: &mut f64) -> Result<(), Stop> {
         let time_left = self.outage_timeout - *waited;
         let seconds = (*waited + 1.0).min(MAX_PAUSE).min(time_left);
         if seconds <= 0.0 {

@@ -134,7 +134,7 @@ fn has_required_rounds(run_loop: &RunLoop) -> bool {
 
 /// Makes the rounds so far all that the run is due, and tells the user.
 fn end_for_budget(run_loop: &mut RunLoop) -> Result<(), Stop> {
-    let good = run_loop.good_launches();
+    let good = run_loop.good_launches_by_cell();
     let cell_count = run_loop.run().header.cells.len();
     let is_open: Vec<bool> = (0..cell_count).map(|cell| run_loop.is_open(cell)).collect();
     let rounds_made = good.iter().copied().max().unwrap_or(0);
@@ -158,7 +158,7 @@ fn end_for_budget(run_loop: &mut RunLoop) -> Result<(), Stop> {
 
 /// Gives each of `cells` a good launch in `round`, unless it is given up. A launch that fails is
 /// done again at the end of the round.
-pub(super) fn do_round(
+pub fn do_round(
     run_loop: &mut RunLoop,
     mut cells: VecDeque<usize>,
     round: u32,
@@ -175,7 +175,7 @@ pub(super) fn do_round(
 }
 
 /// Shuffles `items` in a way that depends only on their number, `seed` and `stream`.
-pub(super) fn shuffled<T>(mut items: Vec<T>, seed: u64, stream: u32) -> Vec<T> {
+pub fn shuffled<T>(mut items: Vec<T>, seed: u64, stream: u32) -> Vec<T> {
     let mut generator = ChaCha8Rng::seed_from_u64(seed);
     generator.set_stream(stream.into());
     items.shuffle(&mut generator);

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Sections;
 use crate::base::machine::HostInfo;
-use crate::model::{Health, KernelInfo, Key, Keys, Tuning, Value, is_default};
+use crate::model::{KernelInfo, Key, Keys, Value, is_default};
 
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 2;
@@ -22,6 +23,12 @@ pub const RUN_KEY: &str = "run";
 /// The key that picks some of a run's hosts for a cell.
 pub const HOSTS_KEY: &str = "hosts";
 
+/// The key that tells the cells which a driver has added from the planned ones.
+pub const STAGE_KEY: &str = "stage";
+
+/// The stage of a cell that only measures further sizes of a planned cell.
+pub const REFINE_STAGE: &str = "refine";
+
 /// The key that chooses a collective's algorithm.
 pub const ALGORITHM_KEY: &str = "algorithm";
 
@@ -29,6 +36,25 @@ pub const ALGORITHM_KEY: &str = "algorithm";
 pub const DEFAULT_ALGORITHM: &str = "default";
 /// The value of `env.NAME` and `mca.NAME` that leaves the choice to the library.
 pub const UNSET: &str = "unset";
+
+/// Whether a key says what is run, and so is no setting to be chosen.
+pub fn is_workload_key(key: &str) -> bool {
+    const KEYS: [&str; 11] = [
+        "kernel",
+        "mpi",
+        "hosts",
+        "ranks",
+        "ranks_per_host",
+        "threads",
+        "thread_level",
+        "load",
+        "memory",
+        "run",
+        "stage",
+    ];
+    const PREFIXES: [&str; 3] = ["params.", "measure.", "label."];
+    KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
 
 /// What a run folder's `run.json` holds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -70,15 +96,12 @@ pub struct Header {
     /// The resumes that added launches to the plan.
     #[serde(skip_serializing_if = "is_default")]
     pub extended: Vec<Extension>,
-    /// Only a run of `mpitrial tune` has this.
-    #[serde(skip_serializing_if = "is_default")]
-    pub tuning: Option<Tuning>,
     /// From `run --budget`: the seconds of launches after which no round begins.
     #[serde(skip_serializing_if = "is_default")]
     pub budget: Option<f64>,
-    /// Only a run of `mpitrial health` has this.
-    #[serde(skip_serializing_if = "is_default")]
-    pub health: Option<Health>,
+    /// What the run's mode has to remember.
+    #[serde(flatten)]
+    pub sections: Sections,
 }
 
 impl Header {

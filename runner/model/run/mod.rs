@@ -2,19 +2,17 @@
 
 mod exit;
 mod header;
-mod health;
 mod launch;
 mod program;
-mod tuning;
+mod sections;
 
 use std::sync::LazyLock;
 
 pub use exit::*;
 pub use header::*;
-pub use health::*;
 pub use launch::*;
 pub use program::*;
-pub use tuning::*;
+pub use sections::*;
 
 use super::PluginInfo;
 

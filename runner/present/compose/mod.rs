@@ -31,13 +31,12 @@ use serde_json::json;
 
 use super::document::{Answer, Document, Effect, Section};
 use super::names::Names;
-use super::{Options, best, health, history, profile, scaling, tuning, verdicts};
+use super::{Options, best, history, profile, scaling, verdicts};
 use crate::analysis::findings::{self, Finding};
-use crate::analysis::health::Diagnosis;
 use crate::analysis::{At, Cell, Comparison, Dataset, History, Pair, Verdicts, is_run_axis};
 use crate::model::CompareSpec;
 
-/// The most rows in a report's table of limits, history, scaling, profiles or tuning.
+/// The most rows in a report's table of limits, history, scaling or profiles, or in a mode's own table.
 const MAX_ROWS: usize = 200;
 /// The most rows in a table of scaling or of profiles, on a terminal.
 const MAX_TERMINAL_ROWS: usize = 24;
@@ -79,21 +78,22 @@ impl PairKey {
     }
 }
 
-/// The whole report of a dataset.
-pub fn report(dataset: &Dataset, options: &Options) -> Document {
+/// Adds the facts and the provenance that every report has to a document that a mode has composed.
+pub fn add_provenance(verdicts: &Verdicts, document: &mut Document) {
+    let subject = Subject::new(verdicts, &Options::default());
+    document.facts = overview::facts(&subject);
+    document.provenance = overview::provenance(&subject);
+    document.suites = overview::suite_facts(verdicts.dataset.runs);
+}
+
+/// The whole report of a dataset. `amend` lets a mode change the first screen, and add sections
+/// before the detail.
+pub fn report(dataset: &Dataset, options: &Options, amend: impl FnOnce(&mut Document)) -> Document {
     let mut verdicts = Verdicts::as_planned(dataset, false);
     if let Some(asked) = &options.compare {
         verdicts.comparisons = asked_comparisons(dataset, asked);
     }
     let subject = Subject::new(&verdicts, options);
-    if let Some(diagnosis) = Diagnosis::of_dataset(dataset) {
-        return Document {
-            facts: overview::facts(&subject),
-            provenance: overview::provenance(&subject),
-            suites: overview::suite_facts(dataset.runs),
-            ..health::report(&diagnosis)
-        };
-    }
 
     let listed = cells::listed(&subject);
     let listed_indices = listed.iter().map(|cell| cell.index).collect();
@@ -114,8 +114,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Document {
     add_limits(&subject, &verdicts, &mut document);
     add_history(&subject, &mut document);
     document.sections.extend(scaling_and_profile(&subject));
-    tuning::add(dataset, &mut document);
-    document.sections.extend(tuning::check(dataset));
+    amend(&mut document);
     document.sections.extend(best::map(dataset));
     shorten_tables(&mut document, subject.budget(MAX_ROWS));
 
@@ -134,13 +133,14 @@ pub fn report(dataset: &Dataset, options: &Options) -> Document {
 }
 
 /// The headline, tables of the main numbers, and the notices. The command tells the gate's outcome.
-pub fn summary(dataset: &Dataset) -> Document {
+/// `add_own_results` lets a mode show its results in place of those tables, and says whether it did.
+pub fn summary(dataset: &Dataset, add_own_results: impl FnOnce(&mut Document) -> bool) -> Document {
     let verdicts = Verdicts::as_planned(dataset, false);
     let subject = Subject::new(&verdicts, &Options::default());
     let mut document = subject.first_screen(&HashSet::new());
     document.answers = answers::of(&subject, true);
-    let is_tuning = tuning::add(dataset, &mut document);
-    if !is_tuning {
+    let has_own_results = add_own_results(&mut document);
+    if !has_own_results {
         digest::add(&subject, &mut document);
     }
     for mut section in scaling_and_profile(&subject) {

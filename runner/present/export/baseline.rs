@@ -24,14 +24,22 @@ struct CheckIdentity {
 ///
 /// Each launch keeps its value and its mean in place of its samples. Any statistic of one sample is that sample, so
 /// every comparison comes out the same. What was printed is dropped, and so is what was observed, except a program's
-/// profile and the threads that it chose.
-pub fn open_shrunk(folder: &Path) -> Result<Run> {
+/// profile and the threads that it chose. A run for which `needs_observations` holds loses only its logs and
+/// attachments.
+pub fn open_shrunk(folder: &Path, needs_observations: fn(&Header) -> bool) -> Result<Run> {
     let mut seen_checks = HashSet::new();
     let mut run = Run::open_keeping(folder, |header, launch| {
+        if needs_observations(header) {
+            return Launch {
+                log: None,
+                side: false,
+                ..launch
+            };
+        }
         shrink_launch(header, launch, &mut seen_checks)
     })?;
     run.header.suite = None;
-    if run.header.health.is_none() {
+    if !needs_observations(&run.header) {
         run.header.hosts = Vec::new();
     }
     for cell in &mut run.header.cells {
@@ -45,14 +53,6 @@ fn shrink_launch(
     mut launch: Launch,
     seen_checks: &mut HashSet<CheckIdentity>,
 ) -> Launch {
-    // The verdicts of a health run rest on each rank's own values and host, so nearly everything stays.
-    if header.health.is_some() {
-        return Launch {
-            log: None,
-            side: false,
-            ..launch
-        };
-    }
     let cell = &header.cells[launch.cell];
     launch.evidence.retain(|check| {
         seen_checks.insert(CheckIdentity {

@@ -5,7 +5,6 @@
 mod baseline;
 mod best;
 mod events;
-mod health;
 mod judged;
 mod junit;
 mod launches;
@@ -17,15 +16,13 @@ mod trace;
 
 pub use baseline::open_shrunk;
 pub use best::best_rows;
-pub use health::health_rows;
 pub use judged::{history_rows, run_rows, self_check_rows, verdict_rows};
 pub use junit::write_junit;
-pub use rows::{RowFormat, RowSink};
+pub use rows::{RowFormat, RowSink, null_if_empty};
 pub use trace::write_trace;
 
 use std::io;
 
-use crate::analysis::health::Diagnosis;
 use crate::analysis::{Cell, Dataset};
 use crate::model::{Attachments, Launch};
 
@@ -62,8 +59,6 @@ pub enum Level {
     Call,
     /// The machine's state beside a launch's measurement of one size
     State,
-    /// A host's or a bad link's verdict in a run of `health`
-    Health,
 }
 
 /// A launch with its cell and its side file.
@@ -91,10 +86,6 @@ pub fn write_rows(
         Level::Evidence => events::evidence(dataset, sink),
         Level::Finding => events::findings(dataset, sink),
         Level::Call => observed::calls(dataset, sink),
-        Level::Health => match Diagnosis::of_dataset(dataset) {
-            Some(diagnosis) => health_rows(&diagnosis, sink),
-            None => Err(io::ErrorKind::InvalidInput.into()),
-        },
         Level::Failure => events::failures(dataset, sink),
     }
 }

@@ -26,7 +26,7 @@ pub(super) use fields;
 pub struct RowSink<'w>(pub RowFormat, pub &'w mut dyn Write);
 
 /// A table that is being written. Each row has the values of the keys, and then a field for each column.
-pub(super) struct Rows<'w> {
+pub struct Rows<'w> {
     keys: Vec<String>,
     /// The columns after the keys.
     columns: Vec<String>,
@@ -48,7 +48,7 @@ struct JsonArray<'w> {
 
 impl<'w> RowSink<'w> {
     /// Starts a table whose rows have these keys and then these columns.
-    pub(super) fn begin<'c>(
+    pub fn begin<'c>(
         self,
         keys: &[String],
         columns: impl Iterator<Item = &'c str>,
@@ -149,7 +149,7 @@ impl JsonArray<'_> {
 }
 
 /// The field for a text that is absent if it is empty.
-pub(super) fn null_if_empty(text: String) -> Json {
+pub fn null_if_empty(text: String) -> Json {
     if text.is_empty() {
         Json::Null
     } else {

@@ -10,7 +10,6 @@ mod dependencies;
 mod estimate;
 mod expand;
 mod gates;
-mod health;
 mod hosts;
 mod identity;
 mod launch_spec;
@@ -19,7 +18,6 @@ mod program;
 mod select;
 mod space;
 mod stored;
-mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -33,7 +31,8 @@ use gates::GateReader;
 pub use gates::GateSize;
 pub use launch_spec::LaunchSpec;
 pub use program::CellProgram;
-use select::{Selection, values_of};
+use select::Selection;
+pub use select::values_of;
 
 use crate::base::text::escape::quote;
 use crate::base::text::secrets::{Scope, mask_in_place};

@@ -1,0 +1,46 @@
+//! The parts of a run's header that belong to a mode. Shared code carries them without reading them.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// What a mode keeps in the header of its runs: its plan, and how far it has come.
+pub trait ModeSection: Serialize + DeserializeOwned {
+    /// The section's key in `run.json`.
+    const KEY: &'static str;
+}
+
+/// The sections of a header, as JSON. A run has at most one, which also tells its mode.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Sections(BTreeMap<String, serde_json::Value>);
+
+impl Sections {
+    /// Holds this section alone.
+    pub fn of(section: &impl ModeSection) -> Sections {
+        let mut sections = Sections::default();
+        sections.set(section);
+        sections
+    }
+
+    /// Whether there is a section with this key.
+    pub fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    /// Reads a section. The error says that it is missing, or how it is damaged.
+    pub fn read<S: ModeSection>(&self) -> serde_json::Result<S> {
+        S::deserialize(self.0.get(S::KEY).unwrap_or(&serde_json::Value::Null))
+    }
+
+    /// The section, if there is one. A damaged one has been refused when its run was opened.
+    pub fn get<S: ModeSection>(&self) -> Option<S> {
+        self.read().ok()
+    }
+
+    /// Adds a section, or replaces it.
+    pub fn set<S: ModeSection>(&mut self, section: &S) {
+        self.0.insert(S::KEY.to_owned(), serde_json::json!(section));
+    }
+}

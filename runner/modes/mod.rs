@@ -1,0 +1,154 @@
+//! A mode is one question that is answered by launching, such as "which setting is best?". Its folder
+//! holds all that is its own: its flags, its section of the run's header, its driver, its verdict,
+//! its part of the report and its rows.
+//!
+//! Shared code knows modes only through [`Mode`]. `session` starts, resumes and submits the runs of
+//! any mode, and `stored` opens them and reports on them.
+
+pub mod health;
+mod run;
+pub mod session;
+pub mod stored;
+pub mod tune;
+
+use std::fmt::Debug;
+use std::io;
+use std::sync::Arc;
+
+use clap::{ArgMatches, Command};
+use miette::{IntoDiagnostic, Result};
+
+use crate::analysis::{Dataset, Judgement, Verdicts, unfinished};
+use crate::engine::drive::Driver;
+use crate::model::{Exit, Sections};
+use crate::present::export::RowSink;
+use crate::present::{self, Document, Options};
+use crate::store::Run;
+use crate::suite::plan::Plan;
+
+/// Every mode, in the order in which `--help` lists them.
+pub const ALL: &[&dyn Mode] = &[&run::RunMode, &tune::TuneMode, &health::HealthMode];
+
+/// The seconds that a batch job asks for beyond its launches, unless its mode needs more.
+const SPARE_JOB_SECONDS: f64 = 300.0;
+
+/// One question that is answered by launching. The provided methods suit a mode that measures a
+/// suite's cells, and judges them by the suite's gates.
+pub trait Mode: Debug + Sync {
+    /// The name of the mode's command.
+    fn name(&self) -> &'static str;
+
+    /// Adds the mode's arguments and its line of help to its command.
+    fn describe(&self, command: Command) -> Command;
+
+    /// Does what the command's arguments ask for. Most modes put their request into the shared
+    /// arguments, and pass those to [`session::execute`].
+    fn execute(&self, arguments: &ArgMatches) -> Result<Exit>;
+
+    /// The key of the mode's section of the header, by which its runs are known. Only `run` has none.
+    fn section_key(&self) -> Option<&'static str>;
+
+    /// Says in a few words what a new run is about to do. `budget` is the value of `--budget`.
+    fn task(&self, plan: &Plan, sections: &Sections, budget: Option<f64>) -> String;
+
+    /// The drivers that choose the run's launches, in the order in which they do their parts.
+    fn drivers(&self, plan: &Arc<Plan>, run: &Run) -> Vec<Box<dyn Driver>>;
+
+    /// Checks that a new run's plan suits the mode, and completes the mode's section from it.
+    fn prepare(&self, _plan: &Plan, _sections: &mut Sections) -> Result<()> {
+        Ok(())
+    }
+
+    /// Brings the mode's section up to date with the fresh plan of a run that is being resumed.
+    fn resume(&self, _plan: &Plan, _sections: &mut Sections) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether a run goes on without the hosts that do not answer. Otherwise they are an error.
+    fn may_lose_hosts(&self) -> bool {
+        false
+    }
+
+    /// Whether the drivers add cells as they go. A user then cannot choose the launches of a resume.
+    fn adds_cells(&self) -> bool {
+        false
+    }
+
+    /// The seconds of launches that the mode may spend, if it keeps a budget in its own section.
+    fn own_budget(&self, _sections: &Sections) -> Option<f64> {
+        None
+    }
+
+    /// The seconds that a batch job asks for beyond the time of the planned launches.
+    fn spare_job_seconds(&self, _plan: &Plan) -> f64 {
+        SPARE_JOB_SECONDS
+    }
+
+    /// Finishes opening a stored run. It fails if the mode's section is damaged.
+    fn open(&self, _run: &mut Run) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the verdict rests on each rank's samples and host, which a baseline then keeps.
+    fn needs_observations(&self) -> bool {
+        false
+    }
+
+    /// Whether a run has nothing left to launch. `dataset` is the analysis of that run.
+    fn is_complete(&self, _run: &Run, dataset: &Dataset) -> bool {
+        unfinished(dataset).is_empty()
+    }
+
+    /// The verdict on a run, with its exit code. `strict` adds every requirement of a gate.
+    fn judge(&self, _run: &Run, dataset: &Dataset, strict: bool) -> Judgement {
+        Verdicts::as_planned(dataset, strict).judgement
+    }
+
+    /// The whole report.
+    fn report(&self, dataset: &Dataset, options: &Options) -> Document {
+        present::report(dataset, options, |_| {})
+    }
+
+    /// What a terminal shows after a run.
+    fn summary(&self, dataset: &Dataset) -> Document {
+        present::summary(dataset, |_| false)
+    }
+
+    /// A line that names what a complete run has made besides its report.
+    fn product(&self, _run: &Run) -> Option<String> {
+        None
+    }
+
+    /// The mode's own rows, which `export --level NAME` prints.
+    fn rows(&self) -> Option<ModeRows> {
+        None
+    }
+}
+
+/// The rows that only one mode's runs have.
+#[derive(Debug, Clone, Copy)]
+pub struct ModeRows {
+    /// What one row stands for, as `--help` says it.
+    pub about: &'static str,
+    pub write: fn(&Run, RowSink) -> io::Result<()>,
+}
+
+/// The mode of the run whose header has these sections.
+pub fn of(sections: &Sections) -> &'static dyn Mode {
+    for &mode in ALL {
+        if mode.section_key().is_some_and(|key| sections.has(key)) {
+            return mode;
+        }
+    }
+    &run::RunMode
+}
+
+/// Gives a mode's command the arguments `A` and a line of help.
+fn describe_with<A: clap::Args>(command: Command, about: &'static str) -> Command {
+    A::augment_args(command).about(about).long_about(None)
+}
+
+/// Reads the arguments that [`describe_with`] has declared.
+fn parse<A: clap::FromArgMatches>(arguments: &ArgMatches) -> Result<A> {
+    A::from_arg_matches(arguments).into_diagnostic()
+}

@@ -1,0 +1,49 @@
+//! `mpitrial run`: which of a suite's cells is faster? It launches every cell round by round, and
+//! judges them by the suite's gates.
+
+use std::sync::Arc;
+
+use clap::{ArgMatches, Command};
+use miette::Result;
+
+use super::{Mode, session};
+use crate::base::text::units::{duration, plural};
+use crate::engine::drive::{self, Driver, Rounds};
+use crate::model::{Exit, Sections};
+use crate::store::Run;
+use crate::suite::plan::Plan;
+
+#[derive(Debug)]
+pub struct RunMode;
+
+impl Mode for RunMode {
+    fn name(&self) -> &'static str {
+        "run"
+    }
+
+    fn describe(&self, command: Command) -> Command {
+        super::describe_with::<session::Args>(command, "Run a suite and write its report")
+    }
+
+    fn execute(&self, arguments: &ArgMatches) -> Result<Exit> {
+        session::execute(super::parse(arguments)?)
+    }
+
+    fn section_key(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn task(&self, plan: &Plan, _sections: &Sections, budget: Option<f64>) -> String {
+        let cells = plural(plan.cells.len(), "cell");
+        if let Some(budget) = budget {
+            return format!("{cells}, for up to {}", duration(budget));
+        }
+        let (launches, seconds) = plan.estimate(false);
+        let launches = plural(launches as usize, "launch");
+        format!("{cells}, {launches}, about {}", duration(seconds))
+    }
+
+    fn drivers(&self, plan: &Arc<Plan>, _run: &Run) -> Vec<Box<dyn Driver>> {
+        drive::after_pilots(plan, Rounds::of(plan))
+    }
+}

@@ -1,0 +1,235 @@
+//! What every mode gets from shared code. A session plans a suite, has the mode's drivers launch it
+//! into a run folder, and writes the report. It can also resume a run, or submit one as a batch job.
+
+mod args;
+mod checks;
+mod progress;
+mod resume;
+mod selection;
+mod stdin;
+mod submit;
+mod submitted;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use miette::{IntoDiagnostic, Result};
+
+use super::stored;
+use crate::base::files::cannot;
+use crate::base::process::{self, Guard};
+use crate::base::text::escape::quote;
+use crate::base::text::units::one_line;
+use crate::engine::drive::{Event, RunLoop};
+use crate::engine::execute::{self, Inputs, MpiExecutor, Presence, Stop};
+use crate::model::{Exit, Header, SuiteSource};
+use crate::modes;
+use crate::present;
+use crate::present::terminal::{print, print_error, say, warn};
+use crate::site::kit::Resolver;
+use crate::store::{Run, Store};
+use crate::suite::Suite;
+use crate::suite::plan::Plan;
+pub use args::{Args, NewRun};
+pub use checks::check_plan;
+use progress::Progress;
+pub use selection::Selection;
+use submitted::Submitted;
+
+/// Starts, resumes or submits a run, and reports on it.
+pub fn execute(args: Args) -> Result<Exit> {
+    execute_and_print(args, print_summary)
+}
+
+/// Like [`execute`], but `print_results` says what goes to standard output once the launches are over.
+pub fn execute_and_print(
+    args: Args,
+    print_results: impl FnOnce(&Run) -> Result<()>,
+) -> Result<Exit> {
+    if let Some(system) = args.submit {
+        return submit::execute(&args, system);
+    }
+    let (run, stopped) = match &args.resume {
+        Some(folder) => resume::execute(folder, &args)?,
+        None => perform(&args.new, args.strict, args.budget)?,
+    };
+    let has_report = stored::write_reports(&run).inspect_err(print_error).is_ok();
+    let has_printed = print_results(&run).inspect_err(print_error).is_ok();
+    if has_report {
+        let report = run.folder.join("report.html");
+        say(format_args!("\nreport: {}", report.display()));
+    }
+    if let Some(exit) = stopped {
+        say(format_args!(
+            "the run is not complete; go on with `mpitrial run --resume {}`",
+            quote(&run.folder.to_string_lossy())
+        ));
+        return Ok(exit);
+    }
+    let mode = modes::of(&run.header.sections);
+    if let Some(product) = mode.product(&run) {
+        say(product);
+    }
+    let judgement = stored::judge(&run, args.strict);
+    if judgement.is_worth_telling() {
+        say(present::outcome(&judgement).text().trim_end());
+    }
+    if has_report && has_printed {
+        Ok(judgement.exit)
+    } else {
+        Ok(Exit::CellFailed)
+    }
+}
+
+fn print_summary(run: &Run) -> Result<()> {
+    print(|out| writeln!(out, "{}", stored::summary(run).trim_end()))
+}
+
+/// Runs a suite into a new folder. Returns the run, and an exit code if it stopped early.
+pub fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Result<(Run, Option<Exit>)> {
+    let submitted = args.submitted.as_deref().map(Submitted::read).transpose()?;
+    let mut source = match &submitted {
+        Some(job) => job.suite.clone(),
+        None => args.selection.load()?,
+    };
+    let suite = Suite::parse(&source)?;
+    source.variables = suite.variables.clone();
+    if let Some(folder) = &args.out {
+        Store::ensure_free(folder)?;
+    }
+    let mut sections = match &submitted {
+        Some(job) => job.request.clone(),
+        None => args.request.clone(),
+    };
+    let mode = modes::of(&sections);
+
+    let guard = execute::guard()?;
+    let recorded = submitted.as_ref().map(|job| &job.plugins);
+    let plan = ready_plan(suite, mode.may_lose_hosts(), recorded, &guard)?;
+    mode.prepare(&plan, &mut sections)?;
+    let inputs = Inputs::of(&plan)?;
+    if let Some(job) = &submitted {
+        job.check(&inputs)?;
+    }
+
+    let folder = args.folder(&plan)?;
+    source.run_folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
+    let mut header = Header {
+        strict,
+        sections,
+        ..new_header(args, &plan, source, &inputs)?
+    };
+    if let Some(budget) = budget
+        && let Some(warning) = plan.spend(budget, &mut header)
+    {
+        warn(warning);
+    }
+    process::catch_interrupts().into_diagnostic()?;
+    let store = Store::create(&folder, &header)?;
+    let task = mode.task(&plan, &header.sections, budget);
+    say(format_args!("{}: {task}", one_line(&plan.suite.name)));
+    let run = Run {
+        folder,
+        header,
+        ..Run::default()
+    };
+    Ok(complete(&plan, inputs, store, run, Vec::new(), &guard))
+}
+
+/// The header of a run that starts now.
+fn new_header(
+    args: &NewRun,
+    plan: &Arc<Plan>,
+    source: SuiteSource,
+    inputs: &Inputs,
+) -> Result<Header> {
+    let now = jiff::Timestamp::now();
+    // A seed of 32 bits is short enough to type, and exact in any JSON reader.
+    let random_seed = now.subsec_nanosecond() as u32 ^ std::process::id();
+    Ok(Header {
+        id: crate::store::new_id(),
+        started: now.strftime("%FT%TZ").to_string(),
+        seed: args.seed.unwrap_or(u64::from(random_seed)),
+        labels: args.label.iter().cloned().collect(),
+        provenance: execute::provenance(plan, &source, inputs)?,
+        suite: Some(source),
+        ..plan.header()
+    })
+}
+
+/// Plans a suite for the hosts as they are, and builds its kits. With `may_lose_hosts`, hosts that
+/// do not answer are left out. A resumed or submitted run passes the hashes of its builds as
+/// `recorded`, and gets those builds again.
+pub fn ready_plan(
+    suite: Suite,
+    may_lose_hosts: bool,
+    recorded: Option<&BTreeMap<String, String>>,
+    guard: &Guard,
+) -> Result<Arc<Plan>> {
+    let mut hosts = suite.launch.hosts()?;
+    let resolver = Resolver::new(suite)?;
+    if let Some(mpi) = resolver.mpis().next()
+        && !hosts.probed
+    {
+        let launch = &resolver.suite.launch;
+        if may_lose_hosts {
+            execute::survey_those_that_answer(&mut hosts, launch, mpi, guard)?;
+        } else {
+            execute::survey(&mut hosts, launch, mpi, guard)?;
+        }
+    }
+    let plan = Plan::new(&resolver, hosts)?;
+    check_plan(&plan)?;
+    let plan = execute::with_kits(plan)?;
+    if let Some(recorded) = recorded {
+        Inputs::reuse_builds(&plan, recorded)?;
+    }
+    execute::check_hosts(&plan, guard)?;
+    Ok(plan)
+}
+
+/// Makes the launches that the `picked` cells lack; an empty list picks all. Returns the run, and
+/// an exit code if it stopped early.
+fn complete(
+    plan: &Arc<Plan>,
+    inputs: Inputs,
+    mut store: Store,
+    mut run: Run,
+    picked: Vec<bool>,
+    guard: &Guard,
+) -> (Run, Option<Exit>) {
+    let presence = Presence::announce();
+    if presence.has_company {
+        warn("another mpitrial is measuring on this machine; each will slow the other");
+    }
+    let mut progress = Progress::new(plan);
+    let mut executor = MpiExecutor::new(plan, inputs, guard, &run.folder);
+    let drivers = modes::of(&run.header.sections).drivers(plan, &run);
+    let mut on_event = |event: Event| progress.show(event);
+    let outcome = RunLoop::new(&mut run, &mut store, &mut executor, &mut on_event)
+        .only(picked)
+        .waiting_for(plan.suite.launch.outage_timeout)
+        .complete(&drivers);
+    drop(progress);
+    plan.learn_times(&run.launches);
+    let stopped = outcome.err().map(report_stop);
+    (run, stopped)
+}
+
+/// Tells the user why a run stopped early, and returns the exit code for that.
+fn report_stop(stop: Stop) -> Exit {
+    match stop {
+        Stop::Interrupted(signal) => {
+            say("interrupted");
+            Exit::Interrupted(signal)
+        }
+        Stop::OutOfTime => {
+            say("stopping, since the batch job's time is nearly up");
+            Exit::Interrupted(libc::SIGTERM)
+        }
+        Stop::Broken(error) => {
+            print_error(&error);
+            Exit::CellFailed
+        }
+    }
+}

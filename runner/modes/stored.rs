@@ -1,0 +1,76 @@
+//! Opens stored runs and reports on them, each as its mode has it.
+
+use std::path::Path;
+
+use miette::{Result, miette};
+
+use super::Mode;
+use crate::analysis::{Dataset, Judgement};
+use crate::model::{Header, ModeSection, Sections};
+use crate::present::terminal::warn_all;
+use crate::present::{Format, Options, Report, export};
+use crate::store::{HEADER_FILE, Run};
+
+/// Opens a run, and passes on the warnings from reading it.
+pub fn open(folder: &Path) -> Result<Run> {
+    let run = open_silently(folder)?;
+    warn_all(&run.warnings);
+    Ok(run)
+}
+
+/// Opens a run, and leaves its warnings to the caller.
+pub fn open_silently(folder: &Path) -> Result<Run> {
+    let mut run = Run::open(folder)?;
+    super::of(&run.header.sections).open(&mut run)?;
+    Ok(run)
+}
+
+/// Opens a run, keeps only what its verdicts depend on, and leaves its warnings to the caller.
+pub fn open_shrunk(folder: &Path) -> Result<Run> {
+    let mut run = export::open_shrunk(folder, needs_observations)?;
+    super::of(&run.header.sections).open(&mut run)?;
+    Ok(run)
+}
+
+fn needs_observations(header: &Header) -> bool {
+    super::of(&header.sections).needs_observations()
+}
+
+/// Reads a mode's section of a stored run, or says how it is damaged.
+pub(super) fn read_section<S: ModeSection>(run: &Run) -> Result<S> {
+    run.header.sections.read().map_err(|error| {
+        let file = run.folder.join(HEADER_FILE);
+        miette!("{}: `{}` is damaged: {error}", file.display(), S::KEY)
+    })
+}
+
+/// The verdict on a run, with its exit code. `strict` adds every requirement of a gate.
+pub fn judge(run: &Run, strict: bool) -> Judgement {
+    super::of(&run.header.sections).judge(run, &Dataset::of(run), strict)
+}
+
+/// What a terminal shows after a run: the headline, the main numbers, and what to know of them.
+pub fn summary(run: &Run) -> String {
+    let mode = super::of(&run.header.sections);
+    mode.summary(&Dataset::of(run)).text()
+}
+
+/// The report of one run, or of several together.
+pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
+    Report::new(options, || reporting_mode(dataset).report(dataset, options))
+}
+
+/// Several runs are reported as plain measurements, whatever their modes.
+fn reporting_mode(dataset: &Dataset) -> &'static dyn Mode {
+    match dataset.runs {
+        [run] => super::of(&run.header.sections),
+        _ => super::of(&Sections::default()),
+    }
+}
+
+/// Writes `report.html`, and `report.md` with its plots, into the run's folder.
+pub fn write_reports(run: &Run) -> Result<()> {
+    let mut report = report(&Dataset::of(run), &Options::default())?;
+    report.write(Format::Html, &run.folder.join("report.html"))?;
+    report.write(Format::Md, &run.folder.join("report.md"))
+}

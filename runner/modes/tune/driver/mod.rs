@@ -1,0 +1,136 @@
+//! The driver of `mpitrial tune`. Its stages are a search that drops losing candidates, more sizes
+//! where the winner changes, a final check, and a test of the file with legal calls. The current
+//! stage is in the run's header.
+
+mod calls;
+mod check;
+mod safety;
+mod search;
+
+use crate::analysis::Dataset;
+use crate::engine::drive::{Driver, RunLoop};
+use crate::engine::drive::{do_round, shuffled};
+use crate::engine::execute::Stop;
+use crate::model::{Launch, STAGE_KEY, StoredCell, Value};
+use crate::modes::tune::Deploy;
+use crate::modes::tune::race::Race;
+use crate::modes::tune::{Stage, Tuning};
+use crate::store::Run;
+
+/// The driver of a tuning, with the means to write its files. It does nothing in any other run.
+pub struct Tuner(pub Box<dyn Deploy>);
+
+impl Driver for Tuner {
+    fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop> {
+        let deploy = &*self.0;
+        while let Some(mut tuning) = Tuning::of(run_loop.run()) {
+            tuning.one_algorithm = deploy.one_algorithm_cells(&tuning);
+            run_loop.run_mut().ranking = tuning.ranking();
+            match tuning.stage {
+                Stage::Search => search::search(run_loop, tuning, deploy)?,
+                Stage::Refine => {
+                    fill_rounds(run_loop)?;
+                    let tuning = search::with_rules(run_loop.run(), tuning);
+                    check::begin(run_loop, tuning, deploy)?
+                }
+                Stage::Check => check::check(run_loop, tuning, deploy)?,
+                Stage::Verify => safety::verify(run_loop, tuning, deploy)?,
+                Stage::Done => {
+                    // The folder may have moved since the check.
+                    deploy.write_rules(&mut tuning)?;
+                    move_on(run_loop, tuning.clone(), Vec::new())?;
+                    return Ok(deploy.write_env(&tuning)?);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The contests between the values of the tuned axes.
+fn races<'a>(dataset: &'a Dataset<'a>, tuning: &Tuning) -> Vec<Race<'a>> {
+    let contests = dataset.contests(&dataset.with_baselines(&tuning.axes));
+    contests
+        .into_iter()
+        .filter_map(|contest| Race::new(contest, tuning))
+        .collect()
+}
+
+/// Launches round by round until each cell in `due` has the number of good launches given with it.
+fn launch_up_to(run_loop: &mut RunLoop, due: &[(usize, u32)]) -> Result<(), Stop> {
+    let mut lacking = vec![0; run_loop.run().header.cells.len()];
+    for &(cell, rounds) in due {
+        if run_loop.is_open(cell) {
+            lacking[cell] = rounds.saturating_sub(run_loop.good_launches(cell));
+        }
+    }
+    run_loop.announce(&lacking);
+    let last_round = due.iter().map(|(_, rounds)| *rounds).max().unwrap_or(0);
+    for round in 1..=last_round {
+        let cells = due
+            .iter()
+            .filter(|(_, rounds)| round <= *rounds)
+            .map(|(cell, _)| *cell)
+            .collect();
+        let order = shuffled(cells, run_loop.run().header.seed, round);
+        do_round(run_loop, order.into(), round)?;
+    }
+    Ok(())
+}
+
+/// Gives every cell the rounds that it is due.
+fn fill_rounds(run_loop: &mut RunLoop) -> Result<(), Stop> {
+    let cells = &run_loop.run().header.cells;
+    let due: Vec<_> = cells.iter().map(|cell| cell.rounds).enumerate().collect();
+    launch_up_to(run_loop, &due)
+}
+
+/// A copy of a planned cell, to be measured afresh in a later stage.
+fn staged(
+    run_loop: &RunLoop,
+    planned: usize,
+    stage: Value,
+    sizes: Vec<u64>,
+    rounds: u32,
+) -> StoredCell {
+    let mut cell = run_loop.cell_like(planned);
+    cell.sizes = sizes;
+    cell.rounds = rounds;
+    cell.keys.insert(STAGE_KEY.to_owned(), stage);
+    cell
+}
+
+/// Ends a stage in one write of the header: `tuning` is stored, the cells so far are due no more
+/// launches, and the next stage's cells are added.
+fn move_on(run_loop: &mut RunLoop, tuning: Tuning, added: Vec<StoredCell>) -> Result<(), Stop> {
+    tuning.put_into(run_loop.run_mut());
+    if !added.is_empty() {
+        run_loop.add_column(STAGE_KEY);
+    }
+    let good_launches = run_loop.good_launches_by_cell();
+    run_loop.change_cells(|cells| {
+        for (cell, good) in cells.iter_mut().zip(good_launches) {
+            cell.rounds = good.max(1);
+            cell.max_rounds = None;
+        }
+        cells.extend(added);
+    })
+}
+
+/// What is left of the budget, in seconds. It is infinite without a budget.
+fn time_left(run: &Run, tuning: &Tuning) -> f64 {
+    let Some(budget) = tuning.budget else {
+        return f64::INFINITY;
+    };
+    let spent: f64 = run.launches.iter().map(seconds_spent).sum();
+    budget - spent - tuning.safety.seconds
+}
+
+/// A cell's first launch counts twice if a tracing launch went before it.
+fn seconds_spent(launch: &Launch) -> f64 {
+    if launch.round == 1 && launch.trace.is_some() {
+        launch.seconds * 2.0
+    } else {
+        launch.seconds
+    }
+}

@@ -1,0 +1,162 @@
+//! The first stage of a tuning. Every candidate gets one launch, and only those that are in a close
+//! call get more.
+
+use std::collections::BTreeMap;
+
+use super::{launch_up_to, move_on, races, safety, staged, time_left};
+use crate::analysis::{Cell, Dataset};
+use crate::base::text::units::size;
+use crate::engine::drive::RunLoop;
+use crate::engine::execute::Stop;
+use crate::model::REFINE_STAGE;
+use crate::model::{Status, StoredCell};
+use crate::modes::tune::Deploy;
+use crate::modes::tune::final_check::CHECK_ROUNDS;
+use crate::modes::tune::race::{Race, best_settings};
+use crate::modes::tune::{Stage, Tuning};
+use crate::store::Run;
+
+/// Without a budget, a contest gets this share of its cells' planned rounds.
+const PERCENT_OF_PLANNED_ROUNDS: u32 = 29;
+/// Without a budget, a contest may have this many launches, however small its share is.
+const MIN_LAUNCH_ALLOWANCE: u32 = 12;
+/// The cells of one contest that are launched between two looks at the results.
+const MAX_CELLS_PER_LOOK: usize = 2;
+/// The rounds of the sizes in between, if there is a budget. Without a budget they get one round.
+const REFINING_ROUNDS: u32 = 3;
+
+/// Runs the search, and adds the cells of the next stage, which measures the sizes in between
+/// those where the winner changes.
+pub fn search(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -> Result<(), Stop> {
+    let cell_count = run_loop.run().header.cells.len();
+    let mut due: Vec<_> = (0..cell_count).map(|cell| (cell, 1)).collect();
+    while !due.is_empty() {
+        launch_up_to(run_loop, &due)?;
+        tuning.left_out = left_out(run_loop.run(), deploy);
+        loop {
+            choose_settings(run_loop.run(), &mut tuning);
+            let has_rejected = safety::screen(run_loop, &mut tuning, deploy)?;
+            if !has_rejected {
+                break;
+            }
+        }
+        due = next_launches(run_loop, &tuning);
+    }
+
+    let dataset = Dataset::of(run_loop.run());
+    let races = races(&dataset, &tuning);
+    for race in &races {
+        for (cell, loses_at) in race.mixed_results(&tuning) {
+            let reason = format!(
+                "it is slower at {}, and its rule would hold for all sizes",
+                size(loses_at)
+            );
+            tuning.left_out.insert(cell, reason);
+        }
+    }
+    let added = refining_cells(run_loop, &races, &tuning);
+    if !added.is_empty() {
+        run_loop.note("measuring the sizes where the winner changes");
+    }
+    tuning.stage = Stage::Refine;
+    move_on(run_loop, tuning, added)
+}
+
+/// Sets the tuning's settings to the best ones by the launches so far.
+pub fn choose_settings(run: &Run, tuning: &mut Tuning) {
+    let dataset = Dataset::of(run);
+    let races = races(&dataset, tuning);
+    tuning.settings = best_settings(&races, &tuning.axes);
+}
+
+/// The cells to launch before the next look, each with the number of good launches that it is to
+/// have then. The list is empty when the search is over.
+fn next_launches(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(usize, u32)> {
+    let dataset = Dataset::of(run_loop.run());
+    let races = races(&dataset, tuning);
+    // Time is reserved for what follows the search: two checks, and the sizes in between.
+    let later_launches = f64::from(4 * CHECK_ROUNDS[0] + 3 * REFINING_ROUNDS);
+    let reserve: f64 = races
+        .iter()
+        .map(|race| later_launches * race.baseline().launches[0].1.seconds)
+        .sum();
+    let mut due = Vec::new();
+    if time_left(run_loop.run(), tuning) > reserve {
+        for race in &races {
+            due.extend(next_launches_in_race(run_loop, race, tuning));
+        }
+    }
+    due
+}
+
+/// One race's part of [`next_launches`].
+fn next_launches_in_race(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Vec<(usize, u32)> {
+    let good = |cell: Cell| run_loop.good_launches(cell.index);
+    let mut made = 0;
+    let mut planned: u32 = 0;
+    for candidate in &race.contest.candidates {
+        let cell = candidate.planned();
+        if good(cell) > 0 {
+            made += good(cell);
+            planned += cell.plan.rounds;
+        }
+    }
+    let allowed = if tuning.budget.is_some() {
+        planned
+    } else {
+        let share = planned.saturating_mul(PERCENT_OF_PLANNED_ROUNDS) / 100;
+        share.max(MIN_LAUNCH_ALLOWANCE)
+    };
+    let mut open = race.close_calls();
+    // Every gain is over the baseline, so one launch of the baseline is never enough.
+    let baseline = race.baseline();
+    if good(baseline) < 2 {
+        open.retain(|cell| cell.index != baseline.index);
+        open.insert(0, baseline);
+    }
+    open.retain(|cell| run_loop.is_open(cell.index) && good(cell) < cell.plan.rounds);
+    let launches_left = allowed.saturating_sub(made) as usize;
+    open.truncate(launches_left.min(MAX_CELLS_PER_LOOK));
+    open.into_iter()
+        .map(|cell| (cell.index, good(cell) + 1))
+        .collect()
+}
+
+/// The cells that measure the sizes where the winner changes, unless the budget is spent.
+fn refining_cells(run_loop: &RunLoop, races: &[Race], tuning: &Tuning) -> Vec<StoredCell> {
+    let rounds = if tuning.budget.is_some() {
+        REFINING_ROUNDS
+    } else {
+        1
+    };
+    let mut cells = Vec::new();
+    if time_left(run_loop.run(), tuning) > 0.0 {
+        for race in races {
+            for (cell, sizes) in race.sizes_between(tuning) {
+                cells.push(staged(run_loop, cell, REFINE_STAGE.into(), sizes, rounds));
+            }
+        }
+    }
+    cells
+}
+
+/// The cells that ran well, but that no file can hold, with the reason.
+fn left_out(run: &Run, deploy: &dyn Deploy) -> BTreeMap<usize, String> {
+    let mut reasons = BTreeMap::new();
+    for cell in &Dataset::of(run).cells {
+        if cell.status == Status::Ok
+            && let Some(reason) = deploy.why_no_rule(cell.index)
+        {
+            reasons.insert(cell.index, reason.to_owned());
+        }
+    }
+    reasons
+}
+
+/// Replaces the tuning's rules by those that the search suggests.
+pub fn with_rules(run: &Run, mut tuning: Tuning) -> Tuning {
+    let dataset = Dataset::of(run);
+    let races = races(&dataset, &tuning);
+    tuning.rules = races.iter().flat_map(|race| race.rules(&tuning)).collect();
+    tuning
+}
