@@ -4,9 +4,7 @@
 
 use super::cell::Cell;
 use super::dataset::Dataset;
-use crate::model::Value;
-
-const START_KEY: &str = "params.start";
+use crate::model::{Key, Value};
 
 /// Says why a cell of the new run has no partner, if the baseline has its kernel only with a barrier start.
 pub fn note_on_missing_partner(baselines: &[Dataset], new: Cell) -> Option<&'static str> {
@@ -45,7 +43,7 @@ pub const DIFFERENCE: &str = "an earlier release began its samples between hosts
                               a latency; measure that side again";
 
 fn has_start(cell: Cell, start: &str) -> bool {
-    cell.keys.get(START_KEY) == Some(&Value::from(start))
+    cell.keys.get(Key::START) == Some(&Value::from(start))
 }
 
 fn starts_on_clocks(cell: Cell) -> bool {
