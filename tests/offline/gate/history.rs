@@ -228,6 +228,17 @@ fn a_creep_is_the_answer_and_is_not_cut_into_steps() {
 }
 
 #[test]
+fn a_self_check_of_a_stored_run_refuses_the_flags_of_a_new_run() {
+    let sandbox = MadeUp::new().cell("mpi=a", &about(1.0, 8)).stored();
+    for flag in ["--seed 1", "--label kernel=6.12", "-n 2", "--rounds 9"] {
+        sandbox
+            .mpitrial(&format!("self-check out {flag}"))
+            .exits(2)
+            .says("is a stored run");
+    }
+}
+
+#[test]
 fn where_picks_points_in_every_command_on_stored_runs() {
     let sandbox = history(&[1.0; 3]);
     let sweep = [8, 16, 32, 64].map(|size| (size, about(1.0, 8)));
