@@ -5,7 +5,7 @@
 mod fake;
 
 use fake::{Cluster, Noise, RECORDED, launches};
-use mpitrial::analysis::health::{Condition, Diagnosis};
+use mpitrial::modes::health::diagnosis::{Condition, Diagnosis};
 
 use crate::sides::{at_most, print_figure, print_median, race, scaled};
 use crate::workbench::{Workbench, megabytes, seconds};

@@ -210,35 +210,21 @@ impl<'a> RunLoop<'a> {
         Ok(self.store.write_header(&self.run.header)?)
     }
 
-    /// Adds cells, and stores the header.
-    pub fn add_cells(&mut self, cells: Vec<StoredCell>) -> Result<(), Stop> {
-        for cell in cells {
-            let index = self.run.header.cells.len();
-            self.tallies.push(Tally::new(cell.tolerate));
-            self.run.header.cells.push(cell);
-            self.update_command(index);
-        }
-        (self.on_event)(Event::Added(self.run));
-        self.store_header()
-    }
-
     /// Adds cells, or changes ones that have not been measured, and stores the header.
     pub fn change_cells(&mut self, change: impl FnOnce(&mut Vec<StoredCell>)) -> Result<(), Stop> {
         let before = self.run.header.cells.clone();
         change(&mut self.run.header.cells);
-        let added = self.run.header.cells.split_off(before.len());
-        for (index, earlier) in before.iter().enumerate() {
-            if *earlier != self.run.header.cells[index] {
-                self.update_command(index);
+        for index in 0..self.run.header.cells.len() {
+            if before.get(index) != self.run.header.cells.get(index) {
+                let command = self.executor.command(&self.cell_like(index));
+                self.run.header.cells[index].command = command;
             }
         }
-        self.add_cells(added)
-    }
-
-    /// Records the command line that launches a cell as it is now.
-    fn update_command(&mut self, index: usize) {
-        let command = self.executor.command(&self.cell_like(index));
-        self.run.header.cells[index].command = command;
+        for added in self.run.header.cells.iter().skip(before.len()) {
+            self.tallies.push(Tally::new(added.tolerate));
+        }
+        (self.on_event)(Event::Added(self.run));
+        self.store_header()
     }
 
     /// Stores a launch. Returns its fault, if it failed.

@@ -1,6 +1,6 @@
 //! The written files, under the real libraries and a plain C program.
 
-use mpitrial::model::{Rule, Safety, Stage, Tuning};
+use mpitrial::modes::tune::{Rule, Safety, Stage, Tuning};
 use mpitrial::store::Store;
 
 use super::*;
@@ -21,7 +21,7 @@ pub fn plant(sandbox: &Sandbox, rules: &[(usize, u64, u64)], state: Tuning) -> R
         vec!["algorithm".to_owned()],
         rules.iter().map(rule).collect(),
     );
-    run.header.tuning = Some(Tuning {
+    run.header.sections.set(&Tuning {
         axes,
         rules,
         ..state

@@ -14,7 +14,7 @@ use crate::support::*;
 const BRIEF: &str = "[measure]\nrounds = 1\nmin_samples = 3\nmax_samples = 3\nwarmup = 1\n";
 
 fn stored(sandbox: &Sandbox) -> Run {
-    Run::open(&sandbox.path("out")).unwrap()
+    mpitrial::modes::stored::open_silently(&sandbox.path("out")).unwrap()
 }
 
 #[test]

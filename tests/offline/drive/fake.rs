@@ -141,7 +141,7 @@ impl Folder {
     }
 
     pub fn run(&self) -> Run {
-        Run::open(&self.0.path("out")).unwrap()
+        mpitrial::modes::stored::open_silently(&self.0.path("out")).unwrap()
     }
 
     /// The cell and round of each launch, in the order in which they are stored.

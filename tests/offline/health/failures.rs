@@ -93,7 +93,7 @@ fn one_failed_launch_names_nobody_but_wrong_data_is_not_passed_over() {
             ..Cluster::of(8)
         }
         .run();
-        let judgement = mpitrial::analysis::judge(&run, false);
+        let judgement = mpitrial::modes::stored::judge(&run, false);
         assert!(named(&run).is_empty() && judgement.exit.code() == code);
         assert!(
             judgement.reasons[0]

@@ -6,12 +6,14 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use mpitrial::engine::drive::{HealthCheck, RunLoop};
+use mpitrial::engine::drive::RunLoop;
 use mpitrial::engine::execute::{Attempt, Executor, Purpose, Stop};
 use mpitrial::model::{
-    CATALOG, CheckedHost, Cpu, Fault, Header, Health, HealthTest, HostInfo, Launch, Measurement,
-    NoResult, Observation, RankUsage, Series, StoredCell, Topology,
+    CATALOG, Cpu, Fault, Header, HostInfo, Launch, Measurement, NoResult, Observation, RankUsage,
+    Series, StoredCell, Topology,
 };
+use mpitrial::modes::health::HealthCheck;
+use mpitrial::modes::health::{CheckedHost, Health, HealthTest};
 use mpitrial::store::{Run, Store};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -171,7 +173,7 @@ impl Cluster<'_> {
             (0..self.hosts).map(host).collect(),
             (0..self.hosts).filter_map(switch).collect(),
         );
-        header.health = Some(Health {
+        header.sections.set(&Health {
             margin: 0.1,
             hosts,
             switches,

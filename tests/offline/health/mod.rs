@@ -9,7 +9,7 @@ mod noise;
 mod scale;
 
 use fake::Cluster;
-use mpitrial::analysis::health::{Condition, Diagnosis};
+use mpitrial::modes::health::diagnosis::{Condition, Diagnosis};
 use mpitrial::store::Run;
 
 use crate::support::*;
@@ -40,7 +40,7 @@ fn cause(run: &Run, host: usize) -> String {
 }
 
 fn exit(run: &Run) -> u8 {
-    mpitrial::analysis::judge(run, false).exit.code()
+    mpitrial::modes::stored::judge(run, false).exit.code()
 }
 
 /// This part of the usual speed where `is_slow`, in one indicator.

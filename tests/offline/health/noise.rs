@@ -43,7 +43,7 @@ fn a_host_that_is_a_fifth_slower_is_found_in_noise_of_that_size_and_the_noise_is
             runs.iter().filter(|run| named(run) == ["n9 slow"]).count() >= 4,
             "{indicator}"
         );
-        let reasons = mpitrial::analysis::judge(&runs[0], false).reasons;
+        let reasons = mpitrial::modes::stored::judge(&runs[0], false).reasons;
         assert!(
             reasons
                 .iter()
@@ -52,7 +52,7 @@ fn a_host_that_is_a_fifth_slower_is_found_in_noise_of_that_size_and_the_noise_is
         );
     }
     assert!(
-        mpitrial::analysis::judge(&Cluster::of(32).run(), false)
+        mpitrial::modes::stored::judge(&Cluster::of(32).run(), false)
             .reasons
             .is_empty()
     );

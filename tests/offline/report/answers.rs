@@ -215,7 +215,7 @@ fn a_series_of_runs_gets_its_history_in_the_order_of_time() {
 #[test]
 fn the_summary_is_short_however_many_cells_there_are() {
     let summary = |axes| {
-        mpitrial::present::summary(
+        mpitrial::modes::stored::summary(
             &Run::open(&MadeUp::transports(axes, 8).stored().path("out")).unwrap(),
         )
     };

@@ -10,8 +10,10 @@ fn the_same_run_renders_to_the_same_bytes_wherever_it_lies() {
         let sandbox = MadeUp::transports("affinity=core,none ranks=2,3,4", 2)
             .observed("box")
             .stored();
-        mpitrial::present::write_into(&mpitrial::store::Run::open(&sandbox.path("out")).unwrap())
-            .unwrap();
+        mpitrial::modes::stored::write_reports(
+            &mpitrial::store::Run::open(&sandbox.path("out")).unwrap(),
+        )
+        .unwrap();
         assert_eq!(
             sandbox.mpitrial("report out").exits(0).stdout,
             sandbox.read("out/report.html")

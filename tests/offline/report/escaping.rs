@@ -162,8 +162,9 @@ fn plain_text_and_the_summary_hold_nothing_that_a_terminal_would_obey() {
         .failed(1, "bad\x1b[2J\x07", "");
     run.header.name = "name\x1b]0;x\x07".into();
     let sandbox = run.stored();
-    let summary =
-        mpitrial::present::summary(&mpitrial::store::Run::open(&sandbox.path("out")).unwrap());
+    let summary = mpitrial::modes::stored::summary(
+        &mpitrial::store::Run::open(&sandbox.path("out")).unwrap(),
+    );
     for text in [
         summary,
         sandbox.mpitrial("report out --format text").exits(0).stdout,

@@ -1,7 +1,7 @@
 //! The headline names the largest effect that was planted, and none where there is only noise.
 
 use mpitrial::model::StoredCell;
-use mpitrial::present::summary;
+use mpitrial::modes::stored::summary;
 use mpitrial::store::Run;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};

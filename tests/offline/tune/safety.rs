@@ -1,10 +1,9 @@
 //! What a tuning makes of legal calls that go wrong, without MPI.
 
-use mpitrial::engine::drive::Tuner;
 use mpitrial::engine::execute::Attempt;
-use mpitrial::model::{
-    Collective, Datatypes, Harm, LegalCall, Rule, Safety, Stage, StoredCell, Tuning,
-};
+use mpitrial::model::{Collective, Datatypes, Harm, LegalCall, StoredCell};
+use mpitrial::modes::tune::Tuner;
+use mpitrial::modes::tune::{Rule, Safety, Stage, Tuning};
 use mpitrial::store::Store;
 
 use super::search::{Library, crossing, folder, running};
@@ -28,7 +27,7 @@ fn tune(
     folder
         .drive_with_calls(Tuner(Box::new(library)), |cell, _| Ok(launch(cell)), harm)
         .unwrap();
-    folder.run().header.tuning.unwrap()
+    Tuning::of(&folder.run()).unwrap()
 }
 
 fn candidates(rules: &[Rule]) -> Vec<usize> {
@@ -44,8 +43,8 @@ fn the_next_safe_algorithm_gets_the_rule_and_the_report_recommends_no_other() {
     let folder = folder("bcast", 4, None);
     let tuning = tune(&folder, Library::default(), ranked, mixed_datatypes_hang);
     assert_eq!((candidates(&tuning.rules), tuning.checks), (vec![2], 1));
-    assert!(mpitrial::present::summary(&folder.run()).contains("datatypes that differ"));
-    mpitrial::present::write_into(&folder.run()).unwrap();
+    assert!(mpitrial::modes::stored::summary(&folder.run()).contains("datatypes that differ"));
+    mpitrial::modes::stored::write_reports(&folder.run()).unwrap();
     let report = std::fs::read_to_string(folder.run().folder.join("report.md")).unwrap();
     let map = report
         .split_once("The best algorithm")
@@ -153,11 +152,11 @@ fn the_report_of_a_tuning_from_before_these_tests_warns_of_its_file() {
     let old = tune(&folder, Library::default(), ranked, |_, _| None);
     assert_eq!((candidates(&old.rules), old.stage), (vec![1], Stage::Done));
     let (store, mut run) = Store::reopen(&folder.run().folder).unwrap();
-    run.header.tuning = Some(Tuning {
+    run.header.sections.set(&Tuning {
         safety: Safety::default(),
         ..old
     });
     store.write_header(&run.header).unwrap();
     drop(store);
-    assert!(mpitrial::present::summary(&folder.run()).contains("has not been tested"));
+    assert!(mpitrial::modes::stored::summary(&folder.run()).contains("has not been tested"));
 }

@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use mpitrial::analysis::Dataset;
-use mpitrial::engine::drive::{Rounds, Tuner};
-use mpitrial::engine::execute::{Attempt, Deploy, Purpose, Stop};
-use mpitrial::model::{Collective, MessagePattern, Rule, Stage, StoredCell, Trace, Tuning};
+use mpitrial::engine::drive::Rounds;
+use mpitrial::engine::execute::{Attempt, Purpose, Stop};
+use mpitrial::model::{Collective, MessagePattern, StoredCell, Trace};
+use mpitrial::modes::tune::Deploy;
+use mpitrial::modes::tune::Tuner;
+use mpitrial::modes::tune::{Rule, Stage, Tuning};
 use mpitrial::site::mpi::tuning::{Algorithm, Selection};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -70,7 +73,7 @@ pub fn folder(kernel: &str, algorithms: u32, budget: Option<f64>) -> Folder {
     Folder::new(algorithms, 10, |header| {
         header.columns = vec!["kernel".into(), "algorithm".into()];
         header.kernels.get_mut("k").unwrap().name = kernel.into();
-        header.tuning = Some(Tuning {
+        header.sections.set(&Tuning {
             axes: vec!["algorithm".into()],
             budget,
             ..Tuning::default()
@@ -113,7 +116,7 @@ fn tune(folder: &Folder, mut launch: impl FnMut(&StoredCell) -> Attempt) -> Tuni
             Ok(launch(cell))
         })
         .unwrap();
-    folder.run().header.tuning.unwrap()
+    Tuning::of(&folder.run()).unwrap()
 }
 
 /// Algorithm 1 takes half the time below 5,000 bytes, algorithm 2 above, and 3 always loses.
@@ -144,12 +147,12 @@ fn losers_are_launched_once_and_the_size_where_the_winner_changes_is_narrowed_do
         (tuning.stage, tuning.checks, folder.launches_of(3)),
         (Stage::Done, 1, 1)
     );
-    let report = mpitrial::present::summary(&folder.run());
+    let report = mpitrial::modes::stored::summary(&folder.run());
     assert!(
         report.contains("2 rules") && report.contains("2.0x faster"),
         "{report}"
     );
-    mpitrial::present::write_into(&folder.run()).unwrap();
+    mpitrial::modes::stored::write_reports(&folder.run()).unwrap();
     let page = std::fs::read_to_string(folder.run().folder.join("report.html")).unwrap();
     assert!(
         page.contains("tuning.env against the default</text>") && page.contains("▲"),
@@ -175,7 +178,7 @@ fn a_tuning_that_is_stopped_again_and_again_ends_with_the_same_rules() {
             .is_err()
     });
     assert!(stops.count() > 5);
-    assert_eq!(stopped.run().header.tuning.unwrap(), tune(&whole, crossing));
+    assert_eq!(Tuning::of(&stopped.run()).unwrap(), tune(&whole, crossing));
 }
 
 #[test]
