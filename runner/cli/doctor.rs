@@ -126,7 +126,7 @@ fn tool(what: &str, found: Result<PathBuf, String>) -> Line {
 fn machine() -> Vec<Line> {
     let mut lines = match system::host_info() {
         Ok(host) => hardware(&host),
-        Err(fault) => vec![line("topology", Err(fault))],
+        Err(fault) => vec![line("topology", Err(fault.to_string()))],
     };
     for scheduler in [
         Scheduler::Fifo(None),
@@ -134,11 +134,17 @@ fn machine() -> Vec<Line> {
         Scheduler::Slice(3_000_000),
     ] {
         let found = system::may_use(scheduler).map(|()| "this scheduler may be used".to_owned());
-        lines.push(line(&scheduler.to_string(), found));
+        lines.push(line(
+            &scheduler.to_string(),
+            found.map_err(|refused| refused.to_string()),
+        ));
     }
     let [cycles, ..] = system::HardwareCounters::start().read();
     let counters = cycles.map(|_| "hardware counters can be read".to_owned());
-    lines.push(line("counters", counters));
+    lines.push(line(
+        "counters",
+        counters.map_err(|reason| reason.to_string()),
+    ));
     lines.push(line("allocation", describe_allocation()));
     lines.push(line("cache", describe_cache()));
     lines

@@ -1,15 +1,30 @@
 //! Collective operations, and what ranks find out about the library's settings.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 
 use super::is_default;
 
-/// A collective operation of MPI.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// A collective operation of MPI. `Display` writes its name as the libraries' parameters spell it.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    EnumString,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Collective {
     Allgather,
     Allgatherv,
@@ -28,37 +43,13 @@ pub enum Collective {
 }
 
 impl Collective {
-    /// Each collective with its name. `Display` relies on this being the order of the variants.
-    const NAMED: [(&str, Collective); 14] = [
-        ("allgather", Collective::Allgather),
-        ("allgatherv", Collective::Allgatherv),
-        ("allreduce", Collective::Allreduce),
-        ("alltoall", Collective::Alltoall),
-        ("alltoallv", Collective::Alltoallv),
-        ("barrier", Collective::Barrier),
-        ("bcast", Collective::Bcast),
-        ("exscan", Collective::Exscan),
-        ("gather", Collective::Gather),
-        ("reduce", Collective::Reduce),
-        ("reduce_scatter", Collective::ReduceScatter),
-        ("reduce_scatter_block", Collective::ReduceScatterBlock),
-        ("scan", Collective::Scan),
-        ("scatter", Collective::Scatter),
-    ];
-
     pub fn all() -> impl Iterator<Item = Collective> {
-        Collective::NAMED
-            .into_iter()
-            .map(|(_, collective)| collective)
+        Collective::iter()
     }
 
     /// The operation that a kernel is named after.
     pub fn of_kernel(name: &str) -> Option<Collective> {
-        let name = name.to_ascii_lowercase().replace('-', "_");
-        Collective::NAMED
-            .iter()
-            .find(|(known, _)| *known == name)
-            .map(|(_, collective)| *collective)
+        name.to_ascii_lowercase().replace('-', "_").parse().ok()
     }
 
     /// Whether the collective combines values with an operation.
@@ -74,13 +65,6 @@ impl Collective {
     pub fn has_blocks(self) -> bool {
         use Collective::*;
         !matches!(self, Allreduce | Barrier | Bcast | Reduce | Scan | Exscan)
-    }
-}
-
-/// Writes the name as the libraries' parameters spell it.
-impl fmt::Display for Collective {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Collective::NAMED[*self as usize].0)
     }
 }
 

@@ -18,6 +18,7 @@ pub mod protocol;
 #[cfg(feature = "cli")]
 mod run;
 mod settings;
+mod unavailable;
 mod value;
 
 pub use crate::base::machine::*;
@@ -33,6 +34,7 @@ pub use placement::*;
 #[cfg(feature = "cli")]
 pub use run::*;
 pub use settings::*;
+pub use unavailable::Unavailable;
 pub use value::*;
 
 /// For `skip_serializing_if`: defaults stay out of command lines and run folders.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Affinity;
+use super::{Affinity, Unavailable};
 use crate::base::machine::{Cpu, Topology, cpu_list};
 
 /// The hardware threads of one core.
@@ -21,23 +21,23 @@ pub fn place(
     topology: &Topology,
     affinity: &Affinity,
     slots: usize,
-) -> Result<Option<Vec<u32>>, String> {
+) -> Result<Option<Vec<u32>>, Unavailable> {
     let cores: Vec<Core> = topology.cpus.chunk_by(|a, b| a.core == b.core).collect();
     let order = match affinity {
         Affinity::Default | Affinity::None => return Ok(None),
         Affinity::Core | Affinity::SharedCache if slots > cores.len() => {
-            return Err(format!(
+            return Err(Unavailable(format!(
                 "affinity {affinity} needs {slots} cores on a host, and {} can be used; \
                  spread shares cores evenly",
                 cores.len()
-            ));
+            )));
         }
         Affinity::SameCore | Affinity::SameNuma | Affinity::CrossNuma | Affinity::CrossSocket
             if slots < 2 =>
         {
-            return Err(format!(
+            return Err(Unavailable(format!(
                 "affinity {affinity} relates two ranks or threads, and a host has only one"
-            ));
+            )));
         }
         Affinity::SameCore => same_core(&cores, slots)?,
         Affinity::SameNuma => same_numa(&cores, slots)?,
@@ -51,7 +51,9 @@ pub fn place(
         Affinity::Cpus(ids) => listed(topology, ids)?,
     };
     if order.is_empty() {
-        return Err(format!("affinity {affinity} has no CPU to use"));
+        return Err(Unavailable(format!(
+            "affinity {affinity} has no CPU to use"
+        )));
     }
     Ok(Some(order.into_iter().cycle().take(slots).collect()))
 }
@@ -67,38 +69,48 @@ fn all_cpus(core: Core) -> Vec<u32> {
 }
 
 /// The hardware threads of the first core that has enough of them.
-fn same_core(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
+fn same_core(cores: &[Core], slots: usize) -> Result<Vec<u32>, Unavailable> {
     match cores.iter().find(|core| core.len() >= slots) {
         Some(core) => Ok(all_cpus(core)),
-        None => Err(format!("no core has {slots} usable hardware threads")),
+        None => Err(Unavailable(format!(
+            "no core has {slots} usable hardware threads"
+        ))),
     }
 }
 
 /// The cores of the first NUMA node that has enough of them, ordered to share few caches.
-fn same_numa(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
+fn same_numa(cores: &[Core], slots: usize) -> Result<Vec<u32>, Unavailable> {
     let nodes = groups(cores, |cpu| cpu.numa);
     let Some(node) = nodes.iter().find(|node| node.len() >= slots) else {
-        return Err(format!("no NUMA node has {slots} usable cores"));
+        return Err(Unavailable(format!(
+            "no NUMA node has {slots} usable cores"
+        )));
     };
     let caches: [Level; 2] = [|cpu| cpu.l3, |cpu| cpu.l2];
     Ok(first_cpus(&far_apart(node, &caches)))
 }
 
 /// Cores of two NUMA nodes, which are in one socket if that is possible.
-fn cross_numa(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
+fn cross_numa(cores: &[Core], slots: usize) -> Result<Vec<u32>, Unavailable> {
     for socket in groups(cores, |cpu| cpu.package) {
         if let Some(cpus) = across(&socket, |cpu| cpu.numa, slots) {
             return Ok(cpus);
         }
     }
-    across(cores, |cpu| cpu.numa, slots)
-        .ok_or_else(|| format!("there are no two NUMA nodes with usable cores for {slots} threads"))
+    across(cores, |cpu| cpu.numa, slots).ok_or_else(|| {
+        Unavailable(format!(
+            "there are no two NUMA nodes with usable cores for {slots} threads"
+        ))
+    })
 }
 
 /// Cores of two sockets.
-fn cross_socket(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
-    across(cores, |cpu| cpu.package, slots)
-        .ok_or_else(|| format!("there are no two sockets with usable cores for {slots} threads"))
+fn cross_socket(cores: &[Core], slots: usize) -> Result<Vec<u32>, Unavailable> {
+    across(cores, |cpu| cpu.package, slots).ok_or_else(|| {
+        Unavailable(format!(
+            "there are no two sockets with usable cores for {slots} threads"
+        ))
+    })
 }
 
 /// Groups the cores by the object that holds them at one level. The cores of a NUMA node need not be
@@ -133,47 +145,50 @@ fn near_nic(
     cores: &[Core],
     card: Option<&str>,
     slots: usize,
-) -> Result<Vec<u32>, String> {
+) -> Result<Vec<u32>, Unavailable> {
     let nic = match card {
         Some(card) => {
             let named = topology.nics.iter().find(|nic| nic.name == card);
-            named.ok_or_else(|| format!("no network card {card} is up"))?
+            named.ok_or_else(|| Unavailable(format!("no network card {card} is up")))?
         }
-        None => topology.nics.first().ok_or("no network card is up")?,
+        None => topology
+            .nics
+            .first()
+            .ok_or_else(|| Unavailable("no network card is up".to_owned()))?,
     };
     let Some(node) = nic.numa else {
-        return Err(format!(
+        return Err(Unavailable(format!(
             "the firmware does not tell which NUMA node {} is on",
             nic.name
-        ));
+        )));
     };
     let mut near = cores.to_vec();
     near.retain(|core| core[0].numa == Some(node));
     if near.len() < slots {
-        return Err(format!(
+        return Err(Unavailable(format!(
             "{} is on NUMA node {node}, where {} cores can be used, not {slots}",
             nic.name,
             near.len()
-        ));
+        )));
     }
     Ok(first_cpus(&near))
 }
 
 /// The CPUs that the user listed, if all of them can be used.
-fn listed(topology: &Topology, ids: &[u32]) -> Result<Vec<u32>, String> {
+fn listed(topology: &Topology, ids: &[u32]) -> Result<Vec<u32>, Unavailable> {
     for id in ids {
         if !topology.cpus.iter().any(|cpu| cpu.id == *id) {
             let usable = cpu_list(topology.cpus.iter().map(|cpu| cpu.id));
-            return Err(format!(
+            return Err(Unavailable(format!(
                 "CPU {id} is not among those that can be used ({usable})"
-            ));
+            )));
         }
     }
     Ok(ids.to_vec())
 }
 
 /// The cores under the first L2 cache that has enough of them, or else under the first such L3.
-fn under_one_cache(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
+fn under_one_cache(cores: &[Core], slots: usize) -> Result<Vec<u32>, Unavailable> {
     let caches: [Level; 2] = [|cpu| cpu.l2, |cpu| cpu.l3];
     for cache in caches {
         for group in cores.chunk_by(|a, b| cache(&a[0]) == cache(&b[0])) {
@@ -183,7 +198,9 @@ fn under_one_cache(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
             }
         }
     }
-    Err(format!("no cache is shared by {slots} usable cores"))
+    Err(Unavailable(format!(
+        "no cache is shared by {slots} usable cores"
+    )))
 }
 
 /// Every core once, then their second hardware threads, and so on.
@@ -255,6 +272,7 @@ mod tests {
         assert!(
             place(&server(), &Affinity::Core, 9)
                 .unwrap_err()
+                .to_string()
                 .contains("needs 9 cores")
         );
     }
@@ -277,6 +295,7 @@ mod tests {
         assert!(
             place(&server(), &Affinity::SharedCache, 5)
                 .unwrap_err()
+                .to_string()
                 .contains("no cache")
         );
     }
@@ -292,7 +311,7 @@ mod tests {
         );
         let refused = place(&allowed, &Affinity::Cpus(vec![3, 4]), 2).unwrap_err();
         assert_eq!(
-            refused,
+            refused.to_string(),
             "CPU 4 is not among those that can be used (3,11,13)"
         );
     }
@@ -316,15 +335,19 @@ mod tests {
         assert!(
             place(&host, &near("eth0"), 5)
                 .unwrap_err()
+                .to_string()
                 .contains("4 cores can be used")
         );
         assert!(
             place(&host, &near("eth1"), 1)
                 .unwrap_err()
+                .to_string()
                 .contains("does not tell")
         );
         assert_eq!(
-            place(&server(), &Affinity::NearNic(None), 1).unwrap_err(),
+            place(&server(), &Affinity::NearNic(None), 1)
+                .unwrap_err()
+                .to_string(),
             "no network card is up"
         );
     }

@@ -3,21 +3,36 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 /// MPI libraries of one family share a binary interface and a launcher syntax.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
 pub enum Family {
+    #[strum(to_string = "Open MPI")]
     OpenMpi,
     /// MPICH and its descendants, Intel MPI among them.
+    #[strum(to_string = "MPICH")]
     Mpich,
 }
 
 /// The level of thread support in MPI, from the least to the most.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum ThreadLevel {
     #[default]
     Single,
@@ -65,26 +80,6 @@ pub(crate) fn with_detail(
     match detail {
         Some(detail) => write!(f, "{name}:{detail}"),
         None => f.write_str(name),
-    }
-}
-
-impl fmt::Display for Family {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Family::OpenMpi => "Open MPI",
-            Family::Mpich => "MPICH",
-        })
-    }
-}
-
-impl fmt::Display for ThreadLevel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            ThreadLevel::Single => "single",
-            ThreadLevel::Funneled => "funneled",
-            ThreadLevel::Serialized => "serialized",
-            ThreadLevel::Multiple => "multiple",
-        })
     }
 }
 

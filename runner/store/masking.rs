@@ -67,10 +67,11 @@ pub fn mask_suite(suite: &mut SuiteSource) {
 pub fn restore_suite(suite: &SuiteSource) -> Result<SuiteSource> {
     let mut suite = suite.clone();
     for text in texts_of(&mut suite) {
-        *text = secrets::restore_suite(text).map_err(|name| {
+        *text = secrets::restore_suite(text).map_err(|missing| {
+            let name = &missing.name;
             miette!(
                 help = format!("set the environment variable {name} to the value that it had"),
-                "the suite was stored without the secret {name}"
+                "{missing}"
             )
         })?;
     }

@@ -4,17 +4,17 @@
 use super::measure::sampler::Sampler;
 use super::measure::table::duration;
 use super::measure::{Session, sampling};
-use super::output;
+use super::output::{self, Failure};
 use super::rank::Rank;
 use crate::model::protocol::{Job, Record, Warmup};
-use crate::model::{KernelInfo, Measurement, NoResult, Timing};
+use crate::model::{KernelInfo, Measurement, NoResult, Timing, Unavailable};
 
 /// How often each communicator is probed for stray messages. A probe may only make progress, and see
 /// the message the next time.
 const STRAY_PROBES: usize = 100;
 
-/// Tests one rule after another. An error is a reason to skip.
-pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {
+/// Tests one rule after another.
+pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), Unavailable> {
     let info = &session.kernel.info;
     let sizes: Vec<u64> = job.sizes.iter().collect();
     let smallest = sizes.first().copied().unwrap_or(0);
@@ -50,20 +50,20 @@ pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
         Ok(None)
     })?;
     test_rule(rank, "leaves no message unreceived", || {
-        Ok(rank.world.agree(require_no_stray_message(rank)).err())
+        Ok(stray_message(rank))
     })?;
     test_rule(rank, "says what its metrics are", || {
         Ok(undefined_metric(info))
     })
 }
 
-/// Runs a rule's test, and announces the result. The test returns how the rule is broken, if it is, and its
-/// error is a reason to skip. A failure during the test ends the launch, and is attributed to the rule.
+/// Runs a rule's test, and announces the result. The test returns how the rule is broken, if it is.
+/// A failure during the test ends the launch, and is attributed to the rule.
 fn test_rule(
     rank: &Rank,
     rule: &str,
-    test: impl FnOnce() -> Result<Option<String>, String>,
-) -> Result<(), String> {
+    test: impl FnOnce() -> Result<Option<String>, Unavailable>,
+) -> Result<(), Unavailable> {
     output::testing(Some(rule));
     let broken = test()?;
     rank.world.barrier();
@@ -76,7 +76,7 @@ fn test_rule(
 }
 
 /// If no size has a result, the error is the reason for which the first was skipped.
-fn require_a_result(measured: &[Measurement]) -> Result<(), String> {
+fn require_a_result(measured: &[Measurement]) -> Result<(), Unavailable> {
     let has_result = measured
         .iter()
         .any(|measurement| measurement.no_result.is_none());
@@ -84,7 +84,7 @@ fn require_a_result(measured: &[Measurement]) -> Result<(), String> {
         && let Some(first) = measured.first()
         && let Some(NoResult::Skipped(reason)) = &first.no_result
     {
-        return Err(reason.clone());
+        return Err(Unavailable(reason.clone()));
     }
     Ok(())
 }
@@ -102,21 +102,26 @@ fn missing_first_metric(info: &KernelInfo, measured: &[Measurement]) -> Option<S
     Some(format!("no size has the metric {first}"))
 }
 
-/// An error if a message waits for this rank on one of the kernel's communicators.
-fn require_no_stray_message(rank: &Rank) -> Result<(), String> {
+/// A complaint, if a message waits for any rank on one of the kernel's communicators. Collective.
+fn stray_message(rank: &Rank) -> Option<String> {
+    let receiver = rank.world.first_where(has_stray_message(rank))?;
+    Some(format!(
+        "a message was still waiting for rank {receiver} after `teardown`"
+    ))
+}
+
+/// Whether a message waits for this rank on one of the kernel's communicators.
+fn has_stray_message(rank: &Rank) -> bool {
     for _ in 0..STRAY_PROBES {
         if rank
             .kernel_comms
             .iter()
             .any(|comm| comm.has_message_waiting())
         {
-            return Err(format!(
-                "a message was still waiting for rank {} after `teardown`",
-                rank.world.rank
-            ));
+            return true;
         }
     }
-    Ok(())
+    false
 }
 
 /// A complaint about the first metric that has no definition.
@@ -143,7 +148,9 @@ fn measure(session: &mut Session, size: u64, job: &Job) -> Option<Measurement> {
 /// Only rank 0 gets it.
 fn growth(session: &mut Session, sizes: &[u64]) -> Option<String> {
     for &size in sizes {
-        let outcome = session.with_sampler(size, |sampler| compare_batches(sampler).err());
+        let outcome = session.with_sampler(size, |sampler| {
+            compare_batches(sampler).err().map(|Failure(reason)| reason)
+        });
         session.tear_down();
         if let Ok(broken) = outcome {
             return broken.flatten();
@@ -153,7 +160,7 @@ fn growth(session: &mut Session, sizes: &[u64]) -> Option<String> {
 }
 
 /// An error unless a batch with many more iterations takes clearly longer.
-fn compare_batches(sampler: &mut Sampler) -> Result<(), String> {
+fn compare_batches(sampler: &mut Sampler) -> Result<(), Failure> {
     /// The long batch has so many times the iterations of the short one.
     const FACTOR: u64 = 16;
     /// The long batch must take more than so many times as long.
@@ -174,9 +181,9 @@ fn compare_batches(sampler: &mut Sampler) -> Result<(), String> {
             return Ok(());
         }
     }
-    Err(format!(
+    Err(Failure(format!(
         "{few} iterations took {short:.2e} s, and {FACTOR} times as many took {long:.2e} s"
-    ))
+    )))
 }
 
 /// The seconds that one batch takes.

@@ -8,7 +8,8 @@ use mpi::ffi;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::output::OrFail;
+use super::output::{Failure, OrFail};
+use crate::model::Unavailable;
 use crate::sdk::{source, target};
 
 /// A library may need several calls of `MPI_Test` to notice a message, so a waiting rank makes so many
@@ -61,7 +62,7 @@ fn byte() -> ffi::MPI_Datatype {
 /// The length of the items in bytes, as MPI takes it.
 fn length<T>(items: &[T]) -> c_int {
     c_int::try_from(size_of_val(items))
-        .map_err(|_| "a message of the worker is over 2 GiB".to_owned())
+        .map_err(|_| Failure("a message of the worker is over 2 GiB".to_owned()))
         .or_fail()
 }
 
@@ -344,9 +345,7 @@ impl Comm {
 
     /// Sends a value of any length, as JSON.
     pub fn send_value(&self, to: usize, value: &impl Serialize) {
-        let json = serde_json::to_vec(value)
-            .map_err(|error| error.to_string())
-            .or_fail();
+        let json = serde_json::to_vec(value).or_fail();
         self.send(to, &[json.len() as u64]);
         self.send(to, &json);
     }
@@ -359,7 +358,7 @@ impl Comm {
         self.receive(from, &mut json);
         let value = serde_json::from_slice(&json);
         value
-            .map_err(|error| format!("a message between ranks is damaged: {error}"))
+            .map_err(|error| Failure(format!("a message between ranks is damaged: {error}")))
             .or_fail()
     }
 
@@ -373,13 +372,19 @@ impl Comm {
         String::from_utf8_lossy(&text).into_owned()
     }
 
+    /// The lowest rank on which a condition holds.
+    pub fn first_where(&self, holds_here: bool) -> Option<usize> {
+        let holds = self.all_gather(&[u8::from(holds_here)]);
+        holds.iter().position(|&holds| holds != 0)
+    }
+
     /// Gives every rank the error of the lowest rank that has one.
-    pub fn agree<T>(&self, mine: Result<T, String>) -> Result<T, String> {
-        let failed = self.all_gather(&[u8::from(mine.is_err())]);
-        match failed.iter().position(|&has_failed| has_failed != 0) {
-            Some(root) => Err(self.share_text(root, &mine.err().unwrap_or_default())),
-            None => mine,
-        }
+    pub fn agree<T>(&self, mine: Result<T, Unavailable>) -> Result<T, Unavailable> {
+        let Some(root) = self.first_where(mine.is_err()) else {
+            return mine;
+        };
+        let reason = mine.err().map(|error| error.0).unwrap_or_default();
+        Err(Unavailable(self.share_text(root, &reason)))
     }
 
     /// Hands each rank's value to `take` on rank 0, in order. A rank sends only when it is asked,

@@ -1,4 +1,6 @@
 //! Descriptors that are handed to a program, which may close them and reuse their numbers.
+//!
+//! The calls go to `libc`, since `nix` takes only descriptors that are known to be open.
 
 use std::os::fd::RawFd;
 

@@ -9,21 +9,23 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::unistd::alarm;
+
 use super::descriptor::Inherited;
 use super::load::Load;
 use super::output::{OrFail, emit, exit, fail};
 use super::program::Handover;
-use super::{library, placement, safety};
+use super::{family, library, placement, safety};
 use crate::base::system;
 use crate::model::protocol::{ATTACH, OBSERVER, PROFILE, Program, RankSetup, Record};
-use crate::model::{Affinity, place};
+use crate::model::{Affinity, Unavailable, place};
 
 /// Takes the rank's place, and replaces this process with the program.
 pub fn become_program(program: &Program) -> ! {
     let [name, arguments @ ..] = &program.command[..] else {
         fail("the command is empty".to_owned())
     };
-    let handover = prepare(program).unwrap_or_else(|reason| {
+    let handover = prepare(program).unwrap_or_else(|Unavailable(reason)| {
         emit(&Record::Skipped { reason });
         exit(0)
     });
@@ -39,8 +41,8 @@ pub fn become_program(program: &Program) -> ! {
         command.current_dir(folder);
     }
     if program.setting.timeout > 0.0 {
-        // SAFETY: the call takes only a number. Unlike a POSIX timer, an alarm outlasts `exec`.
-        unsafe { libc::alarm((program.setting.timeout + safety::GRACE).ceil() as u32) };
+        // Unlike a POSIX timer, an alarm outlasts `exec`.
+        alarm::set((program.setting.timeout + safety::GRACE).ceil() as u32);
     }
     let error = command.args(arguments).exec();
     fail(format!(
@@ -101,13 +103,23 @@ fn preload(command: &mut Command, program: &Program, mut handover: Handover) -> 
             "MPITRIAL_RECORDS",
             format!("{number} {device} {inode} {}", std::process::id()),
         )
-        .env("MPITRIAL_FAMILY", library::FAMILY.to_string())
+        .env("MPITRIAL_FAMILY", family::FAMILY.to_string())
+        .env("MPITRIAL_FAMILY_MARKS", family_marks())
         .env("MPITRIAL_RANK_LIBRARY", &handover.library.path)
         .env("MPITRIAL_RANK_VERSION", &handover.library.version)
         .env("MPITRIAL_OBSERVER", path(OBSERVER))
         .env("MPITRIAL_PRELOADED", ours)
         .env("LD_PRELOAD", libraries);
+    if let Some(prefix) = family::OURS.major_version_prefix {
+        command.env("MPITRIAL_MAJOR_VERSION_PREFIX", prefix);
+    }
     Some(())
+}
+
+/// The symbol that marks each family's library, in the form `symbol=name,symbol=name`.
+fn family_marks() -> String {
+    let marks = family::ALL.map(|traits| format!("{}={}", traits.mark, traits.family));
+    marks.join(",")
 }
 
 /// A path to the same file without spaces and colons. `LD_PRELOAD` is split at those, and has no escape for them.
@@ -120,8 +132,8 @@ fn without_separators(path: PathBuf) -> Option<PathBuf> {
     Some(format!("/proc/{}/fd/{descriptor}", std::process::id()).into())
 }
 
-/// This rank's place among its host's ranks, and their number. An error is a reason to skip.
-fn local_rank_and_count(setting: &RankSetup) -> Result<(usize, usize), String> {
+/// This rank's place among its host's ranks, and their number.
+fn local_rank_and_count(setting: &RankSetup) -> Result<(usize, usize), Unavailable> {
     let needs_place =
         setting.load > 0 || !matches!(setting.affinity, Affinity::Default | Affinity::None);
     // With these, a rank's place does not depend on how many ranks come after it.
@@ -135,19 +147,19 @@ fn local_rank_and_count(setting: &RankSetup) -> Result<(usize, usize), String> {
             | Affinity::Cpus(_)
     );
     match placement::local_rank_from_environment() {
-        Some((_, None)) if !needs_no_count && setting.ranks > 1 => {
-            Err("this launcher does not tell a program how many ranks its host has".to_owned())
-        }
+        Some((_, None)) if !needs_no_count && setting.ranks > 1 => Err(Unavailable(
+            "this launcher does not tell a program how many ranks its host has".to_owned(),
+        )),
         Some((rank, ranks)) => Ok((rank, ranks.unwrap_or(0).max(rank + 1))),
-        None if needs_place && setting.ranks > 1 => {
-            Err("this launcher does not tell a program its place among a host's ranks".to_owned())
-        }
+        None if needs_place && setting.ranks > 1 => Err(Unavailable(
+            "this launcher does not tell a program its place among a host's ranks".to_owned(),
+        )),
         None => Ok((0, setting.ranks.max(1) as usize)),
     }
 }
 
-/// Binds this process, sets its policy and starts the load. An error is a reason to skip.
-fn prepare(program: &Program) -> Result<Handover, String> {
+/// Binds this process, sets its policy and starts the load.
+fn prepare(program: &Program) -> Result<Handover, Unavailable> {
     let setting = &program.setting;
     let (rank, ranks) = local_rank_and_count(setting)?;
     let mut topology = system::quick_topology().or_fail();

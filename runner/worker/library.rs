@@ -7,17 +7,11 @@ use std::ptr::null_mut;
 use mpi::ffi;
 
 use super::comm::Comm;
+use super::family::FAMILY;
 use super::observe::read_back;
 use super::output::fail;
 use crate::base::system;
-use crate::model::{Family, LibraryInfo, LoadedLibrary, ThreadLevel};
-
-/// MPICH's handles are integers, and Open MPI's are pointers.
-pub const FAMILY: Family = if size_of::<ffi::MPI_Comm>() == 4 {
-    Family::Mpich
-} else {
-    Family::OpenMpi
-};
+use crate::model::{LibraryInfo, LoadedLibrary, ThreadLevel};
 
 /// Starts MPI. Returns the world, and the thread level that MPI provides.
 pub fn initialise(level: ThreadLevel) -> (Comm, ThreadLevel) {
@@ -55,14 +49,6 @@ pub fn thread_level() -> ThreadLevel {
         .iter()
         .rfind(|(_, code)| *code <= provided)
         .map_or(ThreadLevel::Single, |(level, _)| *level)
-}
-
-/// Whether this is MPICH 4.0, whose `MPI_Finalize` can hang over TCP.
-pub fn is_mpich_4_0() -> bool {
-    let version = version();
-    version
-        .strip_prefix("MPICH Version:")
-        .is_some_and(|number| number.trim_start().starts_with("4.0"))
 }
 
 /// Ends MPI.
@@ -105,7 +91,8 @@ pub fn loaded() -> LoadedLibrary {
     }
 }
 
-fn version() -> String {
+/// The library's whole version string.
+pub fn version() -> String {
     // This has room for any library's version, since the loaded library may not be the one that we were built for.
     let mut buffer = vec![0 as c_char; 1 << 15];
     let mut length = 0;

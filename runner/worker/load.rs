@@ -4,16 +4,21 @@
 //! processes: a rank cannot fork safely once MPI has pinned its memory. Each of them dies with its
 //! parent, so none outlives the rank, however that ends.
 
+use std::ffi::c_int;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::parent_id;
 use std::process::{Command, Stdio};
 
+use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
+use nix::sys::wait::waitpid;
+use nix::unistd::{ForkResult, Pid, fork, getsid, setsid};
+
 use super::descriptor::Inherited;
-use super::output::exit;
+use super::output::{Failure, exit};
 use crate::base::machine::Scheduler;
-use crate::base::system;
+use crate::base::system::{self, process_id};
 use crate::model::LoadUsage;
 
 /// The first argument of a supervisor.
@@ -33,8 +38,9 @@ pub type LoadHandle = (u32, Inherited);
 
 impl Load {
     /// Returns once the processes run, on any of `cpus`.
-    pub fn start(processes: u32, cpus: &[u32]) -> Result<Load, String> {
-        let cannot = |error: std::io::Error| format!("cannot start the load processes: {error}");
+    pub fn start(processes: u32, cpus: &[u32]) -> Result<Load, Failure> {
+        let cannot =
+            |error: std::io::Error| Failure(format!("cannot start the load processes: {error}"));
         let mut command = Command::new(std::env::current_exe().map_err(cannot)?);
         let numbers = [std::process::id(), processes]
             .into_iter()
@@ -50,7 +56,7 @@ impl Load {
         let answers = supervisor
             .stdout
             .take()
-            .ok_or("the load processes have no output")?;
+            .ok_or_else(|| Failure("the load processes have no output".to_owned()))?;
         let answers = OwnedFd::from(answers);
         let mut load = Load {
             supervisor: supervisor.id(),
@@ -58,9 +64,9 @@ impl Load {
         };
         let started = load.answer().unwrap_or_default().processes;
         if started != processes {
-            return Err(format!(
+            return Err(Failure(format!(
                 "only {started} of {processes} load processes could be started"
-            ));
+            )));
         }
         Ok(load)
     }
@@ -93,11 +99,11 @@ impl Load {
 
     /// Ends the processes, and returns what they used.
     pub fn stop(mut self) -> LoadUsage {
-        // SAFETY: the process is the rank's child and has not been waited for, so its id is still its own.
-        unsafe { libc::kill(self.supervisor as libc::pid_t, libc::SIGTERM) };
+        // The supervisor is the rank's child and has not been waited for, so its id is still its own.
+        let supervisor = process_id(self.supervisor);
+        let _ = kill(supervisor, Signal::SIGTERM);
         let usage = self.answer();
-        // SAFETY: no status is asked for.
-        unsafe { libc::waitpid(self.supervisor as libc::pid_t, std::ptr::null_mut(), 0) };
+        let _ = waitpid(supervisor, None);
         // If there is no answer, someone killed the supervisor, and its processes with it.
         usage.unwrap_or_default()
     }
@@ -132,8 +138,7 @@ pub fn supervise(spec: LoadSpec) -> ! {
     let _ = system::set_policy(Scheduler::Other);
     let signals = block_signals();
     // The scheduler may share CPUs out by session. If ranks have their own, so do their competitors.
-    // SAFETY: the call takes only a number.
-    let own_sessions = unsafe { libc::getsid(0) } as u32 == spec.rank;
+    let own_sessions = getsid(None) == Ok(process_id(spec.rank));
     let mut children: Vec<_> = (0..spec.processes)
         .filter_map(|_| fork_competitor(own_sessions))
         .collect();
@@ -142,46 +147,45 @@ pub fn supervise(spec: LoadSpec) -> ! {
         ..LoadUsage::default()
     };
     answer(&usage);
-    let mut signal = 0;
-    // SAFETY: both arguments are valid.
-    while unsafe { libc::sigwait(&signals, &mut signal) } == 0 && signal == libc::SIGCHLD {
-        // SAFETY: no status is asked for.
-        while let ended @ 1.. = unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } {
+    while signals.wait() == Ok(Signal::SIGCHLD) {
+        while let Some(ended) = reap_child(libc::WNOHANG) {
             children.retain(|&child| child != ended);
             children.extend(fork_competitor(own_sessions));
             usage.restarts += 1;
         }
     }
     usage.processes = children.len() as u32;
-    // SAFETY: these are our children and have not been waited for, so their ids are still their own.
-    unsafe {
-        for &child in &children {
-            libc::kill(child, libc::SIGKILL);
-        }
-        while libc::wait(std::ptr::null_mut()) > 0 {}
+    for &child in &children {
+        let _ = kill(child, Signal::SIGKILL);
     }
+    while reap_child(0).is_some() {}
     usage.cpu_time = system::children_cpu_time().unwrap_or(0.0);
     answer(&usage);
     exit(0)
 }
 
-/// Blocks `SIGCHLD` and `SIGTERM` so that `sigwait` can take them, and returns their set.
-fn block_signals() -> libc::sigset_t {
-    extern "C" fn do_nothing(_: std::ffi::c_int) {}
-    // SAFETY: the set is initialised before use, and this process has one thread.
-    unsafe {
-        let mut signals = std::mem::zeroed();
-        libc::sigemptyset(&mut signals);
-        libc::sigaddset(&mut signals, libc::SIGCHLD);
-        libc::sigaddset(&mut signals, libc::SIGTERM);
-        // `SIGCHLD` needs a handler, since an ignored signal may be dropped even while it is blocked.
-        libc::signal(
-            libc::SIGCHLD,
-            do_nothing as extern "C" fn(_) as libc::sighandler_t,
-        );
-        libc::sigprocmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
-        signals
+/// Collects a child that has ended, and returns its id. `nix`'s `waitpid` would lose the id of a child
+/// that a real-time signal killed.
+fn reap_child(flags: c_int) -> Option<Pid> {
+    // SAFETY: no status is asked for.
+    let id = unsafe { libc::waitpid(-1, std::ptr::null_mut(), flags) };
+    if id > 0 {
+        Some(Pid::from_raw(id))
+    } else {
+        None
     }
+}
+
+/// Blocks `SIGCHLD` and `SIGTERM` so that they can be waited for, and returns their set.
+fn block_signals() -> SigSet {
+    extern "C" fn do_nothing(_: c_int) {}
+    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM]);
+    // `SIGCHLD` needs a handler, since an ignored signal may be dropped even while it is blocked.
+    // SAFETY: the handler does nothing.
+    let _ = unsafe { signal(Signal::SIGCHLD, SigHandler::Handler(do_nothing)) };
+    // This process has no other thread.
+    let _ = signals.thread_block();
+    signals
 }
 
 /// Writes a line to the rank.
@@ -192,26 +196,22 @@ fn answer(usage: &LoadUsage) {
 
 /// Dies with `parent`, and now if that is gone already.
 fn die_with(parent: u32) {
-    if system::die_with_parent(libc::SIGKILL).is_err() || parent_id() != parent {
+    if system::die_with_parent(Signal::SIGKILL).is_err() || parent_id() != parent {
         exit(1);
     }
 }
 
 /// Forks a process that spins for `MAX_CPU_TIME`, and returns its id.
-fn fork_competitor(own_session: bool) -> Option<libc::pid_t> {
+fn fork_competitor(own_session: bool) -> Option<Pid> {
     let supervisor = std::process::id();
     // SAFETY: the supervisor has one thread, so its child may do anything.
-    let child = unsafe { libc::fork() };
-    if child < 0 {
-        return None;
-    }
-    if child > 0 {
+    let forked = unsafe { fork() }.ok()?;
+    if let ForkResult::Parent { child } = forked {
         return Some(child);
     }
     die_with(supervisor);
     if own_session {
-        // SAFETY: the call has no arguments.
-        unsafe { libc::setsid() };
+        let _ = setsid();
     }
     while system::process_cpu_time() < MAX_CPU_TIME {
         (0..1_000_000u64).for_each(|step| _ = std::hint::black_box(step));

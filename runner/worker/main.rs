@@ -3,10 +3,13 @@
 // Rust's runtime would handle SIGSEGV, and Open MPI prints a backtrace only where nobody else does.
 #![no_main]
 
+use nix::sys::signal::{SigHandler, Signal, signal};
+
 #[unsafe(no_mangle)]
 extern "C" fn main() -> std::ffi::c_int {
-    // SAFETY: it takes only numbers. A write that nobody reads then fails, as under Rust's runtime.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    // A write that nobody reads is to fail, as under Rust's runtime.
+    // SAFETY: no handler is installed.
+    let _ = unsafe { signal(Signal::SIGPIPE, SigHandler::SigIgn) };
     mpitrial::worker::main();
     0
 }

@@ -8,6 +8,7 @@ mod check;
 mod comm;
 mod descriptor;
 mod exec;
+mod family;
 mod legal;
 mod library;
 mod load;
@@ -32,8 +33,8 @@ use self::output::{OrFail, emit};
 use self::plugin::{Kernel, Plugin};
 use self::rank::Rank;
 use crate::base::system;
-use crate::model::MemoryEnds;
 use crate::model::protocol::{Job, Record, Request};
+use crate::model::{MemoryEnds, Unavailable};
 
 /// The pause that lets a record leave the host before a crash ends its launcher.
 const PAUSE_BEFORE_TRIAL: Duration = Duration::from_millis(20);
@@ -94,8 +95,8 @@ fn describe_host() {
     output::emit_in_pieces(&Record::Host(host));
 }
 
-/// The work of a launch with a kernel. Its error is the same on all ranks, and is a reason to skip.
-type Task = fn(&Rank, &mut Session, &Job) -> Result<(), String>;
+/// The work of a launch with a kernel. Its error is the same on all ranks.
+type Task = fn(&Rank, &mut Session, &Job) -> Result<(), Unavailable>;
 
 /// Loads the job's kernel, and runs `task` between `MPI_Init` and `MPI_Finalize`.
 fn launch(job: &Job, task: Task) {
@@ -109,13 +110,18 @@ fn launch(job: &Job, task: Task) {
     let mut rank = Rank::start(&job.setting);
     let last = match run_task(&mut rank, kernel, job, task) {
         Ok(()) => Record::Done,
-        Err(reason) => Record::Skipped { reason },
+        Err(Unavailable(reason)) => Record::Skipped { reason },
     };
     rank.finish(&last);
 }
 
-/// Places and starts the rank's threads, and runs `task` with them. An error is a reason to skip.
-fn run_task(rank: &mut Rank, kernel: &'static Kernel, job: &Job, task: Task) -> Result<(), String> {
+/// Places and starts the rank's threads, and runs `task` with them.
+fn run_task(
+    rank: &mut Rank,
+    kernel: &'static Kernel,
+    job: &Job,
+    task: Task,
+) -> Result<(), Unavailable> {
     rank.place_threads(&job.setting)?;
     memory::agree_on_devices(rank)?;
     let mut session = Session::open(rank, kernel, job)?;
@@ -123,7 +129,7 @@ fn run_task(rank: &mut Rank, kernel: &'static Kernel, job: &Job, task: Task) -> 
 }
 
 /// Measures each size, and then reports the evidence.
-fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {
+fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), Unavailable> {
     if let Some(ends) = job.setting.memory
         && ends.has_gpu()
     {
@@ -167,7 +173,7 @@ fn try_gpu_buffers(rank: &Rank, session: &mut Session, job: &Job, ends: MemoryEn
 }
 
 /// Has the kernel find its amount of work at the first size, and announces it.
-fn calibrate(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {
+fn calibrate(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), Unavailable> {
     let work = session.calibrate(job.sizes.iter().next().unwrap_or(0))?;
     rank.announce(&Record::Calibrated { work });
     Ok(())

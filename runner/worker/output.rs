@@ -9,6 +9,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI32, AtomicPtr};
 use std::sync::{Mutex, OnceLock};
 
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::unistd::dup2_stdout;
+
 use super::descriptor::Inherited;
 use crate::base::system;
 use crate::model::protocol::Record;
@@ -28,13 +31,11 @@ static RULE: Mutex<Option<String>> = Mutex::new(None);
 
 /// Keeps standard output for records. What a plugin or MPI prints there goes to standard error.
 pub fn claim_stdout() {
-    // SAFETY: both calls take only descriptors, and nothing has been buffered yet.
-    unsafe {
-        let records = libc::fcntl(libc::STDOUT_FILENO, libc::F_DUPFD_CLOEXEC, 3);
-        if records >= 0 {
-            RECORDS.store(records, SeqCst);
-            libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
-        }
+    const AFTER_STANDARD_STREAMS: c_int = 3;
+    let copy = FcntlArg::F_DUPFD_CLOEXEC(AFTER_STANDARD_STREAMS);
+    if let Ok(records) = fcntl(std::io::stdout(), copy) {
+        RECORDS.store(records, SeqCst);
+        let _ = dup2_stdout(std::io::stderr());
     }
     std::panic::set_hook(Box::new(|panic| {
         fail(format!("the worker has a bug: {panic}"))
@@ -83,15 +84,14 @@ fn write_to(descriptor: c_int, mut bytes: &[u8]) -> std::io::Result<()> {
 pub fn emit(record: &Record) {
     let framed = record
         .framed()
-        .map_err(|error| format!("cannot write a record: {error}"));
+        .map_err(|error| Failure(format!("cannot write a record: {error}")));
     write(&framed.or_fail());
 }
 
 /// Writes a long record as short pieces, for when other ranks write at the same time.
 pub fn emit_in_pieces(record: &Record) {
     let writer = format!("{}/{}", system::host_name(), std::process::id());
-    let pieces = record.pieces(&writer).map_err(|error| error.to_string());
-    for piece in pieces.or_fail() {
+    for piece in record.pieces(&writer).or_fail() {
         emit(&piece);
         // A launcher that finds many lines waiting may cut them anywhere.
         std::thread::sleep(std::time::Duration::from_micros(500));
@@ -128,14 +128,20 @@ pub fn exit(code: c_int) -> ! {
     unsafe { libc::_exit(code) }
 }
 
+/// A fault that ends the launch, such as a plugin that breaks the header's rules. What only skips a cell
+/// is [`Unavailable`](crate::model::Unavailable).
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Failure(pub String);
+
 /// Takes the value of a result, or ends the rank with its error.
 pub trait OrFail<T> {
     fn or_fail(self) -> T;
 }
 
-impl<T> OrFail<T> for Result<T, String> {
+impl<T, E: std::error::Error> OrFail<T> for Result<T, E> {
     fn or_fail(self) -> T {
-        self.unwrap_or_else(|reason| fail(reason))
+        self.unwrap_or_else(|error| fail(error.to_string()))
     }
 }
 

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::comm::Plain;
+use super::family;
+use crate::model::protocol::LOCAL_RANKS;
 
 /// Where one thread runs, in a form that ranks can exchange.
 #[derive(Debug, Clone, Copy, Default)]
@@ -50,15 +52,12 @@ fn count_one_more(counts: &mut BTreeMap<u32, u32>, key: u32) -> u32 {
 
 /// This rank's place among its host's ranks, and their number, as the launcher tells them before MPI starts.
 pub fn local_rank_from_environment() -> Option<(usize, Option<usize>)> {
-    const NAMES: [(&str, &str); 5] = [
-        ("PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"),
-        ("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
-        ("MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
-        ("FLUX_TASK_LOCAL_ID", crate::model::protocol::LOCAL_RANKS),
-        // Slurm's come last, since `mpiexec` passes on what Slurm told it about itself.
-        ("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"),
-    ];
-    for (rank_name, count_name) in NAMES {
+    let mut names = vec![("PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE")];
+    names.extend(family::ALL.map(|traits| traits.local_rank_variables));
+    names.push(("FLUX_TASK_LOCAL_ID", LOCAL_RANKS));
+    // Slurm's come last, since `mpiexec` passes on what Slurm told it about itself.
+    names.push(("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"));
+    for (rank_name, count_name) in names {
         if let Some(rank) = number_in_variable(rank_name) {
             return Some((rank, number_in_variable(count_name)));
         }

@@ -18,23 +18,17 @@ use super::load::{Load, LoadHandle};
 use super::observe::{self, Counted, HostWatch, Profile, Reasons, ThreadWatch};
 use super::output::{self, emit};
 use super::rank::Rank;
-use super::{library, placement, safety};
+use super::{family, library, placement, safety};
+use crate::base::machine::Scheduler;
 use crate::base::system::{self, Connections};
 use crate::model::protocol::{Observe, RankSetup, Record};
-use crate::model::{Call, Family, LoadedLibrary, Observation, ThreadUsage};
+use crate::model::{Call, LoadedLibrary, Observation, ThreadUsage};
 
 /// Threads that were not seen count as busy if their CPU time is over this share of the program's time,
 /// and over `MIN_UNSEEN_CPU_TIME`.
 const MIN_UNSEEN_SHARE: f64 = 0.25;
 /// In seconds.
 const MIN_UNSEEN_CPU_TIME: f64 = 0.02;
-
-/// `MPI_PROC_NULL`, which is a macro in C.
-const PROC_NULL: c_int = if matches!(library::FAMILY, Family::OpenMpi) {
-    -2
-} else {
-    -1
-};
 
 /// What a rank knew before it became the program.
 #[derive(Serialize, Deserialize)]
@@ -107,7 +101,7 @@ pub fn begin_in_program(handover: &[u8]) {
     if let Some(start) = symbol(c"mpitrial_profile_start") {
         // SAFETY: `preload/profile.rs` gives it this type.
         let start = unsafe { transmute::<*mut c_void, extern "C" fn(c_int)>(start) };
-        start(PROC_NULL);
+        start(family::OURS.proc_null);
     }
     *running = Some(Running {
         handover,
@@ -209,7 +203,7 @@ pub fn end_in_program(has_made_window: bool) {
     let counted = counters.map(|counters| counters.stop(&handover, began, elapsed.as_secs_f64()));
     // What follows may spin, which a real-time rank must not. Any other policy or niceness stays.
     if safety::is_real_time(handover.setting.scheduler) {
-        let _ = system::set_policy(crate::base::machine::Scheduler::Other);
+        let _ = system::set_policy(Scheduler::Other);
     }
 
     // SAFETY: this is the thread that ends MPI, and nothing here is used after that.

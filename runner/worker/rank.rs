@@ -9,11 +9,11 @@ use super::comm::{Comm, Plain};
 use super::load::Load;
 use super::output::{OrFail, emit, fail};
 use super::placement::{self, ThreadPlace};
-use super::{library, safety};
+use super::{family, library, safety};
 use crate::base::machine::{Scheduler, Topology};
 use crate::base::system;
 use crate::model::protocol::{RankSetup, Record};
-use crate::model::{Affinity, LoadUsage, ReadBack, ThreadLevel, place};
+use crate::model::{Affinity, LoadUsage, ReadBack, ThreadLevel, Unavailable, place};
 use crate::sdk::Startup;
 
 /// Ranks leave a barrier within this time of each other, even if they share CPUs.
@@ -113,7 +113,7 @@ impl Rank {
             let cause = match world.size {
                 1 => format!(
                     "; is the launcher another MPI's? This kit is for {}",
-                    library::FAMILY
+                    family::FAMILY
                 ),
                 _ => String::new(),
             };
@@ -175,8 +175,7 @@ impl Rank {
     }
 
     /// Works out every thread's place, to which it binds when it starts, and starts the load.
-    /// An error is a reason to skip.
-    pub fn place_threads(&mut self, setting: &RankSetup) -> Result<(), String> {
+    pub fn place_threads(&mut self, setting: &RankSetup) -> Result<(), Unavailable> {
         let threads = setting.threads.max(1) as usize;
         let slots = self.host.size * threads;
         let placed = place(
@@ -196,12 +195,12 @@ impl Rank {
         // A launcher may have bound the rank to fewer CPUs than it has threads.
         let used = used.min(self.given.len() * self.host.size);
         let verdict = if let Err(reason) = placed {
-            Err(format!("{}: {reason}", system::host_name()))
+            Err(Unavailable(format!("{}: {reason}", system::host_name())))
         } else if self.thread_level < setting.thread_level {
-            Err(format!(
+            Err(Unavailable(format!(
                 "this MPI provides thread level {} at most",
                 self.thread_level
-            ))
+            )))
         } else {
             safety::limit_real_time(setting, slots, used, self.launcher_cpus().len())
         };
@@ -275,11 +274,10 @@ impl Rank {
         unsafe { library::finalise() };
     }
 
-    /// Over TCP, MPICH 4.0 needs each peer's answer to close a connection. A peer that gives it while still in its
-    /// last MPI call lets the asking rank finish and stop answering, and then waits for its own answer for ever.
-    /// So no rank may begin to close before all have left that call. The result is the same on all ranks.
+    /// Whether `MPI_Finalize` may hang if one rank enters it while another is still in its last MPI call. The
+    /// result is the same on all ranks.
     fn may_hang_in_finalize(&self) -> bool {
-        if !library::is_mpich_4_0() {
+        if !(family::OURS.finalize_may_hang_over_tcp)(&library::version()) {
             return false;
         }
         let names_tcp = std::env::var("UCX_TLS").is_ok_and(|transports| transports.contains("tcp"));
@@ -306,14 +304,7 @@ fn bind_early(setting: &RankSetup, topology: &Topology) {
     let Some(mine) = cpus.chunks(threads).nth(rank) else {
         return;
     };
-    if system::bind(mine).is_err() {
-        return;
-    }
-    if std::env::var_os("OMPI_MCA_pml").is_some_and(|pml| pml == "ob1") && system::has_one_thread()
-    {
-        // Unless Open MPI 4 hears that a rank is bound, it searches the host's devices to find out, for
-        // a quarter of a launch's time. With another pml, it may choose a card by what it finds.
-        // SAFETY: there is no other thread.
-        unsafe { std::env::set_var("OMPI_MCA_orte_bound_at_launch", "1") };
+    if system::bind(mine).is_ok() {
+        (family::OURS.announce_binding)();
     }
 }

@@ -3,9 +3,12 @@
 use std::os::unix::process::parent_id;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
+
 use super::output::{CrashReporter, OrFail, exit};
 use crate::base::machine::Scheduler;
 use crate::base::system;
+use crate::model::Unavailable;
 use crate::model::protocol::RankSetup;
 
 /// The seconds by which a rank outlasts its time-out. The runner should be the first to notice a time-out,
@@ -23,7 +26,7 @@ const THROTTLE_SLEEP: Duration = Duration::from_millis(1);
 pub fn die_with_launcher() {
     let launcher = parent_id();
     // Where this is not available, the time-out still ends the rank.
-    let _ = system::die_with_parent(libc::SIGKILL);
+    let _ = system::die_with_parent(Signal::SIGKILL);
     if parent_id() != launcher {
         exit(1);
     }
@@ -47,7 +50,7 @@ pub fn limit_real_time(
     threads: usize,
     used: usize,
     cpus: usize,
-) -> Result<(), String> {
+) -> Result<(), Unavailable> {
     if !is_real_time(setting.scheduler) {
         return Ok(());
     }

@@ -4,6 +4,8 @@ use std::io;
 use std::process::Command;
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
+
 use super::{Ending, Guard, Log, MAX_LINE, Stream, Supervised, signal_group};
 use crate::base::system;
 
@@ -32,7 +34,7 @@ pub fn capture_build(command: &mut Command, timeout: Duration) -> io::Result<Cap
     let group = child.id();
     guard.watch(Some(group));
     let captured = collect(child);
-    signal_group(group, libc::SIGKILL);
+    signal_group(group, Signal::SIGKILL);
     drop(reaper);
     captured
 }

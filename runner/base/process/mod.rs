@@ -12,10 +12,14 @@ mod signals;
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 
 pub use capture::{Captured, ask, capture, capture_build};
 pub use ending::Ending;
@@ -23,7 +27,7 @@ pub use guard::Guard;
 pub use log::Log;
 pub use signals::{catch_interrupts, interrupted, suspensions};
 
-use crate::base::system;
+use crate::base::system::{self, process_id};
 
 /// How long a launcher gets to end its ranks and remove their files, before all are killed.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
@@ -127,7 +131,7 @@ impl Supervised {
         // SAFETY: `die_with_parent` makes only system calls, which are safe between fork and exec.
         unsafe {
             command.pre_exec(|| {
-                let _ = system::die_with_parent(libc::SIGTERM);
+                let _ = system::die_with_parent(Signal::SIGTERM);
                 Ok(())
             })
         };
@@ -239,13 +243,12 @@ impl Supervised {
     /// Whether the child is stopped because of the terminal. The system stops the whole group of a
     /// process that uses the terminal from the background.
     fn waits_for_terminal(&self) -> bool {
-        // SAFETY: all zeroes is a valid `siginfo_t`, and the call only fills it in.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            let flags = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
-            libc::waitid(libc::P_PID, self.id() as libc::id_t, &mut info, flags) == 0
-                && [libc::SIGTTIN, libc::SIGTTOU].contains(&info.si_status())
-        }
+        let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        let status = waitid(Id::Pid(process_id(self.id())), flags);
+        matches!(
+            status,
+            Ok(WaitStatus::Stopped(_, Signal::SIGTTIN | Signal::SIGTTOU))
+        )
     }
 
     /// Asks the child's group to end, gives it [`TIME_TO_STOP`], and then kills it and all of the
@@ -259,8 +262,8 @@ impl Supervised {
                 descendants.push((id, started));
             }
         }
-        signal_group(self.id(), libc::SIGTERM);
-        signal_group(self.id(), libc::SIGCONT);
+        signal_group(self.id(), Signal::SIGTERM);
+        signal_group(self.id(), Signal::SIGCONT);
         self.deadline = Instant::now() + TIME_TO_STOP;
         self.ignored_interrupts = usize::MAX;
         // The output is still passed on, but can no longer move the deadline.
@@ -268,12 +271,11 @@ impl Supervised {
             on_line(stream, line);
             None
         });
-        signal_group(self.id(), libc::SIGKILL);
+        signal_group(self.id(), Signal::SIGKILL);
         for (id, started) in descendants {
             // If a descendant has ended meanwhile, an unrelated process may have got its id.
             if system::start_time(id) == Some(started) {
-                // SAFETY: a plain system call, on a process that descends from our child.
-                unsafe { libc::kill(id as libc::pid_t, libc::SIGKILL) };
+                let _ = kill(process_id(id), Signal::SIGKILL);
             }
         }
         let _ = self.child.wait();
@@ -311,21 +313,17 @@ impl Supervised {
 
     /// Sleeps until there is output or a signal, and returns the indices of the pipes that are ready.
     fn poll(&self, timeout: Duration) -> io::Result<Vec<usize>> {
-        let pipes = self.pipes.iter().map(|pipe| pipe.file.as_raw_fd());
         let mut polled = Vec::new();
-        for fd in pipes.chain(signals::wakeup_descriptor()) {
-            polled.push(libc::pollfd {
-                fd,
-                events: libc::POLLIN,
-                revents: 0,
-            });
+        for pipe in &self.pipes {
+            polled.push(PollFd::new(pipe.file.as_fd(), PollFlags::POLLIN));
         }
-        let millis = timeout.as_micros().div_ceil(1000).min(MAX_POLL_MILLIS) as libc::c_int;
-        // SAFETY: the pointer and the length are those of `polled`.
-        if unsafe { libc::poll(polled.as_mut_ptr(), polled.len() as libc::nfds_t, millis) } < 0 {
-            return Err(io::Error::last_os_error());
+        if let Some(wakeup) = signals::wakeup_descriptor() {
+            polled.push(PollFd::new(wakeup, PollFlags::POLLIN));
         }
-        let ready = (0..self.pipes.len()).filter(|&index| polled[index].revents != 0);
+        let millis = timeout.as_micros().div_ceil(1000).min(MAX_POLL_MILLIS) as u16;
+        poll(&mut polled, millis)?;
+        // An event that `nix` does not know counts too.
+        let ready = (0..self.pipes.len()).filter(|&index| polled[index].any().unwrap_or(true));
         Ok(ready.collect())
     }
 
@@ -345,9 +343,9 @@ impl Supervised {
 }
 
 /// Signals what is left of a child's process group.
-pub fn signal_group(leader: u32, signal: i32) {
-    // SAFETY: a plain system call, on a group that we made.
-    unsafe { libc::killpg(leader as libc::pid_t, signal) };
+pub fn signal_group(leader: u32, signal: Signal) {
+    // It is no fault if nothing is left of the group.
+    let _ = killpg(process_id(leader), signal);
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 //! can wait for both a child's output and a signal.
 
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
@@ -83,8 +83,8 @@ pub(super) fn interrupt_count() -> usize {
 }
 
 /// The descriptor that becomes readable when a signal arrives.
-pub(super) fn wakeup_descriptor() -> Option<RawFd> {
-    WAKEUP.get().map(|(reader, _)| reader.as_raw_fd())
+pub(super) fn wakeup_descriptor() -> Option<BorrowedFd<'static>> {
+    WAKEUP.get().map(|(reader, _)| reader.as_fd())
 }
 
 /// Takes pending wake-ups from the socket, so that the next `poll` can sleep.

@@ -5,25 +5,26 @@
 
 use hwloc2::{ObjectType, TopologyObject};
 
+use super::Unobserved;
 use crate::base::machine::{Cpu, Topology};
 
 /// This host's topology, as far as the allocation and the calling thread's CPU mask allow.
-pub fn topology() -> Result<Topology, String> {
+pub fn topology() -> Result<Topology, Unobserved> {
     let whole = unmasked_topology()?;
     let topology = match super::cpu_mask() {
         Ok(mask) => whole.within(&mask),
         Err(_) => whole,
     };
     if topology.cpus.is_empty() {
-        return Err("hwloc knows none of the CPUs that this process may use; \
-                        unset HWLOC_XMLFILE and HWLOC_SYNTHETIC"
-            .into());
+        let reason = "hwloc knows none of the CPUs that this process may use; \
+                      unset HWLOC_XMLFILE and HWLOC_SYNTHETIC";
+        return Err(Unobserved(reason.to_owned()));
     }
     Ok(topology)
 }
 
 /// The topology that hwloc describes, whatever the CPU mask.
-pub fn unmasked_topology() -> Result<Topology, String> {
+pub fn unmasked_topology() -> Result<Topology, Unobserved> {
     Ok(Topology {
         model: super::cpu_model(),
         cpus: cpus()?,
@@ -36,7 +37,7 @@ pub fn unmasked_topology() -> Result<Topology, String> {
 /// It turns off the slow parts of hwloc that add nothing to placement: the plugins, which only find
 /// devices, and CPUID, which is slow in a virtual machine. Variables that the user has set are
 /// kept.
-pub fn quick_topology() -> Result<Topology, String> {
+pub fn quick_topology() -> Result<Topology, Unobserved> {
     let mut settings = vec![
         ("HWLOC_PLUGINS_PATH", "/dev/null"),
         ("HWLOC_COMPONENTS", "-x86"),
@@ -57,19 +58,20 @@ pub fn quick_topology() -> Result<Topology, String> {
 }
 
 /// The hardware threads that the allocation allows, in topological order.
-fn cpus() -> Result<Vec<Cpu>, String> {
+fn cpus() -> Result<Vec<Cpu>, Unobserved> {
     if let Some(file) = std::env::var_os("HWLOC_XMLFILE") {
         // Given a file without a topology, hwloc would silently describe the real machine instead.
         let holds_topology = std::fs::read(&file)
             .is_ok_and(|xml| String::from_utf8_lossy(&xml).contains("</topology>"));
         if !holds_topology {
-            return Err(format!(
+            return Err(Unobserved(format!(
                 "HWLOC_XMLFILE names {}, which holds no topology",
                 file.display()
-            ));
+            )));
         }
     }
-    let tree = hwloc2::Topology::new().ok_or("hwloc cannot read this host's topology")?;
+    let tree = hwloc2::Topology::new()
+        .ok_or_else(|| Unobserved("hwloc cannot read this host's topology".to_owned()))?;
     // Hardware threads are always the deepest level.
     let threads = tree.objects_at_depth(tree.depth() - 1);
     Ok(threads.into_iter().map(describe_cpu).collect())

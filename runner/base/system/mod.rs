@@ -4,8 +4,12 @@
 //! `portable` offer the same functions as each other. Where `portable` cannot observe something, it
 //! gives the reason, and the label that depends on it stays unchecked.
 //!
-//! Throughout, an `Err` is a reason in words, and "thread" means the calling thread.
+//! System calls go through `nix`. They use `libc` where `nix` has no call with the same meaning, and
+//! in timed code, since a kit builds `nix` without optimisation.
+//!
+//! Throughout, "thread" means the calling thread.
 
+mod error;
 mod hwloc;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -17,6 +21,12 @@ mod posix;
 
 use std::collections::BTreeMap;
 
+use nix::sys::resource::Usage;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
+
+pub use error::{Refused, Unobserved};
 pub use hwloc::{quick_topology, topology, unmasked_topology};
 #[cfg(target_os = "linux")]
 pub use linux::*;
@@ -29,27 +39,29 @@ use crate::base::machine::{HostInfo, Scheduler, Topology};
 /// A thread's running totals. Times are in seconds.
 #[derive(Debug, Clone)]
 pub struct ThreadTotals {
-    pub user_time: Result<f64, String>,
-    pub system_time: Result<f64, String>,
+    pub user_time: Result<f64, Unobserved>,
+    pub system_time: Result<f64, Unobserved>,
     /// The time for which the thread was ready to run, but had no CPU.
-    pub wait_time: Result<f64, String>,
-    pub voluntary_switches: Result<u64, String>,
-    pub involuntary_switches: Result<u64, String>,
+    pub wait_time: Result<f64, Unobserved>,
+    pub voluntary_switches: Result<u64, Unobserved>,
+    pub involuntary_switches: Result<u64, Unobserved>,
     /// How often the thread was moved to another CPU.
-    pub migrations: Result<u64, String>,
+    pub migrations: Result<u64, Unobserved>,
 }
 
 impl ThreadTotals {
     fn new(
-        usage: Result<libc::rusage, String>,
-        wait_time: Result<f64, String>,
-        migrations: Result<u64, String>,
+        usage: Result<Usage, Unobserved>,
+        wait_time: Result<f64, Unobserved>,
+        migrations: Result<u64, Unobserved>,
     ) -> ThreadTotals {
         ThreadTotals {
-            user_time: usage.clone().map(|usage| seconds(usage.ru_utime)),
-            system_time: usage.clone().map(|usage| seconds(usage.ru_stime)),
-            voluntary_switches: usage.clone().map(|usage| usage.ru_nvcsw as u64),
-            involuntary_switches: usage.map(|usage| usage.ru_nivcsw as u64),
+            user_time: usage.clone().map(|usage| seconds(usage.user_time())),
+            system_time: usage.clone().map(|usage| seconds(usage.system_time())),
+            voluntary_switches: usage
+                .clone()
+                .map(|usage| usage.voluntary_context_switches() as u64),
+            involuntary_switches: usage.map(|usage| usage.involuntary_context_switches() as u64),
             wait_time,
             migrations,
         }
@@ -78,7 +90,7 @@ pub struct Connections {
 pub type RdmaTotals = BTreeMap<String, Option<u64>>;
 
 /// Probes this host: its name, CPUs, network cards and the settings that bear on measurements.
-pub fn host_info() -> Result<HostInfo, String> {
+pub fn host_info() -> Result<HostInfo, Unobserved> {
     let mut facts = host_facts();
     if let Some(name) = kernel_name() {
         facts.insert("kernel".to_owned(), name);
@@ -97,12 +109,12 @@ pub fn host_info() -> Result<HostInfo, String> {
 
 /// Checks that this user can have the policy here. The policy is tried on a thread that ends at
 /// once.
-pub fn may_use(scheduler: Scheduler) -> Result<(), String> {
+pub fn may_use(scheduler: Scheduler) -> Result<(), Refused> {
     let trial = std::thread::Builder::new().spawn(move || try_policy(scheduler));
-    let trial = trial.map_err(|error| format!("cannot start a thread: {error}"))?;
+    let trial = trial.map_err(|error| Refused::because("cannot start a thread", error))?;
     trial
         .join()
-        .unwrap_or_else(|_| Err(format!("trying scheduler {scheduler} failed")))
+        .unwrap_or_else(|_| Err(Refused(format!("trying scheduler {scheduler} failed"))))
 }
 
 /// Cleans up the processes that our children leave behind.
@@ -136,7 +148,7 @@ impl Drop for Reaper {
                 break;
             }
             for child in children {
-                kill_and_wait(child as libc::pid_t);
+                kill_and_wait(process_id(child));
             }
         }
         adopt_orphans(false);
@@ -144,14 +156,13 @@ impl Drop for Reaper {
 }
 
 /// Kills a child of ours, and collects its exit status.
-fn kill_and_wait(child: libc::pid_t) {
-    // SAFETY: plain system calls. A child's id stays ours until we have waited for it.
-    unsafe {
-        let was_killed = libc::kill(child, libc::SIGKILL) == 0;
-        // A child that took other rights, as through sudo, would be waited for in vain.
-        let flags = if was_killed { 0 } else { libc::WNOHANG };
-        libc::waitpid(child, std::ptr::null_mut(), flags);
-    }
+fn kill_and_wait(child: Pid) {
+    // A child that took other rights, as through sudo, would be waited for in vain.
+    let flags = match kill(child, Signal::SIGKILL) {
+        Ok(()) => WaitPidFlag::empty(),
+        Err(_) => WaitPidFlag::WNOHANG,
+    };
+    let _ = waitpid(child, Some(flags));
 }
 
 /// The descendants of a process, with parents before their children.
@@ -219,6 +230,7 @@ mod tests {
             portable::thread_totals()
                 .migrations
                 .unwrap_err()
+                .to_string()
                 .contains("only on Linux")
         );
         assert!(portable::try_policy(Scheduler::Batch).is_err());

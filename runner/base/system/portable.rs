@@ -6,16 +6,19 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::io;
 use std::process::Command;
 
+use nix::sys::resource::UsageWho;
+use nix::sys::signal::Signal;
+use nix::unistd::geteuid;
+
 use super::posix::{checked, interface_names, usage_of};
-use super::{Connections, RdmaTotals, ThreadTotals};
+use super::{Connections, RdmaTotals, Refused, ThreadTotals, Unobserved};
 use crate::base::machine::{CpuUsage, Interface, Nic, Scheduler};
 
 /// The error for anything that only Linux lets us observe.
-fn unseen<T>() -> Result<T, String> {
-    Err("observed only on Linux".to_owned())
+fn unseen<T>() -> Result<T, Unobserved> {
+    Err(Unobserved("observed only on Linux".to_owned()))
 }
 
 /// Stands for specially placed memory, which cannot be had here.
@@ -24,19 +27,19 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn huge(_: usize) -> Result<Pages, String> {
-        Err("huge pages are offered only on Linux".to_owned())
+    pub fn huge(_: usize) -> Result<Pages, Refused> {
+        Err(Refused("huge pages are offered only on Linux".to_owned()))
     }
 
-    pub fn on_node(_: usize, _: u32, _: usize) -> Result<Pages, String> {
-        Err("NUMA nodes are offered only on Linux".to_owned())
+    pub fn on_node(_: usize, _: u32, _: usize) -> Result<Pages, Refused> {
+        Err(Refused("NUMA nodes are offered only on Linux".to_owned()))
     }
 
-    pub fn huge_kind(&self) -> Result<Option<String>, String> {
+    pub fn huge_kind(&self) -> Result<Option<String>, Unobserved> {
         unseen()
     }
 
-    pub fn nodes(&self) -> Result<std::collections::BTreeSet<u32>, String> {
+    pub fn nodes(&self) -> Result<std::collections::BTreeSet<u32>, Unobserved> {
         unseen()
     }
 }
@@ -47,7 +50,7 @@ mod freebsd {
 
     const SIZE: usize = size_of::<libc::cpuset_t>();
 
-    pub fn cpu_mask() -> Result<Vec<u32>, String> {
+    pub fn cpu_mask() -> Result<Vec<u32>, Unobserved> {
         // SAFETY: the set is plain bits, its size is passed along, and no index is beyond it.
         unsafe {
             let mut set = std::mem::zeroed();
@@ -58,7 +61,7 @@ mod freebsd {
                 SIZE,
                 &mut set,
             ))
-            .map_err(|error| format!("cpuset_getaffinity: {error}"))?;
+            .map_err(|error| Unobserved::because("cpuset_getaffinity", error))?;
             Ok((0..SIZE * 8)
                 .filter(|&cpu| libc::CPU_ISSET(cpu, &set))
                 .map(|cpu| cpu as u32)
@@ -66,7 +69,7 @@ mod freebsd {
         }
     }
 
-    pub fn bind(cpus: &[u32]) -> Result<(), String> {
+    pub fn bind(cpus: &[u32]) -> Result<(), Refused> {
         // SAFETY: the set is plain bits, its size is passed along, and no index is beyond it.
         unsafe {
             let mut set = std::mem::zeroed();
@@ -84,20 +87,22 @@ mod freebsd {
                 SIZE,
                 &set,
             ))
-            .map_err(|error| format!("cannot bind to CPUs {cpus:?}: {error}"))
+            .map_err(|error| Refused(format!("cannot bind to CPUs {cpus:?}: {error}")))
         }
     }
 
-    pub fn die_with_parent(mut signal: c_int) -> io::Result<()> {
+    pub fn die_with_parent(signal: Signal) -> nix::Result<()> {
+        let mut number = signal as c_int;
         // SAFETY: this command reads one integer.
-        checked(unsafe {
+        let result = unsafe {
             libc::procctl(
                 libc::P_PID,
                 0,
                 libc::PROC_PDEATHSIG_CTL,
-                (&raw mut signal).cast(),
+                (&raw mut number).cast(),
             )
-        })
+        };
+        nix::errno::Errno::result(result).map(drop)
     }
 }
 
@@ -105,21 +110,23 @@ mod freebsd {
 pub use freebsd::*;
 
 #[cfg(not(target_os = "freebsd"))]
-pub fn cpu_mask() -> Result<Vec<u32>, String> {
+pub fn cpu_mask() -> Result<Vec<u32>, Unobserved> {
     unseen()
 }
 
 #[cfg(not(target_os = "freebsd"))]
-pub fn bind(_cpus: &[u32]) -> Result<(), String> {
-    Err("this system cannot bind threads to CPUs".to_owned())
+pub fn bind(_cpus: &[u32]) -> Result<(), Refused> {
+    Err(Refused(
+        "this system cannot bind threads to CPUs".to_owned(),
+    ))
 }
 
 #[cfg(not(target_os = "freebsd"))]
-pub fn die_with_parent(_signal: c_int) -> io::Result<()> {
+pub fn die_with_parent(_signal: Signal) -> nix::Result<()> {
     Ok(())
 }
 
-pub fn parent_cpu_mask() -> Result<Vec<u32>, String> {
+pub fn parent_cpu_mask() -> Result<Vec<u32>, Unobserved> {
     unseen()
 }
 
@@ -129,38 +136,41 @@ pub fn current_cpu() -> Option<u32> {
 
 /// Checks a policy without setting it. Here a nice value applies to the whole process, so trying it
 /// on one thread would not be harmless.
-pub fn try_policy(scheduler: Scheduler) -> Result<(), String> {
-    // SAFETY: the call has no arguments.
-    let root = unsafe { libc::geteuid() } == 0;
+pub fn try_policy(scheduler: Scheduler) -> Result<(), Refused> {
+    let root = geteuid().is_root();
     match scheduler {
         Scheduler::Other | Scheduler::Nice(0..=20) => Ok(()),
         Scheduler::Nice(-20..0) if root => Ok(()),
-        Scheduler::Nice(_) => Err(format!(
+        Scheduler::Nice(_) => Err(Refused(format!(
             "scheduler {scheduler} is out of range, or needs root"
-        )),
+        ))),
         // Real-time policies are refused too, because nothing here would stop a rank that locks up
         // the machine.
-        _ => Err(format!("scheduler {scheduler} is offered only on Linux")),
+        _ => Err(Refused(format!(
+            "scheduler {scheduler} is offered only on Linux"
+        ))),
     }
 }
 
 /// Sets a nice value for the whole process. No other policy can be set here.
-pub fn set_policy(scheduler: Scheduler) -> Result<(), String> {
+pub fn set_policy(scheduler: Scheduler) -> Result<(), Refused> {
     try_policy(scheduler)?;
     let Scheduler::Nice(nice) = scheduler else {
         return Ok(());
     };
     // SAFETY: the call takes only numbers.
     checked(unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, nice.into()) })
-        .map_err(|error| format!("scheduler {scheduler}: {error}"))
+        .map_err(|error| Refused(format!("scheduler {scheduler}: {error}")))
 }
 
-pub fn policy(_asked: Scheduler) -> Result<String, String> {
+pub fn policy(_asked: Scheduler) -> Result<String, Unobserved> {
     unseen()
 }
 
-pub fn limit_real_time(_seconds: f64) -> Result<(), String> {
-    Err("real-time policies are offered only on Linux".to_owned())
+pub fn limit_real_time(_seconds: f64) -> Result<(), Refused> {
+    Err(Refused(
+        "real-time policies are offered only on Linux".to_owned(),
+    ))
 }
 
 pub fn autogroup() -> Option<u64> {
@@ -169,20 +179,20 @@ pub fn autogroup() -> Option<u64> {
 
 pub fn thread_totals() -> ThreadTotals {
     #[cfg(any(target_os = "freebsd", target_os = "linux"))]
-    let usage = usage_of(libc::RUSAGE_THREAD);
+    let usage = usage_of(UsageWho::RUSAGE_THREAD);
     #[cfg(not(any(target_os = "freebsd", target_os = "linux")))]
     let usage = unseen();
     ThreadTotals::new(usage, unseen(), unseen())
 }
 
 /// The process's peak resident memory in bytes. Apple's `getrusage` counts bytes, and others KiB.
-pub fn peak_memory() -> Result<u64, String> {
+pub fn peak_memory() -> Result<u64, Unobserved> {
     let unit = if cfg!(target_vendor = "apple") {
         1
     } else {
         1024
     };
-    usage_of(libc::RUSAGE_SELF).map(|usage| usage.ru_maxrss as u64 * unit)
+    usage_of(UsageWho::RUSAGE_SELF).map(|usage| usage.max_rss() as u64 * unit)
 }
 
 pub struct HardwareCounters;
@@ -192,7 +202,7 @@ impl HardwareCounters {
         HardwareCounters
     }
 
-    pub fn read(&self) -> [Result<u64, String>; 3] {
+    pub fn read(&self) -> [Result<u64, Unobserved>; 3] {
         [unseen(), unseen(), unseen()]
     }
 }
@@ -200,7 +210,7 @@ impl HardwareCounters {
 pub struct ThreadLocator;
 
 impl ThreadLocator {
-    pub fn new() -> Result<ThreadLocator, String> {
+    pub fn new() -> Result<ThreadLocator, Unobserved> {
         unseen()
     }
 
@@ -212,7 +222,7 @@ impl ThreadLocator {
 pub struct KernelLog;
 
 impl KernelLog {
-    pub fn follow() -> Result<KernelLog, String> {
+    pub fn follow() -> Result<KernelLog, Unobserved> {
         unseen()
     }
 
@@ -222,11 +232,11 @@ impl KernelLog {
 }
 
 /// The values under `kern.sched` in `sysctl`.
-pub fn scheduler_settings() -> Result<BTreeMap<String, String>, String> {
+pub fn scheduler_settings() -> Result<BTreeMap<String, String>, Unobserved> {
     let output = Command::new("sysctl")
         .arg("kern.sched")
         .output()
-        .map_err(|error| format!("sysctl: {error}"))?;
+        .map_err(|error| Unobserved::because("sysctl", error))?;
     let text = String::from_utf8_lossy(&output.stdout);
     let settings = text.lines().filter_map(|line| line.split_once(": "));
     Ok(settings
@@ -234,7 +244,7 @@ pub fn scheduler_settings() -> Result<BTreeMap<String, String>, String> {
         .collect())
 }
 
-pub fn cpu_totals() -> Result<Vec<CpuUsage>, String> {
+pub fn cpu_totals() -> Result<Vec<CpuUsage>, Unobserved> {
     unseen()
 }
 
@@ -270,7 +280,7 @@ impl Redirection {
     }
 }
 
-pub fn loaded_files() -> Result<Vec<String>, String> {
+pub fn loaded_files() -> Result<Vec<String>, Unobserved> {
     unseen()
 }
 
@@ -302,7 +312,7 @@ pub(super) fn own_children() -> Vec<u32> {
     Vec::new()
 }
 
-pub fn proportional_memory() -> Result<u64, String> {
+pub fn proportional_memory() -> Result<u64, Unobserved> {
     unseen()
 }
 
@@ -340,15 +350,15 @@ pub fn bytes_written() -> std::collections::BTreeMap<super::Connection, u64> {
     Default::default()
 }
 
-pub fn connections() -> Result<Connections, String> {
+pub fn connections() -> Result<Connections, Unobserved> {
     unseen()
 }
 
-pub fn interface_totals() -> Result<BTreeMap<String, u64>, String> {
+pub fn interface_totals() -> Result<BTreeMap<String, u64>, Unobserved> {
     unseen()
 }
 
-pub fn socket_totals(_socket: c_int) -> Result<[u64; 2], String> {
+pub fn socket_totals(_socket: c_int) -> Result<[u64; 2], Unobserved> {
     unseen()
 }
 

@@ -3,10 +3,23 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::io;
-use std::mem::zeroed;
+use std::mem::{ManuallyDrop, zeroed};
 use std::net::IpAddr;
 
-/// Turns the -1 of a failed call into its error.
+use nix::ifaddrs::getifaddrs;
+use nix::net::if_::InterfaceFlags;
+use nix::sys::resource::{RLIM_INFINITY, Resource, Usage, UsageWho, getrlimit, getrusage};
+use nix::sys::signal::{SigEvent, SigevNotify, Signal};
+use nix::sys::socket::SockaddrStorage;
+use nix::sys::time::{TimeSpec, TimeVal};
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::sys::utsname::uname;
+use nix::time::ClockId;
+use nix::unistd::Pid;
+
+use super::{Refused, Unobserved};
+
+/// Turns the -1 of a failed call of `libc` into its error.
 pub(super) fn checked(result: impl Into<i64>) -> io::Result<()> {
     if result.into() < 0 {
         Err(io::Error::last_os_error())
@@ -15,7 +28,12 @@ pub(super) fn checked(result: impl Into<i64>) -> io::Result<()> {
     }
 }
 
-/// Reads a clock, in nanoseconds.
+/// A process id of the standard library, as `nix` takes it.
+pub fn process_id(id: u32) -> Pid {
+    Pid::from_raw(id as libc::pid_t)
+}
+
+/// Reads a clock, in nanoseconds. This is timed code, so it calls the C library directly.
 fn read_clock(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec {
         tv_sec: 0,
@@ -42,33 +60,19 @@ pub fn process_cpu_time() -> f64 {
     read_clock(libc::CLOCK_PROCESS_CPUTIME_ID) as f64 * 1e-9
 }
 
-/// Calls `getrusage`. `who` is one of the `RUSAGE_` constants.
-pub(super) fn usage_of(who: c_int) -> Result<libc::rusage, String> {
-    // SAFETY: the struct is plain numbers, and the call only fills it.
-    unsafe {
-        let mut usage = zeroed();
-        checked(libc::getrusage(who, &mut usage)).map_err(|error| format!("getrusage: {error}"))?;
-        Ok(usage)
-    }
+/// The resources that this thread, this process or its children have used.
+pub(super) fn usage_of(who: UsageWho) -> Result<Usage, Unobserved> {
+    getrusage(who).map_err(|error| Unobserved::because("getrusage", error))
 }
 
-pub(super) fn seconds(time: libc::timeval) -> f64 {
-    time.tv_sec as f64 + time.tv_usec as f64 * 1e-6
+pub(super) fn seconds(time: TimeVal) -> f64 {
+    time.tv_sec() as f64 + time.tv_usec() as f64 * 1e-6
 }
 
 /// The CPU time of the children that have been waited for, in seconds.
-pub fn children_cpu_time() -> Result<f64, String> {
-    let usage = usage_of(libc::RUSAGE_CHILDREN)?;
-    Ok(seconds(usage.ru_utime) + seconds(usage.ru_stime))
-}
-
-fn uname() -> Option<libc::utsname> {
-    // SAFETY: the struct is arrays of characters, and the call only fills it.
-    unsafe {
-        let mut names = zeroed();
-        checked(libc::uname(&mut names)).ok()?;
-        Some(names)
-    }
+pub fn children_cpu_time() -> Result<f64, Unobserved> {
+    let usage = usage_of(UsageWho::RUSAGE_CHILDREN)?;
+    Ok(seconds(usage.user_time()) + seconds(usage.system_time()))
 }
 
 /// The text in a buffer that C filled, up to its first NUL.
@@ -84,18 +88,18 @@ pub fn text_of(buffer: &[c_char]) -> String {
 /// This host's name, or `localhost` if the system does not tell.
 pub fn host_name() -> String {
     match uname() {
-        Some(names) => text_of(&names.nodename),
-        None => "localhost".to_owned(),
+        Ok(names) => names.nodename().to_string_lossy().into_owned(),
+        Err(_) => "localhost".to_owned(),
     }
 }
 
 /// The name and release of the operating system's kernel, such as `Linux 6.12.0`.
 pub(super) fn kernel_name() -> Option<String> {
-    let names = uname()?;
+    let names = uname().ok()?;
     Some(format!(
         "{} {}",
-        text_of(&names.sysname),
-        text_of(&names.release)
+        names.sysname().display(),
+        names.release().display()
     ))
 }
 
@@ -109,53 +113,30 @@ pub(super) struct Address {
 
 /// The IP addresses of all interfaces that are up.
 pub(super) fn addresses() -> Vec<Address> {
-    let mut list = std::ptr::null_mut();
+    let Ok(entries) = getifaddrs() else {
+        return Vec::new();
+    };
     let mut found = Vec::new();
-    // SAFETY: the list and all it points to are valid until `freeifaddrs`, and nothing of it is
-    // kept.
-    unsafe {
-        if libc::getifaddrs(&mut list) != 0 {
-            return found;
+    for entry in entries {
+        if let Some(ip) = entry.address.as_ref().and_then(ip_of)
+            && entry.flags.contains(InterfaceFlags::IFF_UP)
+        {
+            found.push(Address {
+                interface: entry.interface_name,
+                loopback: entry.flags.contains(InterfaceFlags::IFF_LOOPBACK),
+                ip,
+            });
         }
-        for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
-            let has_flag = |flag: c_int| entry.ifa_flags as c_int & flag != 0;
-            if let Some(ip) = ip_of(entry.ifa_addr)
-                && has_flag(libc::IFF_UP)
-            {
-                let interface = CStr::from_ptr(entry.ifa_name)
-                    .to_string_lossy()
-                    .into_owned();
-                found.push(Address {
-                    interface,
-                    loopback: has_flag(libc::IFF_LOOPBACK),
-                    ip,
-                });
-            }
-        }
-        libc::freeifaddrs(list);
     }
     found
 }
 
 /// The IP address in a socket address, if its family is IPv4 or IPv6.
-///
-/// # Safety
-/// `address` is null, or points to a whole socket address of the family that it states.
-unsafe fn ip_of(address: *const libc::sockaddr) -> Option<IpAddr> {
-    // SAFETY: by the caller's promise.
-    unsafe {
-        match c_int::from(address.as_ref()?.sa_family) {
-            libc::AF_INET => {
-                let address = address.cast::<libc::sockaddr_in>().read_unaligned();
-                Some(address.sin_addr.s_addr.to_ne_bytes().into())
-            }
-            libc::AF_INET6 => {
-                let address = address.cast::<libc::sockaddr_in6>().read_unaligned();
-                Some(address.sin6_addr.s6_addr.into())
-            }
-            _ => None,
-        }
+fn ip_of(address: &SockaddrStorage) -> Option<IpAddr> {
+    if let Some(address) = address.as_sockaddr_in() {
+        return Some(address.ip().into());
     }
+    Some(address.as_sockaddr_in6()?.ip().into())
 }
 
 /// The names of the interfaces that are up and have an address, and whether each is loopback.
@@ -171,26 +152,20 @@ pub(super) fn interface_names() -> Vec<(String, bool)> {
 
 /// Has the kernel kill this process after some seconds, whatever it is doing then. The timer does
 /// not outlast `exec`.
-pub fn kill_after(seconds: f64) -> Result<(), String> {
+pub fn kill_after(seconds: f64) -> Result<(), Refused> {
     const MAX_SECONDS: f64 = 1e9;
-    let explain = |error: io::Error| format!("cannot set a timer: {error}");
-    // SAFETY: both structs are plain numbers, for which zero means "unset", and outlive the calls.
-    unsafe {
-        let mut event: libc::sigevent = zeroed();
-        event.sigev_notify = libc::SIGEV_SIGNAL;
-        event.sigev_signo = libc::SIGKILL;
-        let mut when: libc::itimerspec = zeroed();
-        when.it_value.tv_sec = seconds.min(MAX_SECONDS) as _;
-        when.it_value.tv_nsec = (seconds.fract() * 1e9) as _;
-        let mut timer = zeroed();
-        checked(libc::timer_create(
-            libc::CLOCK_MONOTONIC,
-            &mut event,
-            &mut timer,
-        ))
-        .map_err(explain)?;
-        checked(libc::timer_settime(timer, 0, &when, std::ptr::null_mut())).map_err(explain)
-    }
+    let explain = |error| Refused::because("cannot set a timer", error);
+    let event = SigEvent::new(SigevNotify::SigevSignal {
+        signal: Signal::SIGKILL,
+        si_value: 0,
+    });
+    let delay = TimeSpec::new(seconds.min(MAX_SECONDS) as _, (seconds.fract() * 1e9) as _);
+    let timer = Timer::new(ClockId::CLOCK_MONOTONIC, event).map_err(explain)?;
+    // Dropping the timer would cancel it.
+    let mut timer = ManuallyDrop::new(timer);
+    timer
+        .set(Expiration::OneShot(delay), TimerSetTimeFlags::empty())
+        .map_err(explain)
 }
 
 /// The file from which the loader took a function, with links resolved.
@@ -209,17 +184,12 @@ pub fn file_with_symbol(name: &CStr) -> Option<std::path::PathBuf> {
 
 /// The bytes of address space that this process may have, if they are limited.
 pub fn address_space_limit() -> Option<u64> {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: `limit` is writable.
-    checked(unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) }).ok()?;
-    if limit.rlim_cur == libc::RLIM_INFINITY {
+    let (limit, _) = getrlimit(Resource::RLIMIT_AS).ok()?;
+    if limit == RLIM_INFINITY {
         return None;
     }
     #[allow(clippy::unnecessary_cast, reason = "signed on FreeBSD")]
-    Some(limit.rlim_cur as u64)
+    Some(limit as u64)
 }
 
 /// Memory that other processes of this host can attach to by its number. It has no name, and is
@@ -271,7 +241,7 @@ impl Drop for SharedMemory {
     }
 }
 
-/// What this process now does on a signal.
+/// What this process now does on a signal. `nix` can read an action only by replacing it.
 pub fn signal_action(signal: c_int) -> libc::sigaction {
     // SAFETY: all zeros is a valid `sigaction`, and a null new action only reads the present one.
     unsafe {

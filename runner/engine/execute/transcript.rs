@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
+
 use super::cause::{cause, cause_of_hang};
 use crate::base::process::{Ending, Guard, Log, Stream, Supervised, signal_group};
 use crate::base::system;
@@ -142,7 +144,7 @@ impl Start<'_> {
         let ending = launcher.wait(|stream, bytes| collector.take_line(self, began, stream, bytes));
         let seconds = began.elapsed().as_secs_f64();
         // A wrapper script may have left something behind that would disturb the next launch.
-        signal_group(group, libc::SIGKILL);
+        signal_group(group, Signal::SIGKILL);
         drop(reaper);
         self.guard.watch(None);
         self.guard.sweep();

@@ -68,7 +68,7 @@ impl Setting for Affinity {
     fn is_available(&self, settings: &Settings, machine: &Machine) -> Result<(), Unavailable> {
         for (host, ranks) in machine.hosts.iter().zip(machine.layout) {
             let threads = *ranks as usize * settings.threads.0 as usize;
-            place(&host.topology, self, threads).map_err(Unavailable)?;
+            place(&host.topology, self, threads)?;
             if *self == Affinity::NearNic(None) {
                 check_default_nic(settings, host)?;
             }

@@ -17,7 +17,7 @@ const NAMES: [&str; 7] = ["other", "batch", "idle", "fifo", "rr", "nice", "slice
 
 thread_local! {
     /// The outcome of each policy that has been tried on this host, so that none is tried twice.
-    static TRIED: RefCell<HashMap<Scheduler, Result<(), String>>> = RefCell::default();
+    static TRIED: RefCell<HashMap<Scheduler, Result<(), system::Refused>>> = RefCell::default();
 }
 
 impl Setting for Scheduler {
@@ -64,7 +64,7 @@ impl Setting for Scheduler {
         }
         TRIED.with_borrow_mut(|tried| {
             let outcome = tried.entry(*self).or_insert_with(|| system::may_use(*self));
-            outcome.clone().map_err(Unavailable)
+            outcome.clone().map_err(Unavailable::from)
         })
     }
 

@@ -7,16 +7,12 @@ use mpi::ffi;
 
 use super::data::Part;
 use super::layout::{Layout, Operation};
-use crate::model::{Collective, Family, Harm, IgnoredArguments, LegalCall};
+use crate::model::{Collective, Harm, IgnoredArguments, LegalCall};
 use crate::worker::comm::Comm;
-use crate::worker::library::FAMILY;
+use crate::worker::family;
 
 /// `MPI_IN_PLACE`, which is a macro in C.
-const IN_PLACE: *mut c_void = (if matches!(FAMILY, Family::OpenMpi) {
-    1
-} else {
-    usize::MAX
-}) as *mut c_void;
+const IN_PLACE: *mut c_void = family::OURS.in_place as *mut c_void;
 
 /// The arguments that describe what a rank sends, or what it receives.
 struct Side {

@@ -210,7 +210,7 @@ unsafe extern "C" fn allocate(
         Err(reason) => {
             reports
                 .refusal
-                .replace(CString::new(reason).unwrap_or_default());
+                .replace(CString::new(reason.to_string()).unwrap_or_default());
             reports.refusal.borrow().as_ptr()
         }
     }

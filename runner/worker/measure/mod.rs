@@ -27,14 +27,14 @@ use self::table::rounded;
 use self::thread::{AT_ONCE, KernelThread};
 use super::comm::Comm;
 use super::observe::{Meter, Operations};
-use super::output::{OrFail, fail};
+use super::output::{Failure, OrFail, fail};
 use super::plugin::{Combine, Kernel};
 use super::rank::Rank;
 use super::safety::RtThrottle;
 use super::{memory, placement};
 use crate::base::system;
 use crate::model::protocol::{Job, Record, Sampling};
-use crate::model::{Measurement, NoResult, PairRow, TrafficKind};
+use crate::model::{Measurement, NoResult, PairRow, TrafficKind, Unavailable};
 use crate::sdk::abi::Context;
 
 /// One kernel on this rank, for the length of a launch. All methods are collective over the world.
@@ -56,8 +56,12 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Starts the threads in their places. An error is a reason to skip.
-    pub fn open(rank: &'a Rank, kernel: &'static Kernel, job: &Job) -> Result<Session<'a>, String> {
+    /// Starts the threads in their places.
+    pub fn open(
+        rank: &'a Rank,
+        kernel: &'static Kernel,
+        job: &Job,
+    ) -> Result<Session<'a>, Unavailable> {
         let shared = &*Box::leak(Box::new(Cell::new(std::ptr::null_mut())));
         let configs = thread_configs(rank, kernel, job, shared);
         let pool = ThreadPool::start(kernel, configs);
@@ -87,9 +91,8 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Runs the kernel's `calibrate`, and gives every rank the work that rank 0 found. An error is a
-    /// reason to skip.
-    pub fn calibrate(&mut self, size: u64) -> Result<u64, String> {
+    /// Runs the kernel's `calibrate`, and gives every rank the work that rank 0 found.
+    pub fn calibrate(&mut self, size: u64) -> Result<u64, Unavailable> {
         let found = self.pool.thread(0).calibrate(size);
         // A kernel may calibrate on one rank alone, and should not compete with the others' waiting.
         let mut work = [self.rank.world.sleeping_if(true).agree(found)?];
@@ -113,7 +116,9 @@ impl<'a> Session<'a> {
             let measured = table.and_then(|table| table.into_measurement(size));
             let timed_between_hosts = sampler.is_timed_between_hosts();
             let measurement = measured
-                .map_err(|fault| format!("kernel {}, size {size}: {fault}", kernel.info.name))
+                .map_err(|fault| {
+                    Failure(format!("kernel {}, size {size}: {fault}", kernel.info.name))
+                })
                 .or_fail();
             Measurement {
                 state,
@@ -132,23 +137,25 @@ impl<'a> Session<'a> {
                 }
                 self.report_pairs(size, emit);
             }
-            Err(reason) if self.rank.world.rank == 0 => emit(&Record::Measured(Measurement {
-                size,
-                no_result: Some(NoResult::Skipped(reason)),
-                ..Measurement::default()
-            })),
+            Err(Unavailable(reason)) if self.rank.world.rank == 0 => {
+                emit(&Record::Measured(Measurement {
+                    size,
+                    no_result: Some(NoResult::Skipped(reason)),
+                    ..Measurement::default()
+                }))
+            }
             Err(_) => {}
         }
         self.tear_down();
     }
 
     /// Sets a size up, lets `lead` take samples on the leader, and verifies. Rank 0 gets the
-    /// result. An error is a reason to skip the size. Either way, [`Session::tear_down`] must follow.
+    /// result. An error skips only this size. Either way, [`Session::tear_down`] must follow.
     pub fn with_sampler<T>(
         &mut self,
         size: u64,
         lead: impl FnOnce(&mut Sampler) -> T,
-    ) -> Result<Option<T>, String>
+    ) -> Result<Option<T>, Unavailable>
     where
         T: serde::Serialize + serde::de::DeserializeOwned,
     {
@@ -212,9 +219,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Calls `setup` on one thread after another, and gathers the roles of all ranks' threads. An error
-    /// is a reason to skip the size.
-    fn set_up(&mut self, size: u64) -> Result<Roles, String> {
+    /// Calls `setup` on one thread after another, and gathers the roles of all ranks' threads.
+    fn set_up(&mut self, size: u64) -> Result<Roles, Unavailable> {
         let world = self.rank.world;
         let threads = self.pool.count();
         let mut by_thread = vec![ThreadRole::default(); world.size * threads];
@@ -227,7 +233,7 @@ impl<'a> Session<'a> {
             let gathered = world.all_gather(&[ThreadRole::of(thread.instance)]);
             if let Some(rank) = gathered.iter().position(|role| role.skipped != 0) {
                 let reason = thread.reports().reason.take().unwrap_or_default();
-                return Err(world.share_text(rank, &reason));
+                return Err(Unavailable(world.share_text(rank, &reason)));
             }
             for (rank, role) in gathered.into_iter().enumerate() {
                 by_thread[rank * threads + index] = role;
@@ -236,7 +242,7 @@ impl<'a> Session<'a> {
         memory::agree_on_use(world)?;
         let name = &self.kernel.info.name;
         let mut roles = Roles::new(by_thread, threads, self.kernel.calls.timing)
-            .map_err(|fault| format!("after `setup` of {name} at size {size}, {fault}"))
+            .map_err(|fault| Failure(format!("after `setup` of {name} at size {size}, {fault}")))
             .or_fail();
         self.clock
             .use_among(&roles.active_ranks, &self.rank.host_of);

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::thread::{KernelThread, StartGate};
 use crate::base::machine::Scheduler;
 use crate::base::system;
+use crate::model::Unavailable;
 use crate::sdk::abi::Context;
 use crate::worker::output::fail;
 use crate::worker::plugin::Kernel;
@@ -56,11 +57,11 @@ fn lock(thread: &Mutex<KernelThread>) -> MutexGuard<'_, KernelThread> {
     thread.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Makes the calling thread a measuring one. An error is a reason to skip.
+/// Makes the calling thread a measuring one.
 fn init_thread(
     kernel: &'static Kernel,
     config: ThreadConfig,
-) -> Result<Arc<Mutex<KernelThread>>, String> {
+) -> Result<Arc<Mutex<KernelThread>>, Unavailable> {
     if let Some(cpu) = config.cpu {
         system::bind(&[cpu])?;
     }
@@ -86,12 +87,11 @@ fn execute(thread: &mut KernelThread, task: Task, gate: &StartGate) {
 }
 
 impl ThreadPool {
-    /// Starts a thread for each configuration but the first, which is the calling thread's. An error is
-    /// a reason to skip.
+    /// Starts a thread for each configuration but the first, which is the calling thread's.
     pub fn start(
         kernel: &'static Kernel,
         mut configs: Vec<ThreadConfig>,
-    ) -> Result<ThreadPool, String> {
+    ) -> Result<ThreadPool, Unavailable> {
         let mut pool = ThreadPool {
             threads: Vec::new(),
             helpers: Vec::new(),
@@ -111,7 +111,7 @@ impl ThreadPool {
         &mut self,
         kernel: &'static Kernel,
         config: ThreadConfig,
-    ) -> Result<(), String> {
+    ) -> Result<(), Unavailable> {
         let (tasks, inbox) = sync_channel(1);
         let (outbox, done) = sync_channel(1);
         let (ready, started) = sync_channel(1);
@@ -126,7 +126,7 @@ impl ThreadPool {
                 let _ = outbox.send(());
             }
         });
-        spawned.map_err(|error| format!("cannot start another thread: {error}"))?;
+        spawned.map_err(|error| Unavailable(format!("cannot start another thread: {error}")))?;
         let Ok(thread) = started.recv() else {
             fail("a thread ended as it started".to_owned())
         };

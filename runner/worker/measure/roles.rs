@@ -2,6 +2,7 @@
 
 use crate::sdk::abi::{self, Instance};
 use crate::worker::comm::Plain;
+use crate::worker::output::Failure;
 
 /// An [`Instance`] without its state, in a form that ranks can exchange.
 #[derive(Debug, Clone, Copy, Default)]
@@ -101,18 +102,24 @@ pub struct Roles {
 
 impl Roles {
     /// An error is a breach of the header's rules. `declared` is the kernel's own timing.
-    pub fn new(by_thread: Vec<ThreadRole>, threads: usize, declared: u32) -> Result<Roles, String> {
+    pub fn new(
+        by_thread: Vec<ThreadRole>,
+        threads: usize,
+        declared: u32,
+    ) -> Result<Roles, Failure> {
         let first = *by_thread
             .iter()
             .find(|role| role.is_timed())
-            .ok_or("no thread is timed")?;
+            .ok_or_else(|| Failure("no thread is timed".to_owned()))?;
         for (index, role) in by_thread.iter().enumerate() {
             if role.is_active()
                 && let Some(fault) = role.fault(declared, &first)
             {
                 let thread = index % threads;
                 let rank = index / threads;
-                return Err(format!("thread {thread} of rank {rank} has {fault}"));
+                return Err(Failure(format!(
+                    "thread {thread} of rank {rank} has {fault}"
+                )));
             }
         }
         let mut active_ranks = Vec::new();

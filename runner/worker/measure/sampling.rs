@@ -8,6 +8,7 @@ use super::stopping::Progress;
 use super::table::{SampleTable, duration};
 use crate::base::system;
 use crate::model::protocol::{Sampling, Warmup};
+use crate::worker::output::Failure;
 use crate::worker::plugin::Kernel;
 
 /// Ranks leave a barrier some tenths of a microsecond apart, and a batch must dwarf that. In seconds.
@@ -65,17 +66,17 @@ fn more_iterations(
     iterations: u64,
     took: f64,
     share: f64,
-) -> Result<Option<u64>, String> {
+) -> Result<Option<u64>, Failure> {
     let wanted = batch_time(sampler);
     if !sampler.roles().batched || took >= share * wanted {
         return Ok(None);
     }
     let growth = (wanted / took).min(MAX_GROWTH);
     match (iterations as f64 * growth).ceil() as u64 {
-        TOO_MANY_ITERATIONS.. => Err(format!(
+        TOO_MANY_ITERATIONS.. => Err(Failure(format!(
             "its time does not grow with the iteration count: {iterations} iterations took {took:.1e} s. \
              Does `run` ignore `iterations`, or did the compiler remove its loop?"
-        )),
+        ))),
         more => Ok(Some(more)),
     }
 }
@@ -110,7 +111,7 @@ fn is_warm(warmup: Warmup, done: u64, began: Instant) -> bool {
 }
 
 /// Runs the kernel until it is warm and a batch is long enough. Returns the iterations for a batch.
-pub fn warm_up(sampler: &mut Sampler, warmup: Warmup) -> Result<u64, String> {
+pub fn warm_up(sampler: &mut Sampler, warmup: Warmup) -> Result<u64, Failure> {
     /// A first run that takes this long, in seconds, is warm-up enough.
     const LONG_RUN: f64 = 20e-3;
     let mut iterations = 1;
@@ -139,7 +140,7 @@ pub fn sample<'a>(
     sampler: &mut Sampler<'a>,
     kernel: &'a Kernel,
     sampling: &Sampling,
-) -> Result<SampleTable<'a>, String> {
+) -> Result<SampleTable<'a>, Failure> {
     let mut iterations = warm_up(sampler, sampling.warmup)?;
     let warmed = Instant::now();
     'restart: loop {

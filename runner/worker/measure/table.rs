@@ -6,6 +6,7 @@ use super::context::Tally;
 use super::roles::{Roles, ThreadRole};
 use super::sampler::{ThreadSample, is_crowded};
 use crate::model::{Measurement, Series};
+use crate::worker::output::Failure;
 use crate::worker::plugin::{Combine, Kernel, Source};
 
 /// Rounds to six digits, which are more than any sample can claim, and keep records short.
@@ -203,7 +204,7 @@ impl<'a> SampleTable<'a> {
     }
 
     /// An error is a breach of the header's rules.
-    pub fn into_measurement(mut self, size: u64) -> Result<Measurement, String> {
+    pub fn into_measurement(mut self, size: u64) -> Result<Measurement, Failure> {
         let mut all = Vec::new();
         for (index, metric) in self.kernel.info.metrics.iter().enumerate() {
             let series = match self.kernel.sources[index] {
@@ -211,7 +212,8 @@ impl<'a> SampleTable<'a> {
                 Source::Operations => self.derived(|role| role.operations),
                 Source::Clock(_) | Source::Reported(_) => self.sampled(&self.columns[index]),
             };
-            let series = series.map_err(|fault| format!("the metric {} {fault}", metric.name))?;
+            let series =
+                series.map_err(|fault| Failure(format!("the metric {} {fault}", metric.name)))?;
             let Some(series) = series else {
                 continue;
             };
@@ -221,7 +223,10 @@ impl<'a> SampleTable<'a> {
                 .chain(&series.per_time)
                 .chain(series.by_thread.iter().flatten());
             if !values.all(|value| value.is_finite()) {
-                return Err(format!("the metric {} is not a finite number", metric.name));
+                return Err(Failure(format!(
+                    "the metric {} is not a finite number",
+                    metric.name
+                )));
             }
             all.push(Series {
                 metric: metric.name.clone(),
@@ -229,7 +234,7 @@ impl<'a> SampleTable<'a> {
             });
         }
         if all.is_empty() {
-            return Err("the kernel reported no metric".to_owned());
+            return Err(Failure("the kernel reported no metric".to_owned()));
         }
         self.skews.sort_by(f64::total_cmp);
         let barrier_skew = self.skews.get(self.skews.len() / 2).copied().map(rounded);
@@ -265,13 +270,13 @@ impl<'a> SampleTable<'a> {
     }
 
     /// The series of a metric that has samples of its own. The error is appended to the metric's name.
-    fn sampled(&self, column: &Column) -> Result<Option<Series>, String> {
+    fn sampled(&self, column: &Column) -> Result<Option<Series>, Failure> {
         match column.samples.len() {
             0 => Ok(None),
-            some if some < self.count => Err(format!(
+            some if some < self.count => Err(Failure(format!(
                 "was reported in only {some} of {} samples",
                 self.count
-            )),
+            ))),
             _ => Ok(Some(Series {
                 samples: column.samples.iter().copied().map(rounded).collect(),
                 by_thread: self.by_thread(column, |_, mean| Some(mean)),
@@ -282,14 +287,16 @@ impl<'a> SampleTable<'a> {
 
     /// The series of a metric that is an amount divided by the time. The error is appended to the
     /// metric's name.
-    fn derived(&self, amount: fn(&ThreadRole) -> f64) -> Result<Option<Series>, String> {
+    fn derived(&self, amount: fn(&ThreadRole) -> f64) -> Result<Option<Series>, Failure> {
         let total = self.roles.total(amount);
         let time = match self.time() {
             Some(time) if total > 0.0 => time,
             _ => return Ok(None),
         };
         if time.samples.iter().any(|&time| time <= 0.0) {
-            return Err("is infinite, because a time is not above 0".to_owned());
+            return Err(Failure(
+                "is infinite, because a time is not above 0".to_owned(),
+            ));
         }
         let by_thread = self.by_thread(time, |role, own_time| {
             if role.is_timed() && own_time > 0.0 {

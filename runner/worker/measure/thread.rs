@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::context::{self, Reports, Tally};
 use crate::base::system;
+use crate::model::Unavailable;
 use crate::model::protocol::Record;
 use crate::sdk::abi::{self, Context, Instance, Status};
 use crate::sdk::start::idle_before_start;
@@ -136,14 +137,14 @@ impl KernelThread {
     }
 
     /// Interprets a callback's status. The error is the reason for a skip. Any other trouble ends the rank.
-    fn outcome(&self, callback: &str, status: Status, may_skip: bool) -> Result<(), String> {
+    fn outcome(&self, callback: &str, status: Status, may_skip: bool) -> Result<(), Unavailable> {
         let reason = self.reports.reason.take();
         if status == abi::OK {
             return Ok(());
         }
         let reason = reason.unwrap_or_else(|| "it gave no reason".to_owned());
         let what = match status {
-            abi::SKIP if may_skip => return Err(reason),
+            abi::SKIP if may_skip => return Err(Unavailable(reason)),
             abi::SKIP => "may not skip".to_owned(),
             abi::ERROR => "failed".to_owned(),
             other => format!("returned the unknown status {other}"),
@@ -168,8 +169,8 @@ impl KernelThread {
         }
     }
 
-    /// Returns the work that the kernel's `calibrate` finds. An error is a reason to skip.
-    pub fn calibrate(&mut self, size: u64) -> Result<u64, String> {
+    /// Returns the work that the kernel's `calibrate` finds.
+    pub fn calibrate(&mut self, size: u64) -> Result<u64, Unavailable> {
         let Some(calibrate) = self.calls().calibrate else {
             fail(format!(
                 "kernel {} does not calibrate",
@@ -194,7 +195,7 @@ impl KernelThread {
         });
         match self.outcome("setup", status, true) {
             Ok(()) => self.instance = Some(instance),
-            Err(reason) => self.reports.reason.set(Some(reason)),
+            Err(Unavailable(reason)) => self.reports.reason.set(Some(reason)),
         }
     }
 

@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 use mpi::ffi;
 
 use super::gpu::Gpu;
-use crate::base::system::Pages;
-use crate::model::MemoryKind;
+use crate::base::system::{Pages, Unobserved};
+use crate::model::{MemoryKind, Unavailable};
 use crate::worker::output::OrFail;
 
 const PAGE: usize = 4096;
@@ -38,8 +38,8 @@ impl Owner {
         bytes: usize,
         gpu: Option<&'static Gpu>,
         host_ranks: usize,
-    ) -> Result<Owner, String> {
-        let lack = || format!("cannot allocate {bytes} bytes of {kind} memory");
+    ) -> Result<Owner, Unavailable> {
+        let lack = || Unavailable(format!("cannot allocate {bytes} bytes of {kind} memory"));
         let length = bytes.max(1);
         let padded = length.saturating_add(PAGE);
         if padded >= usize::MAX / 4 {
@@ -47,7 +47,7 @@ impl Owner {
         }
         if let Some(gpu) = gpu {
             let start = gpu.allocate(padded, kind == MemoryKind::CudaManaged, host_ranks);
-            let start = start.map_err(|cause| format!("{}: {cause}", lack()))?;
+            let start = start.map_err(|cause| Unavailable(format!("{}: {cause}", lack())))?;
             return Ok(Owner::Gpu(start, gpu));
         }
         match kind {
@@ -75,13 +75,13 @@ impl Owner {
 }
 
 impl Block {
-    /// Allocates a buffer. `gpu` is given for the kinds that need one. An error is a reason to skip.
+    /// Allocates a buffer. `gpu` is given for the kinds that need one.
     pub fn new(
         kind: MemoryKind,
         bytes: usize,
         gpu: Option<&'static Gpu>,
         host_ranks: usize,
-    ) -> Result<Block, String> {
+    ) -> Result<Block, Unavailable> {
         let owner = Owner::allocate(kind, bytes, gpu, host_ranks)?;
         let bytes = bytes.max(1);
         let start = owner.start();
@@ -121,11 +121,13 @@ impl Block {
     }
 
     /// The kind of memory that the block is in now, and a description of the place.
-    pub fn locate(&self) -> Result<(MemoryKind, String), String> {
+    pub fn locate(&self) -> Result<(MemoryKind, String), Unobserved> {
         Ok(match &self.owner {
             Owner::Heap(..) => (MemoryKind::Host, "the heap".to_owned()),
             Owner::Mpi(_) => (MemoryKind::Mpi, "memory from MPI_Alloc_mem".to_owned()),
-            Owner::Gpu(_, gpu) => gpu.locate(self.start)?,
+            Owner::Gpu(_, gpu) => gpu
+                .locate(self.start)
+                .map_err(|error| Unobserved(error.to_string()))?,
             Owner::Pages(pages) if self.kind == MemoryKind::Huge => match pages.huge_kind()? {
                 Some(detail) => (MemoryKind::Huge, detail),
                 None => (MemoryKind::Host, "small pages".to_owned()),

@@ -8,10 +8,22 @@ use std::ptr::{null, null_mut};
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
-use crate::model::MemoryKind;
+use crate::model::{MemoryKind, Unavailable};
 
 /// The first version of ROCm that took on CUDA's numbers for the types of memory.
 const ROCM_6: c_int = 60_000_000;
+
+/// What a GPU's library has refused to do. While buffers are being allocated this skips the cell, and
+/// afterwards it is a failure.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct GpuError(String);
+
+impl From<GpuError> for Unavailable {
+    fn from(error: GpuError) -> Unavailable {
+        Unavailable(error.0)
+    }
+}
 
 /// Whose library drives a GPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,7 +50,7 @@ macro_rules! call {
         let name = if $gpu.vendor == Vendor::Cuda { $cuda } else { $hip };
         match $gpu.library.get::<unsafe extern "C" fn($(call!(@type $argument)),*) -> c_int>(name.as_bytes()) {
             Ok(function) => $gpu.outcome(name, function($($argument),*)),
-            Err(_) => Err(format!("the GPU's library has no {name}")),
+            Err(_) => Err(GpuError(format!("the GPU's library has no {name}"))),
         }
     }};
 }
@@ -57,7 +69,7 @@ impl Vendor {
         if self == Vendor::Cuda { "CUDA" } else { "ROCm" }
     }
 
-    fn load(self) -> Result<Library, String> {
+    fn load(self) -> Result<Library, Unavailable> {
         let files: &[&str] = match self {
             Vendor::Cuda => &["libcuda.so.1"],
             Vendor::Rocm => &[
@@ -70,21 +82,21 @@ impl Vendor {
         // A version that the MPI has loaded comes first: another would not know its memory.
         let library = open_first(files, libc::RTLD_NOLOAD).or_else(|| open_first(files, 0));
         library.ok_or_else(|| {
-            format!(
+            Unavailable(format!(
                 "there is no {} device: {} cannot be loaded",
                 self.name(),
                 files[0]
-            )
+            ))
         })
     }
 
     /// An error if the MPI library, once started, says that it cannot use such memory. Not all say.
-    pub fn ask_mpi(self) -> Result<(), String> {
+    pub fn ask_mpi(self) -> Result<(), Unavailable> {
         match self.query_support() {
-            Some((query, 0)) => Err(format!(
+            Some((query, 0)) => Err(Unavailable(format!(
                 "this MPI is not {}-aware, as {query} says",
                 self.name()
-            )),
+            ))),
             _ => Ok(()),
         }
     }
@@ -131,7 +143,7 @@ fn open_first(files: &[&str], flags: c_int) -> Option<Library> {
 
 impl Gpu {
     /// Opens this rank's device. The ranks of a host take its devices in turn.
-    pub fn open(vendor: Vendor, local_rank: usize) -> Result<Gpu, String> {
+    pub fn open(vendor: Vendor, local_rank: usize) -> Result<Gpu, Unavailable> {
         let mut gpu = Gpu {
             vendor,
             library: vendor.load()?,
@@ -139,7 +151,8 @@ impl Gpu {
             device: 0,
             context: 0,
         };
-        let missing = |cause| format!("there is no {} device: {cause}", vendor.name());
+        let missing =
+            |cause: GpuError| Unavailable(format!("there is no {} device: {cause}", vendor.name()));
         let mut count: c_int = 0;
         // SAFETY: each call has the vendor's signature, and writes only one value of ours.
         unsafe {
@@ -151,7 +164,7 @@ impl Gpu {
             )
             .map_err(missing)?;
             if count < 1 {
-                return Err(missing("the driver lists none".to_owned()));
+                return Err(missing(GpuError("the driver lists none".to_owned())));
             }
             gpu.ordinal = (local_rank % count as usize) as c_int;
             if vendor == Vendor::Cuda {
@@ -168,7 +181,7 @@ impl Gpu {
     }
 
     /// Turns a function's return code into a result that names the error.
-    fn outcome(&self, function: &str, code: c_int) -> Result<(), String> {
+    fn outcome(&self, function: &str, code: c_int) -> Result<(), GpuError> {
         type CudaName = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
         type HipName = unsafe extern "C" fn(c_int) -> *const c_char;
         if code == 0 {
@@ -190,14 +203,14 @@ impl Gpu {
                 CStr::from_ptr(name)
             }
         };
-        Err(format!(
+        Err(GpuError(format!(
             "{function} gave {} ({code})",
             name.to_string_lossy()
-        ))
+        )))
     }
 
     /// Makes this GPU the calling thread's device, also for that thread's MPI calls.
-    fn enter(&self) -> Result<(), String> {
+    fn enter(&self) -> Result<(), GpuError> {
         // SAFETY: both handles are the library's.
         unsafe {
             match self.vendor {
@@ -213,7 +226,7 @@ impl Gpu {
         bytes: usize,
         is_managed: bool,
         sharers: usize,
-    ) -> Result<*mut u8, String> {
+    ) -> Result<*mut u8, GpuError> {
         const ATTACH_GLOBAL: c_uint = 1;
         self.enter()?;
         let mut start = null_mut::<u8>();
@@ -228,10 +241,10 @@ impl Gpu {
             // The driver would grant more than the device has, and then page.
             call!(self, "cuMemGetInfo_v2", &raw mut free, &raw mut total)?;
             if bytes > free / sharers {
-                return Err(format!(
+                return Err(GpuError(format!(
                     "the GPU has only {} MiB free for each rank",
                     (free / sharers) >> 20
-                ));
+                )));
             }
             call!(
                 self,
@@ -246,7 +259,7 @@ impl Gpu {
 
     /// # Safety
     /// `start` came from `allocate`, and is not used again.
-    pub unsafe fn free(&self, start: *mut u8) -> Result<(), String> {
+    pub unsafe fn free(&self, start: *mut u8) -> Result<(), GpuError> {
         self.enter()?;
         // SAFETY: by the caller's promise.
         unsafe { call!(self, ["cuMemFree_v2", "hipFree"], start) }
@@ -262,7 +275,7 @@ impl Gpu {
         from: Option<*const u8>,
         bytes: usize,
         is_managed: bool,
-    ) -> Result<(), String> {
+    ) -> Result<(), GpuError> {
         self.enter()?;
         // SAFETY: by the caller's promise.
         unsafe {
@@ -289,14 +302,14 @@ impl Gpu {
     ///
     /// # Safety
     /// `to` has `bytes` on the host, and `from` as many on the device.
-    pub unsafe fn read(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<(), String> {
+    pub unsafe fn read(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<(), GpuError> {
         self.enter()?;
         // SAFETY: by the caller's promise.
         unsafe { call!(self, ["cuMemcpyDtoH_v2", "hipMemcpyDtoH"], to, from, bytes) }
     }
 
     /// One of the driver's attributes of an address. It must be one that has at most 32 bits.
-    fn pointer_attribute(&self, attribute: c_int, address: *mut u8) -> Result<c_uint, String> {
+    fn pointer_attribute(&self, attribute: c_int, address: *mut u8) -> Result<c_uint, GpuError> {
         let mut value: c_uint = 0;
         // SAFETY: each attribute that we ask for has at most 32 bits, and the address is only looked up.
         unsafe {
@@ -312,7 +325,7 @@ impl Gpu {
     }
 
     /// The kind of memory that the driver takes an address for, and a description of the place.
-    pub fn locate(&self, address: *mut u8) -> Result<(MemoryKind, String), String> {
+    pub fn locate(&self, address: *mut u8) -> Result<(MemoryKind, String), GpuError> {
         const MEMORY_TYPE: c_int = 2;
         const IS_MANAGED: c_int = 8;
         const DEVICE_ORDINAL: c_int = 9;

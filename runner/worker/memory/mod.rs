@@ -16,8 +16,8 @@ use super::comm::Comm;
 use super::output::{OrFail, fail};
 use super::placement;
 use super::rank::Rank;
-use crate::base::system;
-use crate::model::{BufferPlace, MemoryEnds, MemoryKind};
+use crate::base::system::{self, Unobserved};
+use crate::model::{BufferPlace, MemoryEnds, MemoryKind, Unavailable};
 use crate::sdk::abi;
 
 /// The memory that the cell asks for.
@@ -25,7 +25,7 @@ struct Choice {
     /// The value of the `memory` key, if the cell has it.
     ends: Option<MemoryEnds>,
     /// For each end, its device if it needs one, or why that cannot be opened.
-    gpus: [Result<Option<Gpu>, String>; 2],
+    gpus: [Result<Option<Gpu>, Unavailable>; 2],
 }
 
 struct Buffers {
@@ -57,7 +57,7 @@ fn buffers() -> MutexGuard<'static, Buffers> {
 }
 
 /// The rank's device for a kind of memory, if that needs one.
-fn open_device(kind: MemoryKind, local_rank: usize) -> Result<Option<Gpu>, String> {
+fn open_device(kind: MemoryKind, local_rank: usize) -> Result<Option<Gpu>, Unavailable> {
     match Vendor::of(kind) {
         Some(vendor) => Gpu::open(vendor, local_rank).map(Some),
         None => Ok(None),
@@ -75,8 +75,8 @@ pub fn choose(ends: Option<MemoryEnds>) {
     });
 }
 
-/// Checks that every rank has its devices, and that MPI can use them. Collective. An error is a reason to skip.
-pub fn agree_on_devices(rank: &Rank) -> Result<(), String> {
+/// Checks that every rank has its devices, and that MPI can use them. Collective.
+pub fn agree_on_devices(rank: &Rank) -> Result<(), Unavailable> {
     if !ends().has_gpu() {
         return Ok(());
     }
@@ -85,17 +85,17 @@ pub fn agree_on_devices(rank: &Rank) -> Result<(), String> {
 }
 
 /// An error if this rank could not open a device that it needs.
-fn require_devices() -> Result<(), String> {
+fn require_devices() -> Result<(), Unavailable> {
     for gpu in &choice().gpus {
         if let Err(reason) = gpu {
-            return Err(format!("{}: {reason}", system::host_name()));
+            return Err(Unavailable(format!("{}: {reason}", system::host_name())));
         }
     }
     Ok(())
 }
 
 /// An error if the MPI library says that it cannot use the memory of either end.
-fn require_mpi_support() -> Result<(), String> {
+fn require_mpi_support() -> Result<(), Unavailable> {
     let MemoryEnds(kinds) = ends();
     for vendor in kinds.into_iter().filter_map(Vendor::of) {
         vendor.ask_mpi()?;
@@ -103,9 +103,9 @@ fn require_mpi_support() -> Result<(), String> {
     Ok(())
 }
 
-/// Checks after `setup` that some rank holds a buffer of each kind. Collective. An error is a reason to skip
-/// a size that would not measure what its label says.
-pub fn agree_on_use(world: Comm) -> Result<(), String> {
+/// Checks after `setup` that some rank holds a buffer of each kind. Collective. Otherwise the size would not
+/// measure what its label says.
+pub fn agree_on_use(world: Comm) -> Result<(), Unavailable> {
     let MemoryEnds(kinds) = ends();
     if ends().is_host() {
         return Ok(());
@@ -115,9 +115,9 @@ pub fn agree_on_use(world: Comm) -> Result<(), String> {
     let used_anywhere = world.max(&used_here);
     for (kind, used) in kinds.into_iter().zip(used_anywhere) {
         if used == 0 {
-            return Err(format!(
+            return Err(Unavailable(format!(
                 "the kernel took no buffer in {kind} memory from the worker"
-            ));
+            )));
         }
     }
     Ok(())
@@ -147,7 +147,7 @@ fn locate(end: usize, block: &Block) -> Option<BufferPlace> {
             kind: Some(kind),
             detail,
         },
-        Err(detail) => BufferPlace {
+        Err(Unobserved(detail)) => BufferPlace {
             end,
             kind: None,
             detail,
@@ -155,21 +155,21 @@ fn locate(end: usize, block: &Block) -> Option<BufferPlace> {
     })
 }
 
-/// Allocates a buffer for the end 0 or 1. An error is a reason to skip.
-pub fn allocate(end: usize, bytes: u64, host_ranks: usize) -> Result<*mut u8, String> {
+/// Allocates a buffer for the end 0 or 1.
+pub fn allocate(end: usize, bytes: u64, host_ranks: usize) -> Result<*mut u8, Unavailable> {
     let kind = ends().0[end];
-    let gpu = choice().gpus[end].as_ref()?.as_ref();
+    let gpu = choice().gpus[end].as_ref().map_err(Unavailable::clone)?;
     let length = bytes.try_into().unwrap_or(usize::MAX);
-    let block = Block::new(kind, length, gpu, host_ranks)?;
+    let block = Block::new(kind, length, gpu.as_ref(), host_ranks)?;
     let place = locate(end, &block);
     // Transparent huge pages can only be asked for, so the block may have got small pages.
     if kind == MemoryKind::Huge
         && let Some(place) = &place
         && place.kind == Some(MemoryKind::Host)
     {
-        return Err(format!(
+        return Err(Unavailable(format!(
             "no huge pages for {bytes} bytes: reserve some, or enable transparent ones"
-        ));
+        )));
     }
     let start = block.start;
     let mut buffers = buffers();

@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use super::{Reasons, trimmed};
 use crate::base::machine::{CpuUsage, IDLE_TICK};
-use crate::base::system::{self, KernelLog};
+use crate::base::system::{self, KernelLog, Unobserved};
 use crate::model::HostUsage;
 
 /// The host's counters at the start of the measuring.
 pub struct HostWatch {
-    log: Option<Result<KernelLog, String>>,
-    cpus: Result<Vec<CpuUsage>, String>,
+    log: Option<Result<KernelLog, Unobserved>>,
+    cpus: Result<Vec<CpuUsage>, Unobserved>,
     throttled: Option<f64>,
     began: Instant,
 }
@@ -73,12 +73,14 @@ fn rises(before: &[CpuUsage], after: &[CpuUsage]) -> Vec<CpuUsage> {
     rises
 }
 
-/// How many CPUs other programs kept busy on average, to two decimals. The error says why that is unknown.
-pub fn other_load(host: &HostUsage) -> Result<f64, String> {
-    let other_time = host.other_time().ok_or("idle time is not counted")?;
+/// How many CPUs other programs kept busy on average, to two decimals.
+pub fn other_load(host: &HostUsage) -> Result<f64, Unobserved> {
+    let other_time = host
+        .other_time()
+        .ok_or_else(|| Unobserved("idle time is not counted".to_owned()))?;
     // Each CPU's idle time may be off by a tick, and these errors add like random ones.
     if host.wall_time < 4.0 * IDLE_TICK * (host.cpus.len() as f64).sqrt() {
-        return Err("the launch was too short to tell".to_owned());
+        return Err(Unobserved("the launch was too short to tell".to_owned()));
     }
     let load = (other_time / host.wall_time).max(0.0);
     Ok((load * 100.0).round() / 100.0)

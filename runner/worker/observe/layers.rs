@@ -1,30 +1,12 @@
 //! The layers below MPI: which are loaded, and which the library chose.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 
-use crate::base::system;
+use crate::worker::family;
 
-/// The variables that choose a layer. Libraries obey them, or refuse to start.
-const VARIABLES: [&str; 6] = [
-    "MPIR_CVAR_CH4_NETMOD",
-    "MPIR_CVAR_NOLOCAL",
-    "I_MPI_FABRICS",
-    "FI_PROVIDER",
-    "OMPI_MCA_mtl_ofi_provider_include",
-    "UCX_TLS",
-];
-
-/// How each of Open MPI's components begins, from version 2 on.
-#[repr(C)]
-struct Component {
-    interface_version: [c_int; 3],
-    project: [c_char; 16],
-    project_version: [c_int; 3],
-    framework: [c_char; 32],
-    framework_version: [c_int; 3],
-    name: [c_char; 64],
-}
+/// The variables of libfabric and UCX that choose a layer. Libraries obey them, or refuse to start.
+const VARIABLES: [&str; 2] = ["FI_PROVIDER", "UCX_TLS"];
 
 /// The layer that a library implements, by the library's path.
 fn layer_of(file: &str) -> Option<&'static str> {
@@ -37,57 +19,25 @@ fn layer_of(file: &str) -> Option<&'static str> {
 
 /// The entries of [`crate::model::Observation::layers`] for this process, which has loaded these files.
 pub fn in_use(files: &[String]) -> BTreeSet<String> {
-    let loaded = files
-        .iter()
-        .filter_map(|file| layer_of(file))
-        .map(str::to_owned);
-    let set = VARIABLES
-        .iter()
-        .filter_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)));
-    loaded.chain(set).chain(chosen_by_open_mpi()).collect()
+    let loaded = files.iter().filter_map(|file| layer_of(file));
+    let mut layers: BTreeSet<String> = loaded.map(str::to_owned).collect();
+    layers.extend(assignments(&VARIABLES));
+    for traits in family::ALL {
+        layers.extend(assignments(traits.layer_variables));
+        layers.extend((traits.chosen_layers)());
+    }
+    layers
 }
 
-/// The components that carry Open MPI's messages. Open MPI exports its choice, whether its components are
-/// files of their own or not.
-fn chosen_by_open_mpi() -> Vec<String> {
-    let pml_address = global_symbol(c"mca_pml_base_selected_component");
-    let mtl_address = global_symbol(c"ompi_mtl_base_selected_component");
-    // SAFETY: the symbol is a component, or the address is null.
-    let Some(pml) = (unsafe { component_name(pml_address.cast(), "pml") }) else {
-        return Vec::new();
-    };
-    // These two only wrap the chosen component.
-    if pml == "pml_v" || pml == "pml_monitoring" {
-        return Vec::new();
+/// Writes `NAME=value` for each of these variables that is set.
+fn assignments(names: &[&str]) -> Vec<String> {
+    let mut assignments = Vec::new();
+    for name in names {
+        if let Ok(value) = std::env::var(name) {
+            assignments.push(format!("{name}={value}"));
+        }
     }
-    let uses_mtl = pml == "pml_cm";
-    let mut chosen = vec![pml];
-    if uses_mtl && !mtl_address.is_null() {
-        // SAFETY: the symbol points to a component, or is null. It is followed only while `cm`, which
-        // drives that component, is in use.
-        let mtl = unsafe { component_name(*mtl_address.cast::<*const Component>(), "mtl") };
-        chosen.extend(mtl);
-    }
-    chosen
-}
-
-/// The address of a symbol of this process, or null.
-fn global_symbol(name: &CStr) -> *mut c_void {
-    // SAFETY: the call only looks a name up.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
-}
-
-/// A name such as `pml_ucx`, if the component belongs to this framework.
-///
-/// # Safety
-/// `component` points to a component, or is null.
-unsafe fn component_name(component: *const Component, framework: &str) -> Option<String> {
-    // SAFETY: by the caller's promise.
-    let component = unsafe { component.as_ref() }?;
-    if system::text_of(&component.framework) != framework {
-        return None;
-    }
-    Some(format!("{framework}_{}", system::text_of(&component.name)))
+    assignments
 }
 
 /// The versions of the layers among these loaded files, by the layers' names.

@@ -30,7 +30,7 @@ use super::measure::Session;
 use super::output::emit;
 use super::rank::Rank;
 use crate::base::machine::Scheduler;
-use crate::base::system;
+use crate::base::system::{self, Unobserved};
 use crate::model::protocol::{Job, Observe, Record};
 use crate::model::{
     Call, HostUsage, LoadedLibrary, Observation, OperationTraffic, RankUsage, ReadBack,
@@ -43,10 +43,10 @@ pub struct Reasons(BTreeMap<String, String>);
 
 impl Reasons {
     /// Returns a field's value, or else notes why it has none.
-    pub fn keep<T>(&mut self, field: &str, outcome: Result<T, String>) -> Option<T> {
+    pub fn keep<T>(&mut self, field: &str, outcome: Result<T, Unobserved>) -> Option<T> {
         match outcome {
             Ok(value) => Some(value),
-            Err(reason) => {
+            Err(Unobserved(reason)) => {
                 self.add(field, reason);
                 None
             }
@@ -233,7 +233,7 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
         usage.yields = yields::count(rank.world, &mut reasons);
     }
     if let Some(fault) = operations.fault {
-        reasons.add("operations", fault);
+        reasons.add("operations", fault.0);
     }
     let files = reasons.keep("layers", system::loaded_files());
     let layers = files.as_deref().map(layers::in_use);
@@ -311,7 +311,7 @@ fn combine(all: Vec<RankReport>) -> Observation {
         host.own_time = cpu_times.get(&host.name).map(|ranks| trimmed(ranks + load));
         match host::other_load(host) {
             Ok(load) => host.other_load = Some(load),
-            Err(reason) => {
+            Err(Unobserved(reason)) => {
                 observed.unobserved.insert("other_load".to_owned(), reason);
             }
         }

@@ -5,7 +5,7 @@
 //! kernel's alone, however the ranks are scheduled, so a single small message shows.
 
 use super::traffic::{add_counts, rdma_rises};
-use crate::base::system::{self, RdmaTotals};
+use crate::base::system::{self, RdmaTotals, Unobserved};
 use crate::model::OperationTraffic;
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
@@ -19,7 +19,7 @@ const MIN_DEVICE_PAYLOAD: u64 = 64 * 1024;
 pub struct Operations {
     pub(super) sizes: Vec<OperationTraffic>,
     /// The first reason for which a size could not be counted.
-    pub(super) fault: Option<String>,
+    pub(super) fault: Option<Unobserved>,
 }
 
 /// Counts the bytes of one iteration at one size.
@@ -29,7 +29,7 @@ pub struct Meter {
     sockets: Vec<Socket>,
     /// The RDMA devices' totals at the start, if they are read.
     devices: Option<RdmaTotals>,
-    fault: Option<String>,
+    fault: Option<Unobserved>,
 }
 
 /// A TCP socket, with its totals at the start of the iteration.

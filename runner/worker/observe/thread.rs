@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::{Reasons, trimmed};
 use crate::base::machine::Scheduler;
-use crate::base::system::{self, HardwareCounters, ThreadLocator, ThreadTotals};
+use crate::base::system::{self, HardwareCounters, ThreadLocator, ThreadTotals, Unobserved};
 use crate::model::ThreadUsage;
 
 /// A thread's counters at one moment.
@@ -15,7 +15,7 @@ struct Reading {
     cpu_time: f64,
     totals: ThreadTotals,
     /// Cycles, instructions and cache misses.
-    hardware: [Result<u64, String>; 3],
+    hardware: [Result<u64, Unobserved>; 3],
 }
 
 /// Watches one thread. Every method but `usage` must be called on that thread.
@@ -25,24 +25,24 @@ pub struct ThreadWatch {
     scheduler: Scheduler,
     seen_on: BTreeSet<u32>,
     counters: Option<HardwareCounters>,
-    pub locator: Option<Result<ThreadLocator, String>>,
+    pub locator: Option<Result<ThreadLocator, Unobserved>>,
     /// The counters at `begin`.
     first: Option<Reading>,
     /// What `end` has found.
     found: Option<(ThreadUsage, Reasons)>,
 }
 
-/// By how much a counter rose. The error says why that is unknown.
+/// By how much a counter rose.
 fn rise<T: Sub<Output = T> + PartialOrd>(
-    before: Result<T, String>,
-    after: Result<T, String>,
-) -> Result<T, String> {
+    before: Result<T, Unobserved>,
+    after: Result<T, Unobserved>,
+) -> Result<T, Unobserved> {
     let before = before?;
     let after = after?;
     if after >= before {
         Ok(after - before)
     } else {
-        Err("the counter went backwards".to_owned())
+        Err(Unobserved("the counter went backwards".to_owned()))
     }
 }
 
@@ -79,7 +79,9 @@ impl ThreadWatch {
             involuntary_switches: Ok(0),
             migrations: Ok(0),
         };
-        let hardware = std::array::from_fn(|_| Err("it was not counted from its start".to_owned()));
+        let hardware = std::array::from_fn(|_| {
+            Err(Unobserved("it was not counted from its start".to_owned()))
+        });
         self.first = Some(Reading {
             at: began,
             cpu_time: 0.0,
@@ -107,9 +109,11 @@ impl ThreadWatch {
     }
 
     /// The CPUs on which the thread has been seen.
-    fn cpus_used(&self) -> Result<Vec<u32>, String> {
+    fn cpus_used(&self) -> Result<Vec<u32>, Unobserved> {
         if self.seen_on.is_empty() {
-            return Err("this system does not tell a thread its CPU".to_owned());
+            return Err(Unobserved(
+                "this system does not tell a thread its CPU".to_owned(),
+            ));
         }
         Ok(self.seen_on.iter().copied().collect())
     }

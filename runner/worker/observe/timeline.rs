@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Reasons, trimmed};
 use crate::base::machine::Scheduler;
-use crate::base::system::{self, ThreadLocator};
+use crate::base::system::{self, ThreadLocator, Unobserved};
 use crate::model::{Stay, Timeline};
 use crate::worker::measure::Session;
 use crate::worker::rank::Rank;
@@ -22,7 +22,7 @@ struct Poller {
 }
 
 /// A running poller, or the reason why there is none.
-pub struct Tracker(Result<Poller, String>);
+pub struct Tracker(Result<Poller, Unobserved>);
 
 impl Tracker {
     /// Starts to follow each of the session's threads.
@@ -63,13 +63,14 @@ impl Poller {
         locators: Vec<ThreadLocator>,
         cpus: Vec<u32>,
         began: Instant,
-    ) -> Result<Poller, String> {
+    ) -> Result<Poller, Unobserved> {
         let (stop, stopped) = channel();
         let spawned = std::thread::Builder::new().spawn(move || {
             place_poller(&cpus);
             poll_until_stopped(&locators, &stopped, began)
         });
-        let thread = spawned.map_err(|error| format!("cannot start a thread: {error}"))?;
+        let thread =
+            spawned.map_err(|error| Unobserved::because("cannot start a thread", error))?;
         Ok(Poller { stop, thread })
     }
 }

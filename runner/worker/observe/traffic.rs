@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reasons;
-use crate::base::system::{self, Connections, RdmaTotals};
+use crate::base::system::{self, Connections, RdmaTotals, Unobserved};
 use crate::model::Traffic;
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
@@ -39,7 +39,7 @@ pub fn count(rank: &Rank, reasons: &mut Reasons) -> Vec<Traffic> {
 
 /// The counters that belong to a whole host.
 struct HostTotals {
-    interfaces: Result<Counts, String>,
+    interfaces: Result<Counts, Unobserved>,
     rdma: RdmaTotals,
 }
 

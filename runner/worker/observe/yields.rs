@@ -3,11 +3,12 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::path::PathBuf;
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use super::Reasons;
-use crate::base::system;
+use crate::base::system::{self, Unobserved};
 use crate::worker::comm::Comm;
 
 /// A rank that neither yielded nor used so many seconds of CPU time was off its CPU until the message
@@ -68,7 +69,10 @@ pub fn count(world: Comm, reasons: &mut Reasons) -> Option<u64> {
         Some(yields) => Ok(yields),
         None => Err("the waiting rank neither spun nor yielded"),
     };
-    reasons.keep("yields", outcome.map_err(str::to_owned))
+    reasons.keep(
+        "yields",
+        outcome.map_err(|reason| Unobserved(reason.to_owned())),
+    )
 }
 
 /// Rank 0's part: it answers each request after the delay that the request names, until that is 0.
@@ -98,6 +102,27 @@ fn count_one_wait(world: Comm, delay: u64) -> Option<u64> {
 
 /// Whether the MPI library's calls of `sched_yield` reach [`counted_yield`].
 fn is_counting() -> bool {
-    IS_REDIRECTED.get() == Some(&true)
-        || system::file_with_symbol(c"sched_yield") == std::env::current_exe().ok()
+    if IS_REDIRECTED.get() == Some(&true) {
+        return true;
+    }
+    // The worker's program defines the counting `sched_yield`.
+    let defining_file = system::file_with_symbol(c"sched_yield");
+    are_known_to_be_equal(defining_file, std::env::current_exe().ok())
+}
+
+fn are_known_to_be_equal(one: Option<PathBuf>, other: Option<PathBuf>) -> bool {
+    one.is_some() && one == other
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_unknown_files_are_no_evidence_that_yields_are_counted() {
+        let worker = Some(PathBuf::from("/kit/mpitrial-worker"));
+        assert!(are_known_to_be_equal(worker.clone(), worker.clone()));
+        assert!(!are_known_to_be_equal(None, worker));
+        assert!(!are_known_to_be_equal(None, None));
+    }
 }

@@ -11,6 +11,7 @@ use crate::model::{
     ThreadLevel, Timing, TrafficKind, Value,
 };
 use crate::sdk::abi;
+use crate::worker::output::Failure;
 
 /// A longer array of kernels, parameters or metrics is taken for a wrong count.
 const MAX_ITEMS: u32 = 4096;
@@ -40,17 +41,21 @@ const TIMINGS: [Timing; 3] = [Timing::Batched, Timing::OneAtATime, Timing::SelfT
 const COMBINES: [Combine; 4] = [Combine::Max, Combine::Min, Combine::Mean, Combine::Sum];
 
 /// Reads the plugin that an entry symbol describes.
-pub unsafe fn plugin(entry: *const abi::Plugin) -> Result<Plugin, String> {
+pub unsafe fn plugin(entry: *const abi::Plugin) -> Result<Plugin, Failure> {
     // SAFETY: by the module's rule. The first two fields are the same in every version.
     unsafe {
         match entry.cast::<u32>().add(1).read_unaligned() {
-            0 => return Err("its interface_version is 0; set it to MPITRIAL_VERSION".to_owned()),
+            0 => {
+                return Err(Failure(
+                    "its interface_version is 0; set it to MPITRIAL_VERSION".to_owned(),
+                ));
+            }
             1..=abi::VERSION => {}
             newer => {
-                return Err(format!(
+                return Err(Failure(format!(
                     "it needs the newer interface version {newer}, and this mpitrial has {}; upgrade mpitrial",
                     abi::VERSION
-                ));
+                )));
             }
         }
         let plugin = array(entry, 1, "mpitrial_entry")?[0];
@@ -60,13 +65,13 @@ pub unsafe fn plugin(entry: *const abi::Plugin) -> Result<Plugin, String> {
             .map(|declared| kernel(declared))
             .collect::<Result<Vec<_>, _>>()?;
         if kernels.is_empty() {
-            return Err("it has no kernels".to_owned());
+            return Err(Failure("it has no kernels".to_owned()));
         }
         distinct("kernels", kernels.iter().map(|kernel| &kernel.info.name))?;
         let info = PluginInfo {
             name: text(plugin.name)?
                 .filter(|name| !name.is_empty())
-                .ok_or("it has no name")?,
+                .ok_or_else(|| Failure("it has no name".to_owned()))?,
             version: text(plugin.version)?.unwrap_or_default(),
             family: constant("family", plugin.family, FAMILIES)?,
             kernels: kernels.iter().map(|kernel| kernel.info.clone()).collect(),
@@ -76,16 +81,16 @@ pub unsafe fn plugin(entry: *const abi::Plugin) -> Result<Plugin, String> {
 }
 
 /// Reads one kernel. An error names the kernel.
-unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
+unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, Failure> {
     // SAFETY: by the module's rule.
     let name = unsafe { name("kernel", calls.name) }?;
     // SAFETY: as above.
     let kernel = unsafe { named_kernel(&name, calls) };
-    kernel.map_err(|cause| format!("kernel {name}: {cause}"))
+    kernel.map_err(|cause| Failure(format!("kernel {name}: {cause}")))
 }
 
 /// Reads all of a kernel but its name.
-unsafe fn named_kernel(name: &str, calls: abi::Kernel) -> Result<Kernel, String> {
+unsafe fn named_kernel(name: &str, calls: abi::Kernel) -> Result<Kernel, Failure> {
     // SAFETY: by the module's rule.
     unsafe {
         let params = array(calls.params, calls.param_count, "params")?;
@@ -131,24 +136,24 @@ fn unless_zero(number: u32) -> Option<u32> {
 }
 
 /// An error if a kernel's declarations are incomplete, or contradict each other.
-fn check_consistency(kernel: &Kernel) -> Result<(), String> {
+fn check_consistency(kernel: &Kernel) -> Result<(), Failure> {
     let info = &kernel.info;
     distinct("parameters", info.params.iter().map(|param| &param.name))?;
     distinct("metrics", info.metrics.iter().map(|metric| &metric.name))?;
     if kernel.calls.setup.is_none() || kernel.calls.run.is_none() {
-        return Err("`setup` and `run` are required".to_owned());
+        return Err(Failure("`setup` and `run` are required".to_owned()));
     }
     if info.metrics.is_empty() {
-        return Err("it has no metric".to_owned());
+        return Err(Failure("it has no metric".to_owned()));
     }
     let mut has_time = false;
     let mut needs_time = false;
     for (metric, source) in info.metrics.iter().zip(&kernel.sources) {
         let is_time = metric.name == "time";
         if *source == Source::Clock(Combine::Max) && !(is_time && metric.unit == "s") {
-            return Err(
+            return Err(Failure(
                 "a metric from the clock must be named \"time\", with the unit \"s\"".to_owned(),
-            );
+            ));
         }
         match source {
             Source::Bytes | Source::Operations => needs_time = true,
@@ -156,16 +161,20 @@ fn check_consistency(kernel: &Kernel) -> Result<(), String> {
         }
     }
     if needs_time && !has_time {
-        return Err("a metric from bytes or operations needs a metric named \"time\"".to_owned());
+        return Err(Failure(
+            "a metric from bytes or operations needs a metric named \"time\"".to_owned(),
+        ));
     }
     let ranks = info.min_ranks..=info.max_ranks.unwrap_or(u32::MAX);
     if !ranks.contains(&info.default_ranks.unwrap_or(info.min_ranks)) {
-        return Err("min_ranks, default_ranks and max_ranks are out of order".to_owned());
+        return Err(Failure(
+            "min_ranks, default_ranks and max_ranks are out of order".to_owned(),
+        ));
     }
     Ok(())
 }
 
-unsafe fn metric(metric: abi::Metric) -> Result<(MetricInfo, Source), String> {
+unsafe fn metric(metric: abi::Metric) -> Result<(MetricInfo, Source), Failure> {
     let combine = constant("combine", metric.combine, COMBINES)?;
     let sources = [
         Source::Clock(Combine::Max),
@@ -187,7 +196,7 @@ unsafe fn metric(metric: abi::Metric) -> Result<(MetricInfo, Source), String> {
     Ok((info, constant("source", metric.source, sources)?))
 }
 
-unsafe fn param(param: abi::Param) -> Result<ParamInfo, String> {
+unsafe fn param(param: abi::Param) -> Result<ParamInfo, Failure> {
     // SAFETY: by the module's rule.
     let name = unsafe { name("parameter", param.name) }?;
     // SAFETY: as above.
@@ -202,15 +211,15 @@ unsafe fn param(param: abi::Param) -> Result<ParamInfo, String> {
     };
     match argument(&info, &info.default) {
         Some(_) => Ok(info),
-        None => Err(format!(
+        None => Err(Failure(format!(
             "the default of parameter {}, {}, is not among its values",
             info.name, info.default
-        )),
+        ))),
     }
 }
 
 /// Reads the fields that go with a parameter's type. The texts that go with other types are not read.
-unsafe fn kind_and_default(name: &str, param: &abi::Param) -> Result<(ParamKind, Value), String> {
+unsafe fn kind_and_default(name: &str, param: &abi::Param) -> Result<(ParamKind, Value), Failure> {
     match param.r#type {
         abi::PARAM_BOOL => Ok((ParamKind::Bool, Value::Bool(param.integer_default != 0))),
         abi::PARAM_INT | abi::PARAM_BYTES => {
@@ -226,7 +235,9 @@ unsafe fn kind_and_default(name: &str, param: &abi::Param) -> Result<(ParamKind,
             let min = param.real_min;
             let max = param.real_max;
             if !min.is_finite() || !max.is_finite() {
-                return Err(format!("the range of parameter {name} is not finite"));
+                return Err(Failure(format!(
+                    "the range of parameter {name} is not finite"
+                )));
             }
             let kind = match param.r#type {
                 abi::PARAM_FLOAT => ParamKind::Float { min, max },
@@ -252,14 +263,14 @@ unsafe fn kind_and_default(name: &str, param: &abi::Param) -> Result<(ParamKind,
 }
 
 /// Copies structs that begin with their own size. Fields that they lack are zero, which `T` must allow.
-unsafe fn array<T: Copy>(first: *const T, count: u32, what: &str) -> Result<Vec<T>, String> {
+unsafe fn array<T: Copy>(first: *const T, count: u32, what: &str) -> Result<Vec<T>, Failure> {
     if count == 0 {
         return Ok(Vec::new());
     }
     if first.is_null() || count > MAX_ITEMS {
-        return Err(format!(
+        return Err(Failure(format!(
             "`{what}` is NULL, or its count of {count} is wrong"
-        ));
+        )));
     }
     // SAFETY: by the module's rule, `count` structs lie there, as far apart as the first says.
     unsafe {
@@ -271,9 +282,9 @@ unsafe fn array<T: Copy>(first: *const T, count: u32, what: &str) -> Result<Vec<
                 || !stride.is_multiple_of(align_of::<T>())
                 || from.cast::<u32>().read_unaligned() as usize != stride
             {
-                return Err(format!(
+                return Err(Failure(format!(
                     "struct_size is wrong in `{what}`; set it to the struct's sizeof"
-                ));
+                )));
             }
             let mut item = std::mem::zeroed::<T>();
             from.copy_to_nonoverlapping((&raw mut item).cast(), stride.min(size_of::<T>()));
@@ -284,7 +295,7 @@ unsafe fn array<T: Copy>(first: *const T, count: u32, what: &str) -> Result<Vec<
 }
 
 /// Copies a text. A null pointer gives `None`.
-unsafe fn text(pointer: *const c_char) -> Result<Option<String>, String> {
+unsafe fn text(pointer: *const c_char) -> Result<Option<String>, Failure> {
     if pointer.is_null() {
         return Ok(None);
     }
@@ -292,19 +303,19 @@ unsafe fn text(pointer: *const c_char) -> Result<Option<String>, String> {
     let text = unsafe { CStr::from_ptr(pointer) };
     match text.to_str() {
         Ok(text) => Ok(Some(text.to_owned())),
-        Err(_) => Err(format!("the text {text:?} is not UTF-8")),
+        Err(_) => Err(Failure(format!("the text {text:?} is not UTF-8"))),
     }
 }
 
 /// Copies and checks the name `of` a kernel, a metric or a parameter.
-unsafe fn name(of: &str, pointer: *const c_char) -> Result<String, String> {
+unsafe fn name(of: &str, pointer: *const c_char) -> Result<String, Failure> {
     // SAFETY: by the module's rule.
     let name = unsafe { text(pointer) }?.unwrap_or_default();
     let is_allowed = |char: char| char.is_ascii_alphanumeric() || "-_".contains(char);
     if name.is_empty() || !name.chars().all(is_allowed) {
-        return Err(format!(
+        return Err(Failure(format!(
             "the name of {of} {name:?} is not made of letters, digits, '-' and '_'"
-        ));
+        )));
     }
     Ok(name)
 }
@@ -314,23 +325,25 @@ fn constant<T: Copy, const N: usize>(
     field: &str,
     number: u32,
     meanings: [T; N],
-) -> Result<T, String> {
+) -> Result<T, Failure> {
     meanings
         .get(number as usize)
         .copied()
         .ok_or_else(|| unknown(field, number))
 }
 
-fn unknown(field: &str, number: u32) -> String {
-    format!("this mpitrial does not know the value {number} for `{field}`; a newer one may")
+fn unknown(field: &str, number: u32) -> Failure {
+    Failure(format!(
+        "this mpitrial does not know the value {number} for `{field}`; a newer one may"
+    ))
 }
 
 /// An error if a name occurs twice.
-fn distinct<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+fn distinct<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<(), Failure> {
     let mut seen = std::collections::BTreeSet::new();
     for name in names {
         if !seen.insert(name) {
-            return Err(format!("two {what} are named {name:?}"));
+            return Err(Failure(format!("two {what} are named {name:?}")));
         }
     }
     Ok(())

@@ -9,8 +9,8 @@ use std::path::Path;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
-use super::library::FAMILY;
-use super::output::CrashReporter;
+use super::family::FAMILY;
+use super::output::{CrashReporter, Failure};
 use crate::model::protocol::Job;
 use crate::model::{KernelInfo, ParamInfo, ParamKind, PluginInfo, Value};
 use crate::sdk::abi;
@@ -66,7 +66,7 @@ pub enum Argument {
 
 impl Plugin {
     /// Loads a plugin and checks what it declares. A crash meanwhile ends the rank with a record.
-    pub fn load(path: &Path) -> Result<Plugin, String> {
+    pub fn load(path: &Path) -> Result<Plugin, Failure> {
         const CRASHES: [i32; 6] = [
             libc::SIGSEGV,
             libc::SIGBUS,
@@ -80,20 +80,20 @@ impl Plugin {
             &CRASHES,
             format!("{name} crashed while it was being loaded"),
         );
-        let entry = open(path).map_err(|cause| format!("{name} {cause}"))?;
+        let entry = open(path).map_err(|cause| Failure(format!("{name} {cause}")))?;
         // SAFETY: a library that defines this symbol promises to keep to the header.
-        let plugin =
-            unsafe { describe::plugin(entry) }.map_err(|cause| format!("{name}: {cause}"))?;
+        let plugin = unsafe { describe::plugin(entry) }
+            .map_err(|cause| Failure(format!("{name}: {cause}")))?;
         match plugin.info.family {
-            Some(family) if family != FAMILY => Err(format!(
+            Some(family) if family != FAMILY => Err(Failure(format!(
                 "{name} was built for another MPI: for {family}, and this is {FAMILY}. Build it with this MPI's mpicc"
-            )),
+            ))),
             _ => Ok(plugin),
         }
     }
 
     /// The job's kernel, with its arguments. An error says how the job does not fit the kernel.
-    pub fn choose(self, job: &Job) -> Result<&'static Kernel, String> {
+    pub fn choose(self, job: &Job) -> Result<&'static Kernel, Failure> {
         let Some(mut kernel) = self
             .kernels
             .into_iter()
@@ -107,35 +107,41 @@ impl Plugin {
                 .collect();
             let known = known.join(", ");
             let plugin = &self.info.name;
-            return Err(format!(
+            return Err(Failure(format!(
                 "plugin {plugin} has no kernel {:?}, only {known}",
                 job.kernel
-            ));
+            )));
         };
         let info = &kernel.info;
         let setting = &job.setting;
         for name in job.params.keys() {
             if !info.params.iter().any(|param| param.name == *name) {
-                return Err(format!("kernel {} has no parameter {name:?}", info.name));
+                return Err(Failure(format!(
+                    "kernel {} has no parameter {name:?}",
+                    info.name
+                )));
             }
         }
         if setting.ranks < info.min_ranks || info.max_ranks.is_some_and(|most| setting.ranks > most)
         {
-            return Err(format!(
+            return Err(Failure(format!(
                 "kernel {} cannot run on {} ranks",
                 info.name, setting.ranks
-            ));
+            )));
         }
         if setting.threads > 1 && info.threaded.is_none() {
-            return Err(format!("kernel {} does not support threads", info.name));
+            return Err(Failure(format!(
+                "kernel {} does not support threads",
+                info.name
+            )));
         }
         for param in &info.params {
             let value = job.params.get(&param.name).unwrap_or(&param.default);
             let Some(argument) = argument(param, value) else {
-                return Err(format!(
+                return Err(Failure(format!(
                     "{value} is no value for parameter {} of kernel {}",
                     param.name, info.name
-                ));
+                )));
             };
             kernel
                 .arguments
@@ -146,23 +152,25 @@ impl Plugin {
 }
 
 /// Loads a plugin's library, and finds its entry. The error is appended to the plugin's name.
-fn open(path: &Path) -> Result<*const abi::Plugin, String> {
+fn open(path: &Path) -> Result<*const abi::Plugin, Failure> {
     // A bare name would be looked for among the system's libraries.
     let file = std::fs::canonicalize(path).map_err(|error| {
-        format!(
+        Failure(format!(
             "cannot be found on {}: {error}",
             crate::base::system::host_name()
-        )
+        ))
     })?;
     // SAFETY: this runs the plugin's initialisers, which is what a worker process is for.
     let library = unsafe { Library::open(Some(&file), RTLD_NOW | RTLD_LOCAL) };
-    let library = library.map_err(|error| explain_load_error(&file, &error))?;
+    let library = library.map_err(|error| Failure(explain_load_error(&file, &error)))?;
     // SAFETY: only the symbol's address is taken.
     let entry = unsafe { library.get::<*const abi::Plugin>(abi::ENTRY) }.map(|symbol| *symbol);
     // Its callbacks and texts are used until the process ends.
     std::mem::forget(library);
     entry.map_err(|_| {
-        "has no entry symbol `mpitrial_entry`; define it as mpitrial.h declares it".to_owned()
+        Failure(
+            "has no entry symbol `mpitrial_entry`; define it as mpitrial.h declares it".to_owned(),
+        )
     })
 }
 

@@ -8,19 +8,14 @@ use std::mem::transmute;
 use crate::launch::Launch;
 use crate::loader::{self, symbol};
 
-/// A symbol that only one family's library defines, with that family's name.
-const FAMILY_MARKS: [(&CStr, &str); 2] = [
-    (c"ompi_mpi_comm_world", "Open MPI"),
-    (c"MPIR_Dup_fn", "MPICH"),
-];
-
 /// Whether the program's MPI is of the cell's family. A library that is known not to fit ends the program.
 pub fn is_our_family(launch: &Launch) -> bool {
     let Some((file, library)) = loader::mpi_library() else {
         return false;
     };
-    let Some((_, family)) = FAMILY_MARKS
-        .into_iter()
+    let Some((_, family)) = launch
+        .family_marks
+        .iter()
         .find(|(mark, _)| symbol(library, mark).is_some())
     else {
         return false;
@@ -34,14 +29,14 @@ pub fn is_our_family(launch: &Launch) -> bool {
         fail(launch, &reason);
     }
 
-    // Open MPI's major versions share a library name, but not their launcher or their components.
     let version = version_of(library).unwrap_or_default();
-    if let Some(loaded) = open_mpi_major(&version)
-        && let Some(wanted) = open_mpi_major(&launch.version)
+    if let Some(prefix) = &launch.major_version_prefix
+        && let Some(loaded) = major_version(&version, prefix)
+        && let Some(wanted) = major_version(&launch.version, prefix)
         && loaded != wanted
     {
         let reason = format!(
-            "the program loads {file} (Open MPI v{loaded}), but this cell's MPI is {} (Open MPI v{wanted}). \
+            "the program loads {file} ({prefix}{loaded}), but this cell's MPI is {} ({prefix}{wanted}). \
              Build the program with this MPI's compiler, as `{{mpicc}}` in `build` does",
             launch.library
         );
@@ -63,8 +58,9 @@ fn version_of(library: *mut c_void) -> Option<String> {
     Some(version.to_string_lossy().into_owned())
 }
 
-fn open_mpi_major(version: &str) -> Option<&str> {
-    version.strip_prefix("Open MPI v")?.split('.').next()
+/// The major version in a version string that begins with `prefix`.
+fn major_version<'a>(version: &'a str, prefix: &str) -> Option<&'a str> {
+    version.strip_prefix(prefix)?.split('.').next()
 }
 
 /// Ends the program with a `Failed` record, or with a message if the descriptor for records is closed.

@@ -8,7 +8,12 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 pub struct Launch {
     /// The family of the cell's MPI, by its name.
     pub family: String,
-    /// The path of that MPI's library.
+    /// For each family, a symbol that only its library defines, and the family's name.
+    pub family_marks: Vec<(CString, String)>,
+    /// What comes before the major version in a version string, if the program must load the cell's
+    /// major version.
+    pub major_version_prefix: Option<String>,
+    /// The path of the cell's MPI library.
     pub library: String,
     /// The first line of its version string.
     pub version: String,
@@ -30,6 +35,8 @@ impl Launch {
             remove_from_preload(&ours);
         }
         let family = take_variable("MPITRIAL_FAMILY");
+        let marks = take_variable("MPITRIAL_FAMILY_MARKS");
+        let prefix = take_variable("MPITRIAL_MAJOR_VERSION_PREFIX");
         let library = take_variable("MPITRIAL_RANK_LIBRARY");
         let version = take_variable("MPITRIAL_RANK_VERSION");
         let observer = take_variable("MPITRIAL_OBSERVER");
@@ -47,6 +54,8 @@ impl Launch {
         let is_intact = identity(descriptor) == Some((device, inode));
         Some(Launch {
             family: family?.into_string().ok()?,
+            family_marks: parse_marks(marks?.to_str()?)?,
+            major_version_prefix: prefix.and_then(|prefix| prefix.into_string().ok()),
             library: library?.into_string().ok()?,
             version: version?.into_string().ok()?,
             observer: CString::new(observer?.into_vec()).ok()?,
@@ -56,6 +65,16 @@ impl Launch {
             is_rank: is_intact || process == u64::from(std::process::id()),
         })
     }
+}
+
+/// Reads a list of the form `symbol=name,symbol=name`.
+fn parse_marks(list: &str) -> Option<Vec<(CString, String)>> {
+    let mut marks = Vec::new();
+    for entry in list.split(',') {
+        let (symbol, family) = entry.split_once('=')?;
+        marks.push((CString::new(symbol).ok()?, family.to_owned()));
+    }
+    Some(marks)
 }
 
 /// The device and the inode of an open file.

@@ -124,7 +124,12 @@ fn print_topology() {
     print!(
         "{}",
         outcome
-            .map_or_else(|reason| Record::Failed { reason }, Record::Host)
+            .map_or_else(
+                |error| Record::Failed {
+                    reason: error.to_string()
+                },
+                Record::Host
+            )
             .framed()
             .unwrap()
     );

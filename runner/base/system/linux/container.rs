@@ -3,10 +3,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{parse_cgroup_line, read};
+use nix::sys::statvfs::statvfs;
+
+use super::{number_in, parse_cgroup_line, read};
 
 /// Version 1 writes "no limit" as a huge number. A memory limit of at least this is taken as none.
-pub(super) const MIN_UNLIMITED_MEMORY: u64 = 1 << 60;
+const MIN_UNLIMITED_MEMORY: u64 = 1 << 60;
 
 /// The folders of our control groups and of all their ancestors, whose limits hold too.
 struct Groups(Vec<PathBuf>);
@@ -28,7 +30,7 @@ impl Groups {
             let hierarchy = if controllers.is_empty() {
                 root.to_owned()
             } else if controllers.split(',').any(|name| name == controller) {
-                root.join(controller)
+                version_1_hierarchy(root, controllers, controller)
             } else {
                 continue;
             };
@@ -57,18 +59,100 @@ impl Groups {
 
     /// The tightest memory limit, in bytes.
     fn memory_limit(&self) -> Option<u64> {
-        let mut limits = Vec::new();
-        for group in &self.0 {
-            for name in ["memory.max", "memory.limit_in_bytes"] {
-                if let Ok(text) = read(group.join(name))
-                    && let Ok(limit) = text.parse::<u64>()
-                    && limit < MIN_UNLIMITED_MEMORY
-                {
-                    limits.push(limit);
-                }
-            }
+        self.memory_accounts()
+            .filter_map(|account| account.limit())
+            .min()
+    }
+
+    /// The least that any group with a memory limit may still take, in bytes.
+    fn memory_headroom(&self) -> Option<u64> {
+        self.memory_accounts()
+            .filter_map(|account| account.headroom())
+            .min()
+    }
+
+    /// Each group under both versions' names for its files. Only one version's files exist.
+    fn memory_accounts(&self) -> impl Iterator<Item = MemoryAccount<'_>> {
+        self.0.iter().flat_map(|group| {
+            [
+                MemoryAccount::version_2(group),
+                MemoryAccount::version_1(group),
+            ]
+        })
+    }
+}
+
+/// Where a controller of version 1 is mounted. Controllers that are mounted together have a folder
+/// that is named after their whole list, and most systems add a link to it for each controller.
+fn version_1_hierarchy(root: &Path, controllers: &str, controller: &str) -> PathBuf {
+    let own = root.join(controller);
+    if own.exists() {
+        own
+    } else {
+        root.join(controllers)
+    }
+}
+
+/// The files in which one group keeps its figures about memory.
+struct MemoryAccount<'a> {
+    group: &'a Path,
+    limit_file: &'static str,
+    usage_file: &'static str,
+    /// The prefix of the keys in `memory.stat` that include the groups below.
+    stat_prefix: &'static str,
+}
+
+impl MemoryAccount<'_> {
+    fn version_1(group: &Path) -> MemoryAccount<'_> {
+        MemoryAccount {
+            group,
+            limit_file: "memory.limit_in_bytes",
+            usage_file: "memory.usage_in_bytes",
+            stat_prefix: "total_",
         }
-        limits.into_iter().min()
+    }
+
+    fn version_2(group: &Path) -> MemoryAccount<'_> {
+        MemoryAccount {
+            group,
+            limit_file: "memory.max",
+            usage_file: "memory.current",
+            stat_prefix: "",
+        }
+    }
+
+    fn number(&self, file: &str) -> Option<u64> {
+        read(self.group.join(file)).ok()?.parse().ok()
+    }
+
+    /// The group's limit in bytes, if it has one.
+    fn limit(&self) -> Option<u64> {
+        self.number(self.limit_file)
+            .filter(|&limit| limit < MIN_UNLIMITED_MEMORY)
+    }
+
+    /// The bytes that the group may still take. Returns `None` if it has no limit.
+    fn headroom(&self) -> Option<u64> {
+        let limit = self.limit()?;
+        // Cached files do not count as used, because the kernel drops them when memory is needed.
+        let stat = read(self.group.join("memory.stat")).unwrap_or_default();
+        let cached: u64 = stat
+            .lines()
+            .filter_map(|line| self.cached_bytes(line))
+            .sum();
+        let used = self
+            .number(self.usage_file)
+            .unwrap_or(0)
+            .saturating_sub(cached);
+        Some(limit.saturating_sub(used))
+    }
+
+    /// The bytes in a line of `memory.stat`, if that line counts cached files.
+    fn cached_bytes(&self, line: &str) -> Option<u64> {
+        match line.strip_prefix(self.stat_prefix)?.split_once(' ')? {
+            ("active_file" | "inactive_file", bytes) => bytes.parse().ok(),
+            _ => None,
+        }
     }
 }
 
@@ -108,17 +192,18 @@ pub fn throttled_time() -> Option<f64> {
     Groups::ours("cpu").throttled_time()
 }
 
+/// The bytes that can still be allocated and touched: the least that the host and our control
+/// groups have left.
+pub fn available_memory() -> Option<u64> {
+    let on_host = number_in("/proc/meminfo", "MemAvailable").ok()? * 1024;
+    let in_groups = Groups::ours("memory").memory_headroom();
+    Some(on_host.min(in_groups.unwrap_or(u64::MAX)))
+}
+
 /// The size of `/dev/shm` in bytes.
 fn shm_size() -> Option<u64> {
-    // SAFETY: the struct is plain numbers, and the call fills it.
-    let status = unsafe {
-        let mut status: libc::statvfs = std::mem::zeroed();
-        if libc::statvfs(c"/dev/shm".as_ptr(), &mut status) != 0 {
-            return None;
-        }
-        status
-    };
-    let bytes = status.f_blocks * status.f_frsize;
+    let status = statvfs("/dev/shm").ok()?;
+    let bytes = status.blocks() * status.fragment_size();
     if bytes > 0 { Some(bytes) } else { None }
 }
 
@@ -157,6 +242,38 @@ mod tests {
             ),
             (Some(1.5), Some(0.5), Some(1024))
         );
+    }
+
+    #[test]
+    fn cached_files_count_as_free_memory() {
+        let root = made_up(&[
+            ("job/memory.max", "1000"),
+            ("job/memory.current", "700"),
+            (
+                "job/memory.stat",
+                "anon 400\nactive_file 100\ninactive_file 200",
+            ),
+            ("job/step/memory.max", "max"),
+        ]);
+        let groups = Groups::listed("0::/job/step", root.path(), "memory");
+        assert_eq!(groups.memory_headroom(), Some(600));
+    }
+
+    #[test]
+    fn a_memory_controller_that_is_mounted_with_others_is_found() {
+        for folder in ["memory", "cpu,memory"] {
+            let root = made_up(&[
+                (&format!("{folder}/job/memory.limit_in_bytes"), "1000"),
+                (&format!("{folder}/job/memory.usage_in_bytes"), "700"),
+                (
+                    &format!("{folder}/job/memory.stat"),
+                    "active_file 5\ntotal_active_file 100",
+                ),
+            ]);
+            let groups = Groups::listed("4:cpu,memory:/job", root.path(), "memory");
+            assert_eq!(groups.memory_limit(), Some(1000), "{folder}");
+            assert_eq!(groups.memory_headroom(), Some(400), "{folder}");
+        }
     }
 
     #[test]

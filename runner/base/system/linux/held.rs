@@ -9,6 +9,10 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use nix::fcntl::{FcntlArg, fcntl};
+
+use crate::base::system::Unobserved;
+
 /// The lowest descriptor that we use. It is high, so that the program gets the same descriptors as
 /// it would without us.
 const FIRST_DESCRIPTOR: i32 = 100;
@@ -44,10 +48,7 @@ impl Identity {
 impl HeldFile {
     /// Moves the file to a high descriptor if it can, and notes the file's identity.
     pub fn new(mut file: File) -> io::Result<HeldFile> {
-        // SAFETY: the call takes only numbers.
-        let copy =
-            unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR) };
-        if copy >= 0 {
+        if let Ok(copy) = fcntl(&file, FcntlArg::F_DUPFD_CLOEXEC(FIRST_DESCRIPTOR)) {
             // SAFETY: the descriptor is new, and nobody else's.
             file = unsafe { File::from_raw_fd(copy) };
         }
@@ -59,10 +60,12 @@ impl HeldFile {
     }
 
     /// The file, provided that its descriptor still refers to it.
-    pub fn get(&self) -> Result<&File, String> {
+    pub fn get(&self) -> Result<&File, Unobserved> {
         match Identity::of(&self.file) {
             Ok(identity) if identity == self.identity => Ok(&self.file),
-            _ => Err("the program closed the descriptor that this was to be read from".to_owned()),
+            _ => Err(Unobserved(
+                "the program closed the descriptor that this was to be read from".to_owned(),
+            )),
         }
     }
 }

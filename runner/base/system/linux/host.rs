@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 
-use super::container::MIN_UNLIMITED_MEMORY;
+use nix::sys::prctl;
+
 use super::held::HeldFile;
-use super::{names_in, number_in, parse_cgroup_line, read, stat_field};
+use super::{names_in, number_in, read, stat_field};
 use crate::base::machine::{CpuUsage, IDLE_TICK};
+use crate::base::system::Unobserved;
 
 /// The facts about a host that are each the text of one file, as names and paths.
 const FACT_FILES: [(&str, &str); 8] = [
@@ -66,75 +67,6 @@ fn cache_kib(folder: &str, cache: &str) -> Option<u64> {
 /// until the host is booted again.
 pub fn boot_id() -> Option<String> {
     read("/proc/sys/kernel/random/boot_id").ok()
-}
-
-/// The bytes that can still be allocated and touched: the least that the host and our control
-/// groups have left.
-pub fn available_memory() -> Option<u64> {
-    let mut available = number_in("/proc/meminfo", "MemAvailable").ok()? * 1024;
-    for line in read("/proc/self/cgroup").unwrap_or_default().lines() {
-        let (controller, path) = match parse_cgroup_line(line) {
-            Some(("", path)) => (MemoryController::VERSION_2, path),
-            Some(("memory", path)) => (MemoryController::VERSION_1, path),
-            _ => continue,
-        };
-        for group in Path::new(path).ancestors() {
-            if let Some(headroom) = controller.headroom(group) {
-                available = available.min(headroom);
-            }
-        }
-    }
-    Some(available)
-}
-
-/// Where one version of control groups keeps its figures about memory.
-struct MemoryController {
-    root: &'static str,
-    limit_file: &'static str,
-    usage_file: &'static str,
-    /// The prefix of the keys in `memory.stat` that include the groups below.
-    stat_prefix: &'static str,
-}
-
-impl MemoryController {
-    const VERSION_1: MemoryController = MemoryController {
-        root: "/sys/fs/cgroup/memory",
-        limit_file: "memory.limit_in_bytes",
-        usage_file: "memory.usage_in_bytes",
-        stat_prefix: "total_",
-    };
-    const VERSION_2: MemoryController = MemoryController {
-        root: "/sys/fs/cgroup",
-        limit_file: "memory.max",
-        usage_file: "memory.current",
-        stat_prefix: "",
-    };
-
-    /// The bytes that a group may still take. Returns `None` if it has no limit.
-    fn headroom(&self, group: &Path) -> Option<u64> {
-        let file = |name| read(format!("{}{}/{name}", self.root, group.display())).ok();
-        let number = |name| file(name)?.parse::<u64>().ok();
-        let limit = number(self.limit_file)?;
-        if limit >= MIN_UNLIMITED_MEMORY {
-            return None;
-        }
-        // Cached files do not count as used, because the kernel drops them when memory is needed.
-        let stat = file("memory.stat").unwrap_or_default();
-        let cached: u64 = stat
-            .lines()
-            .filter_map(|line| self.cached_bytes(line))
-            .sum();
-        let used = number(self.usage_file).unwrap_or(0).saturating_sub(cached);
-        Some(limit.saturating_sub(used))
-    }
-
-    /// The bytes in a line of `memory.stat`, if that line counts cached files.
-    fn cached_bytes(&self, line: &str) -> Option<u64> {
-        match line.strip_prefix(self.stat_prefix)?.split_once(' ')? {
-            ("active_file" | "inactive_file", bytes) => bytes.parse().ok(),
-            _ => None,
-        }
-    }
 }
 
 /// The settings and limits of this host that bear on measurements, by name. A fact that cannot be
@@ -197,8 +129,8 @@ pub(in crate::base::system) fn parents() -> BTreeMap<u32, u32> {
 
 /// Sets whether a descendant whose parent ends becomes a child of this process.
 pub(in crate::base::system) fn adopt_orphans(on: bool) {
-    // SAFETY: this option takes one number.
-    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, libc::c_ulong::from(on)) };
+    // If the kernel refuses, orphans go to its first process, as they would without us.
+    let _ = prctl::set_child_subreaper(on);
 }
 
 /// The children of the main thread, which is the thread that adopts orphans.
@@ -230,7 +162,7 @@ pub fn has_one_thread() -> bool {
 }
 
 /// The files that are mapped into this process.
-pub fn loaded_files() -> Result<Vec<String>, String> {
+pub fn loaded_files() -> Result<Vec<String>, Unobserved> {
     let maps = read("/proc/self/maps")?;
     let mut files: Vec<&str> = maps
         .lines()
@@ -241,7 +173,7 @@ pub fn loaded_files() -> Result<Vec<String>, String> {
 }
 
 /// Every online CPU's idle and stolen time since boot.
-pub fn cpu_totals() -> Result<Vec<CpuUsage>, String> {
+pub fn cpu_totals() -> Result<Vec<CpuUsage>, Unobserved> {
     let stat = read("/proc/stat")?;
     Ok(stat.lines().filter_map(parse_cpu_usage).collect())
 }
@@ -265,7 +197,7 @@ fn parse_cpu_usage(line: &str) -> Option<CpuUsage> {
 
 /// The scheduler's settings, by the path of their files. The files under `/sys/kernel/debug` can be
 /// read only by root.
-pub fn scheduler_settings() -> Result<BTreeMap<String, String>, String> {
+pub fn scheduler_settings() -> Result<BTreeMap<String, String>, Unobserved> {
     let tunables = paths_in("/proc/sys/kernel")
         .filter(|path| path.contains("/sched_") || path.contains("/numa_bal"));
     // The file `debug` is a dump of every task, not a setting.
@@ -278,7 +210,7 @@ pub fn scheduler_settings() -> Result<BTreeMap<String, String>, String> {
         }
     }
     if settings.is_empty() {
-        return Err("/proc/sys/kernel cannot be read".to_owned());
+        return Err(Unobserved("/proc/sys/kernel cannot be read".to_owned()));
     }
     Ok(settings)
 }
@@ -294,8 +226,8 @@ pub struct KernelLog(HeldFile);
 
 impl KernelLog {
     /// Opens the log at its end, so that only later messages are read.
-    pub fn follow() -> Result<KernelLog, String> {
-        KernelLog::open_at_end().map_err(|error| format!("/dev/kmsg: {error}"))
+    pub fn follow() -> Result<KernelLog, Unobserved> {
+        KernelLog::open_at_end().map_err(|error| Unobserved::because("/dev/kmsg", error))
     }
 
     fn open_at_end() -> io::Result<KernelLog> {

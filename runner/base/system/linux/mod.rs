@@ -16,6 +16,8 @@ mod scheduling;
 use std::ops::Range;
 use std::path::Path;
 
+use nix::unistd::{SysconfVar, sysconf};
+
 pub use cards::*;
 pub use container::*;
 pub use counters::*;
@@ -25,10 +27,12 @@ pub use pages::*;
 pub use redirect::*;
 pub use scheduling::*;
 
+use super::Unobserved;
+
 /// Reads a small file of `/proc` or `/sys`, without its last newline.
-fn read(path: impl AsRef<Path>) -> Result<String, String> {
+fn read(path: impl AsRef<Path>) -> Result<String, Unobserved> {
     let path = path.as_ref();
-    let bytes = std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
+    let bytes = std::fs::read(path).map_err(|error| Unobserved::because(path.display(), error))?;
     Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
 }
 
@@ -43,7 +47,7 @@ fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
 }
 
 /// The number in a file's line `name: 123 unit`.
-fn number_in(path: &str, name: &str) -> Result<u64, String> {
+fn number_in(path: &str, name: &str) -> Result<u64, Unobserved> {
     for line in read(path)?.lines() {
         if let Some((key, value)) = line.split_once(':')
             && key.trim() == name
@@ -53,7 +57,7 @@ fn number_in(path: &str, name: &str) -> Result<u64, String> {
             return Ok(number);
         }
     }
-    Err(format!("{path} has no {name}"))
+    Err(Unobserved(format!("{path} has no {name}")))
 }
 
 /// A field of a task's `stat` file, numbered as in proc(5).
@@ -78,6 +82,12 @@ fn parse_address_range(text: &str) -> Option<Range<usize>> {
     let start = usize::from_str_radix(start, 16).ok()?;
     let end = usize::from_str_radix(end, 16).ok()?;
     Some(start..end)
+}
+
+/// The size of an ordinary page of memory, in bytes.
+fn page_size() -> usize {
+    let size = sysconf(SysconfVar::PAGE_SIZE).ok().flatten();
+    size.expect("Linux always tells its page size") as usize
 }
 
 /// A folder with these files, for a made-up `/sys`.

@@ -10,7 +10,7 @@ use std::os::fd::{FromRawFd, RawFd};
 use super::{names_in, read};
 use crate::base::machine::{Interface, LOOPBACK};
 use crate::base::system::posix::{Address, addresses, interface_names};
-use crate::base::system::{Connection, Connections};
+use crate::base::system::{Connection, Connections, Unobserved};
 
 /// A process reaches a network without the kernel through the devices whose paths start like this.
 const BYPASS_DEVICES: [&str; 5] = [
@@ -53,7 +53,7 @@ fn describe_interface(name: String, loopback: bool) -> Interface {
 }
 
 /// The bytes that each interface has received.
-pub fn interface_totals() -> Result<BTreeMap<String, u64>, String> {
+pub fn interface_totals() -> Result<BTreeMap<String, u64>, Unobserved> {
     let table = read("/proc/self/net/dev")?;
     Ok(table.lines().filter_map(parse_received).collect())
 }
@@ -66,10 +66,10 @@ fn parse_received(line: &str) -> Option<(String, u64)> {
 }
 
 /// Finds the sockets and network devices among this process's open descriptors.
-pub fn connections() -> Result<Connections, String> {
+pub fn connections() -> Result<Connections, Unobserved> {
     let descriptors = names_in("/proc/self/fd");
     if descriptors.is_empty() {
-        return Err("/proc/self/fd cannot be read".to_owned());
+        return Err(Unobserved("/proc/self/fd cannot be read".to_owned()));
     }
     let mut found = Connections::default();
     // The host's addresses are looked up only if there is a TCP socket.
@@ -136,7 +136,7 @@ fn written_to(socket: RawFd) -> Option<(Connection, u64)> {
 
 /// The bytes that this process has written to a TCP socket, and the bytes that the socket has
 /// received.
-pub fn socket_totals(socket: RawFd) -> Result<[u64; 2], String> {
+pub fn socket_totals(socket: RawFd) -> Result<[u64; 2], Unobserved> {
     // The reading is repeated if an acknowledgement moved bytes out of the queue meanwhile.
     loop {
         let before = require_tcp_counts(socket)?;
@@ -174,8 +174,9 @@ fn tcp_counts(socket: RawFd) -> Option<TcpCounts> {
 }
 
 /// Like [`tcp_counts`], for a descriptor that is known to be a TCP socket.
-fn require_tcp_counts(socket: RawFd) -> Result<TcpCounts, String> {
-    tcp_counts(socket).ok_or_else(|| "this kernel does not count a socket's bytes".to_owned())
+fn require_tcp_counts(socket: RawFd) -> Result<TcpCounts, Unobserved> {
+    tcp_counts(socket)
+        .ok_or_else(|| Unobserved("this kernel does not count a socket's bytes".to_owned()))
 }
 
 /// The bytes that have been written to a TCP socket, but that its peer has not yet acknowledged.

@@ -6,6 +6,9 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
+use std::ptr::NonNull;
+
+use nix::sys::mman::{ProtFlags, mprotect};
 
 // These are the tags of the entries in an ELF object's dynamic section, as `<elf.h>` names them.
 const DT_NULL: usize = 0;
@@ -97,7 +100,7 @@ impl Drop for Redirection {
 }
 
 /// This process's mappings, each with its `PROT_` flags.
-struct Protections(Vec<(Range<usize>, c_int)>);
+struct Protections(Vec<(Range<usize>, ProtFlags)>);
 
 impl Protections {
     fn read() -> Option<Protections> {
@@ -105,12 +108,12 @@ impl Protections {
         for line in super::read("/proc/self/maps").ok()?.lines() {
             let mut fields = line.split(' ');
             let addresses = super::parse_address_range(fields.next()?)?;
-            let mut protection = libc::PROT_NONE;
+            let mut protection = ProtFlags::PROT_NONE;
             for letter in fields.next()?.chars() {
                 match letter {
-                    'r' => protection |= libc::PROT_READ,
-                    'w' => protection |= libc::PROT_WRITE,
-                    'x' => protection |= libc::PROT_EXEC,
+                    'r' => protection |= ProtFlags::PROT_READ,
+                    'w' => protection |= ProtFlags::PROT_WRITE,
+                    'x' => protection |= ProtFlags::PROT_EXEC,
                     _ => {}
                 }
             }
@@ -129,18 +132,18 @@ impl Protections {
             .0
             .iter()
             .find(|(addresses, _)| addresses.contains(&slot))?;
-        let is_read_only = protection & libc::PROT_WRITE == 0;
+        let is_read_only = !protection.contains(ProtFlags::PROT_WRITE);
+        let page_size = super::page_size();
+        let page = NonNull::new((slot / page_size * page_size) as *mut c_void)?;
         // SAFETY: the page is mapped, and ends with the protection that it had.
         unsafe {
-            let page_size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-            let page = (slot / page_size * page_size) as *mut c_void;
-            if is_read_only && libc::mprotect(page, page_size, protection | libc::PROT_WRITE) != 0 {
-                return None;
+            if is_read_only {
+                mprotect(page, page_size, protection | ProtFlags::PROT_WRITE).ok()?;
             }
             let original = (slot as *const usize).read_volatile();
             (slot as *mut usize).write_volatile(value);
             if is_read_only {
-                libc::mprotect(page, page_size, protection);
+                let _ = mprotect(page, page_size, protection);
             }
             Some(original)
         }

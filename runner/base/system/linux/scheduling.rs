@@ -4,32 +4,37 @@ use std::ffi::{c_int, c_ulong};
 use std::io;
 use std::path::Path;
 
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
+use nix::sys::signal::Signal;
+
 use super::{parse_cgroup_line, read};
 use crate::base::machine::Scheduler;
 use crate::base::system::posix::checked;
+use crate::base::system::{Refused, Unobserved};
 
 /// The most CPUs that a kernel can be built for.
 const MAX_CPUS: usize = 8192;
 const WORD_BITS: usize = c_ulong::BITS as usize;
 
-/// A bit for each CPU. It takes the place of `cpu_set_t`, which ends at 1024 CPUs.
+/// A bit for each CPU. It takes the place of `cpu_set_t` and `nix`'s `CpuSet`, which end at 1024 CPUs.
 type Mask = [c_ulong; MAX_CPUS / WORD_BITS];
 
 /// The CPUs that this thread may run on.
-pub fn cpu_mask() -> Result<Vec<u32>, String> {
+pub fn cpu_mask() -> Result<Vec<u32>, Unobserved> {
     mask_of(0)
 }
 
 /// The CPUs that the parent process may run on. For a rank, the parent is the launcher.
-pub fn parent_cpu_mask() -> Result<Vec<u32>, String> {
+pub fn parent_cpu_mask() -> Result<Vec<u32>, Unobserved> {
     mask_of(std::os::unix::process::parent_id() as libc::pid_t)
 }
 
-fn mask_of(task: libc::pid_t) -> Result<Vec<u32>, String> {
+fn mask_of(task: libc::pid_t) -> Result<Vec<u32>, Unobserved> {
     let mut mask: Mask = [0; _];
     // SAFETY: the mask's size is passed along.
     checked(unsafe { libc::sched_getaffinity(task, size_of::<Mask>(), mask.as_mut_ptr().cast()) })
-        .map_err(|error| format!("sched_getaffinity: {error}"))?;
+        .map_err(|error| Unobserved::because("sched_getaffinity", error))?;
     let mut cpus = Vec::new();
     for (index, word) in mask.into_iter().enumerate() {
         if word == 0 {
@@ -45,21 +50,21 @@ fn mask_of(task: libc::pid_t) -> Result<Vec<u32>, String> {
 }
 
 /// Confines this thread to the given CPUs.
-pub fn bind(cpus: &[u32]) -> Result<(), String> {
+pub fn bind(cpus: &[u32]) -> Result<(), Refused> {
     let mut mask: Mask = [0; _];
     for &cpu in cpus {
         let cpu = cpu as usize;
         let Some(word) = mask.get_mut(cpu / WORD_BITS) else {
-            return Err(format!("there is no CPU {cpu}"));
+            return Err(Refused(format!("there is no CPU {cpu}")));
         };
         *word |= 1 << (cpu % WORD_BITS);
     }
     // SAFETY: the mask's size is passed along.
     checked(unsafe { libc::sched_setaffinity(0, size_of::<Mask>(), mask.as_ptr().cast()) })
-        .map_err(|error| format!("cannot bind to CPUs {cpus:?}: {error}"))
+        .map_err(|error| Refused(format!("cannot bind to CPUs {cpus:?}: {error}")))
 }
 
-/// The CPU that this thread is running on.
+/// The CPU that this thread is running on. The sample loop asks this, so it calls the C library directly.
 pub fn current_cpu() -> Option<u32> {
     // SAFETY: the call has no arguments.
     u32::try_from(unsafe { libc::sched_getcpu() }).ok()
@@ -67,9 +72,8 @@ pub fn current_cpu() -> Option<u32> {
 
 /// Has the kernel send `signal` to this process when the thread that started it ends. This is safe
 /// to call between `fork` and `exec`.
-pub fn die_with_parent(signal: c_int) -> io::Result<()> {
-    // SAFETY: this option takes one number.
-    checked(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, signal as c_ulong) })
+pub fn die_with_parent(signal: Signal) -> nix::Result<()> {
+    prctl::set_pdeathsig(signal)
 }
 
 /// The first version of `struct sched_attr`.
@@ -113,7 +117,7 @@ impl Attributes {
 }
 
 /// This thread's present scheduling attributes.
-fn attributes() -> Result<Attributes, String> {
+fn attributes() -> Result<Attributes, Unobserved> {
     let mut now = Attributes::default();
     // SAFETY: the struct's size is passed along.
     checked(unsafe {
@@ -125,7 +129,7 @@ fn attributes() -> Result<Attributes, String> {
             0,
         )
     })
-    .map_err(|error| format!("sched_getattr: {error}"))?;
+    .map_err(|error| Unobserved::because("sched_getattr", error))?;
     Ok(now)
 }
 
@@ -139,7 +143,7 @@ fn set_attributes(attributes: &Attributes) -> io::Result<()> {
 }
 
 /// Gives this thread a policy. Fails if the kernel refuses the policy, or silently gives another.
-pub fn set_policy(scheduler: Scheduler) -> Result<(), String> {
+pub fn set_policy(scheduler: Scheduler) -> Result<(), Refused> {
     let mut wanted = Attributes::of(scheduler);
     let mut outcome = set_attributes(&wanted);
     if outcome.is_err() && !matches!(scheduler, Scheduler::Nice(_)) {
@@ -154,32 +158,32 @@ pub fn set_policy(scheduler: Scheduler) -> Result<(), String> {
         outcome = set_attributes(&wanted);
     }
     outcome.map_err(|error| match error.kind() {
-        io::ErrorKind::PermissionDenied => format!(
+        io::ErrorKind::PermissionDenied => Refused(format!(
             "scheduler {scheduler} is not permitted: it needs root, CAP_SYS_NICE, or a higher `ulimit -r` or `-e`"
-        ),
-        _ => format!("the kernel refuses scheduler {scheduler}: {error}"),
+        )),
+        _ => Refused::because(format!("the kernel refuses scheduler {scheduler}"), error),
     })?;
-    let given = policy(scheduler)?;
+    let given = policy(scheduler).map_err(|Unobserved(reason)| Refused(reason))?;
     match scheduler {
-        Scheduler::Nice(nice) if nice != 0 && given != scheduler.to_string() => Err(format!(
-            "the kernel turns scheduler {scheduler} into {given}"
+        Scheduler::Nice(nice) if nice != 0 && given != scheduler.to_string() => Err(Refused(
+            format!("the kernel turns scheduler {scheduler} into {given}"),
         )),
-        Scheduler::Slice(_) if given != scheduler.to_string() => Err(format!(
+        Scheduler::Slice(_) if given != scheduler.to_string() => Err(Refused(format!(
             "scheduler {scheduler} needs Linux 6.12, and a slice from 0.1 to 100 ms"
-        )),
+        ))),
         _ => Ok(()),
     }
 }
 
 /// Finds out whether a policy is allowed by setting it, so call this on a thread that can be
 /// spared.
-pub(in crate::base::system) fn try_policy(scheduler: Scheduler) -> Result<(), String> {
+pub(in crate::base::system) fn try_policy(scheduler: Scheduler) -> Result<(), Refused> {
     set_policy(scheduler)
 }
 
 /// The policy in force, spelt like the `scheduler` key. Every thread has some slice, so the slice
 /// is named only if one was `asked` for.
-pub fn policy(asked: Scheduler) -> Result<String, String> {
+pub fn policy(asked: Scheduler) -> Result<String, Unobserved> {
     let now = attributes()?;
     let priority = u8::try_from(now.priority).ok();
     let scheduler = match now.policy {
@@ -199,22 +203,15 @@ pub fn policy(asked: Scheduler) -> Result<String, String> {
 
 /// Limits how long a real-time thread of this process may run without sleeping. After `seconds` it
 /// gets SIGXCPU, and half a second later SIGKILL. The limit outlasts `exec`.
-pub fn limit_real_time(seconds: f64) -> Result<(), String> {
+pub fn limit_real_time(seconds: f64) -> Result<(), Refused> {
     const MAX_SECONDS: f64 = 1e3;
-    const GRACE_MICROSECONDS: libc::rlim_t = 500_000;
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    let microseconds = (seconds.min(MAX_SECONDS) * 1e6) as libc::rlim_t;
-    // SAFETY: `limit` is valid for both calls.
-    unsafe {
-        libc::getrlimit(libc::RLIMIT_RTTIME, &mut limit);
-        limit.rlim_max = limit.rlim_max.min(microseconds + GRACE_MICROSECONDS);
-        limit.rlim_cur = limit.rlim_max.min(microseconds);
-        checked(libc::setrlimit(libc::RLIMIT_RTTIME, &limit))
-            .map_err(|error| format!("cannot limit real-time use of the CPU: {error}"))
-    }
+    const GRACE_MICROSECONDS: rlim_t = 500_000;
+    let explain = |error| Refused::because("cannot limit real-time use of the CPU", error);
+    let microseconds = (seconds.min(MAX_SECONDS) * 1e6) as rlim_t;
+    let (_, present) = getrlimit(Resource::RLIMIT_RTTIME).map_err(explain)?;
+    let hard = present.min(microseconds + GRACE_MICROSECONDS);
+    let soft = hard.min(microseconds);
+    setrlimit(Resource::RLIMIT_RTTIME, soft, hard).map_err(explain)
 }
 
 /// This process's autogroup, if the scheduler heeds it. The scheduler ignores autogroups within a

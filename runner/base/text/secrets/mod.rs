@@ -258,14 +258,25 @@ fn escaped(value: &str) -> String {
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-/// Undoes [`mask_suite`]. The error is the name of a variable that is not set.
-pub fn restore_suite(text: &str) -> Result<String, String> {
+/// A secret whose variable is not set, so that its value cannot be restored.
+#[derive(Debug, thiserror::Error)]
+#[error("the suite was stored without the secret {name}")]
+pub struct MissingSecret {
+    pub name: String,
+}
+
+/// Undoes [`mask_suite`].
+pub fn restore_suite(text: &str) -> Result<String, MissingSecret> {
     let mut restored = text.to_owned();
     let masks: Vec<Captures> = MASK.captures_iter(text).collect();
     // Going backwards keeps the earlier places valid.
     for found in masks.iter().rev() {
         let name = &found[1];
-        let value = value_of(name).ok_or(name)?;
+        let Some(value) = value_of(name) else {
+            return Err(MissingSecret {
+                name: name.to_owned(),
+            });
+        };
         learn(name, &value);
         let spelled = if found.get(2).is_some() {
             escaped(&value)
