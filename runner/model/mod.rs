@@ -34,7 +34,7 @@ pub use placement::*;
 #[cfg(feature = "cli")]
 pub use run::*;
 pub use settings::*;
-pub use unavailable::Unavailable;
+pub use unavailable::*;
 pub use value::*;
 
 /// For `skip_serializing_if`: defaults stay out of command lines and run folders.

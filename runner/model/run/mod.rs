@@ -21,8 +21,3 @@ pub static CATALOG: LazyLock<Vec<PluginInfo>> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../../../plugins/catalog.json"))
         .expect("a test checks the catalog")
 });
-
-/// Why something is not available on this machine. It skips a cell, and never fails one.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub String);
