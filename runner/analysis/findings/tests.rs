@@ -1,7 +1,7 @@
 //! Each finding on a made-up run that has just that fault.
 
 use super::*;
-use crate::base::machine::{Cpu, Topology};
+use crate::base::machine::{Cpu, CpuUsage, HostInfo, Interface, LOOPBACK, Topology};
 use crate::model::*;
 
 /// A second of two bound ranks that talk through shared memory on a quiet host with two CPUs.

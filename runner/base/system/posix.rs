@@ -184,7 +184,11 @@ pub fn file_with_symbol(name: &CStr) -> Option<std::path::PathBuf> {
 
 /// The bytes of address space that this process may have, if they are limited.
 pub fn address_space_limit() -> Option<u64> {
-    let (limit, _) = getrlimit(Resource::RLIMIT_AS).ok()?;
+    #[cfg(target_os = "freebsd")]
+    let address_space = Resource::RLIMIT_VMEM;
+    #[cfg(not(target_os = "freebsd"))]
+    let address_space = Resource::RLIMIT_AS;
+    let (limit, _) = getrlimit(address_space).ok()?;
     if limit == RLIM_INFINITY {
         return None;
     }

@@ -2,8 +2,9 @@
 
 use std::process::Command;
 
+use mpitrial::base::machine::{Scheduler, Topology};
 use mpitrial::model::protocol::{Reader, Record};
-use mpitrial::model::{Affinity, Launch, Scheduler, Topology, place};
+use mpitrial::model::{Affinity, Launch, place};
 
 use super::{key, launched, opened, series, two_cores, witness};
 use crate::support::{Outcome, Sandbox, shared};
@@ -113,14 +114,15 @@ fn every_thread_gets_the_policy_of_its_scheduler() {
 #[ignore = "a helper of the tests below"]
 fn print_topology() {
     let name = String::new();
-    let outcome =
-        mpitrial::base::system::unmasked_topology().map(|topology| mpitrial::model::HostInfo {
+    let outcome = mpitrial::base::system::unmasked_topology().map(|topology| {
+        mpitrial::base::machine::HostInfo {
             name,
             topology,
             interfaces: Vec::new(),
             rdma_devices: Vec::new(),
             facts: [].into(),
-        });
+        }
+    });
     print!(
         "{}",
         outcome

@@ -1,8 +1,9 @@
 //! Tidy rows.
 
+use mpitrial::base::machine::CpuUsage;
 use mpitrial::model::{
-    Attachments, Check, CpuUsage, HostUsage, NoResult, Observation, PairRow, RankUsage, Standing,
-    Statistic, Stay, ThreadUsage, Timeline,
+    Attachments, Check, HostUsage, NoResult, Observation, PairRow, RankUsage, Standing, Statistic,
+    Stay, ThreadUsage, Timeline,
 };
 use serde_json::json;
 

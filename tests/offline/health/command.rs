@@ -1,6 +1,7 @@
 //! What the command prints, and what the others make of its run.
 
-use mpitrial::model::{Fault, HostInfo};
+use mpitrial::base::machine::HostInfo;
+use mpitrial::model::Fault;
 use serde_json::json;
 
 use super::*;

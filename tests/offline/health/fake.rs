@@ -6,11 +6,12 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use mpitrial::base::machine::{Cpu, HostInfo, Topology};
 use mpitrial::engine::drive::RunLoop;
 use mpitrial::engine::execute::{Attempt, Executor, Purpose, Stop};
 use mpitrial::model::{
-    CATALOG, Cpu, Fault, Header, HostInfo, Launch, Measurement, NoResult, Observation, RankUsage,
-    Series, StoredCell, Topology,
+    CATALOG, Fault, Header, Launch, Measurement, NoResult, Observation, RankUsage, Series,
+    StoredCell,
 };
 use mpitrial::modes::health::HealthCheck;
 use mpitrial::modes::health::{CheckedHost, Health, HealthTest};

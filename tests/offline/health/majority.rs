@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use mpitrial::model::HostInfo;
+use mpitrial::base::machine::HostInfo;
 
 use super::fake::{RECORDED, launches};
 use super::*;

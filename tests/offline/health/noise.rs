@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use mpitrial::model::HostInfo;
+use mpitrial::base::machine::HostInfo;
 
 use super::fake::{Noise, RECORDED, launches};
 use super::*;

@@ -1,7 +1,7 @@
 //! Run folders with numbers that the test chooses.
 
+use mpitrial::base::machine::{Cpu, Topology};
 use mpitrial::model::*;
-use mpitrial::model::{Cpu, Topology};
 use mpitrial::store::*;
 
 use crate::support::Sandbox;

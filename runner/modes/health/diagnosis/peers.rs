@@ -8,8 +8,8 @@ use itertools::Itertools;
 use super::readings::Shape;
 use crate::analysis::grouped;
 use crate::analysis::stats::sorted;
+use crate::base::machine::HostInfo;
 use crate::base::text::units::{number, plural};
-use crate::model::HostInfo;
 use crate::modes::health::Health;
 use crate::store::Run;
 
