@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::cause::{NO_CONNECTION, TOO_MANY_FILES};
 use crate::base::machine::HostInfo;
 use crate::base::text::units::size;
+use crate::site::{launcher, mpi};
 
 /// A `/dev/shm` of up to so many bytes counts as small. Docker's default is 64 MiB, which a few
 /// ranks fill.
@@ -51,18 +52,22 @@ pub fn explained(
     let Some((alone, _)) = reason.split_once("; is the launcher another MPI's?") else {
         return reason.to_owned();
     };
-    if launcher.ends_with("srun") {
-        format!(
-            "{alone}; srun and the library share no PMI: put one of `srun --mpi=list` in `launcher_args`, as \"--mpi=pmi2\""
-        )
-    } else if crate::site::mpi::is_built_for_pmix(version) {
-        format!(
-            "{alone}; this MPICH was built for PMIx, which its own mpiexec does not offer: name Open MPI's as \
-             `mpiexec` under [mpi.NAME], use srun, or install another MPICH, such as conda-forge's"
-        )
-    } else {
-        reason.to_owned()
+    match why_ranks_start_alone(version, launcher) {
+        Some(cause) => format!("{alone}; {cause}"),
+        None => reason.to_owned(),
     }
+}
+
+/// Asks the launchers, and then the MPIs, why each rank took itself for the whole job.
+fn why_ranks_start_alone(version: &str, program: &str) -> Option<&'static str> {
+    for launcher in launcher::named() {
+        if let Some(cause) = launcher.why_ranks_start_alone(program) {
+            return Some(cause);
+        }
+    }
+    mpi::ALL
+        .iter()
+        .find_map(|flavour| flavour.why_ranks_start_alone(version))
 }
 
 /// Whether the reason or the log holds any of the signs.

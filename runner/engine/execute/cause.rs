@@ -1,6 +1,7 @@
 //! Picks the line of a failed launch's output that is most likely to say why it failed.
 
 use crate::base::text::secrets::{Scope, mask};
+use crate::site::mpi;
 
 /// Signs that the machine lacked something. Whatever failed or crashed afterwards only follows from it.
 const LACKS: [&str; 6] = [
@@ -50,16 +51,6 @@ pub const NO_CONNECTION: [&str; 8] = [
     "received an unexpected process identifier",
     "Unable to connect to the peer",
     "Destination is unreachable",
-];
-
-/// How the lines start that Hydra adds when a rank fails.
-const HYDRA_BANNERS: [&str; 6] = [
-    "=  ",
-    "YOUR APPLICATION",
-    "This typically refers",
-    "Please see the FAQ",
-    "[proxy:",
-    "[mpiexec@",
 ];
 
 /// The most characters of a log that a reason quotes.
@@ -187,7 +178,10 @@ fn program_lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn is_from_launcher(line: &str) -> bool {
-    HYDRA_BANNERS.iter().any(|start| line.starts_with(start))
+    let mut banners = mpi::ALL
+        .iter()
+        .flat_map(|flavour| flavour.about().launcher.failure_banners());
+    banners.any(|start| line.starts_with(start))
         || line.contains("called MPI_Abort")
         || line.contains("more process")
 }

@@ -9,9 +9,11 @@ use std::time::Duration;
 use miette::{IntoDiagnostic, Report, Result, bail, miette};
 
 use super::files::{self, Manifest, WORKER};
+use super::prerequisites::Missing;
 use super::{Compiler, cache, prerequisites, say};
 use crate::base::files::{cannot, hash, write_whole};
 use crate::base::process::capture_build;
+use crate::site::mpi;
 
 /// The path and text of each file that a kit is built from.
 pub static SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
@@ -25,8 +27,12 @@ const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Builds a kit's files into `folder`. `purpose` names the MPI or family in messages.
 pub(super) fn build(compiler: &Compiler, folder: &Path, purpose: &str) -> Result<()> {
-    let cargo = check_prerequisites(compiler)
-        .map_err(|lack| miette!(help = lack, "cannot build the kit for {purpose}"))?;
+    let cargo = check_prerequisites(compiler).map_err(|lack| {
+        miette!(
+            help = lack.to_string(),
+            "cannot build the kit for {purpose}"
+        )
+    })?;
 
     // All MPIs share one build folder, since most of what is compiled does not depend on the MPI.
     let workspace = cache::folder()?.join("build").join(TARGET);
@@ -74,7 +80,7 @@ pub(super) fn build(compiler: &Compiler, folder: &Path, purpose: &str) -> Result
 }
 
 /// Checks the tools that a build needs, and returns cargo's path. The error says what to install.
-fn check_prerequisites(compiler: &Compiler) -> Result<PathBuf, String> {
+fn check_prerequisites(compiler: &Compiler) -> Result<PathBuf, Missing> {
     let cargo = prerequisites::cargo()?;
     compiler.check()?;
     prerequisites::c_compiler("cc")?;
@@ -150,10 +156,14 @@ fn cargo_command(
             "never",
         ])
         .current_dir(workspace);
-    // `MPI_PKG_CONFIG` and `CRAY_MPICH_DIR` would win over `MPICC`.
+    for flavour in mpi::ALL {
+        for name in flavour.variables_overriding_mpicc() {
+            command.env_remove(name);
+        }
+    }
+    // `MPI_PKG_CONFIG` would win over `MPICC` too.
     for name in [
         "MPI_PKG_CONFIG",
-        "CRAY_MPICH_DIR",
         "CARGO_BUILD_TARGET",
         "CARGO_BUILD_BUILD_DIR",
         "CARGO_MAKEFLAGS",
@@ -194,7 +204,7 @@ fn run_cargo(cargo: &Path, args: &[&str], workspace: &Path, compiler: &Compiler)
     let log = workspace.join("build.log");
     write_whole(&log, output.as_bytes())?;
     let cause = match prerequisites::explain(&output) {
-        Some(cause) => cause,
+        Some(missing) => missing.to_string(),
         None => format!(
             "cargo {}:\n{}",
             outcome.ending.describe(),

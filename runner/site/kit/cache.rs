@@ -37,6 +37,30 @@ pub struct Cache {
     pub detour: Option<String>,
 }
 
+/// No folder can serve as the cache. The text lists the fault of each that was tried.
+#[derive(Debug, thiserror::Error)]
+#[error("there is no place to keep kits in: {}", faults.join("; "))]
+struct NoCache {
+    faults: Vec<String>,
+}
+
+/// A file whose content cannot be read.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("cannot read {}: {error}", path.display())]
+pub struct Unreadable {
+    path: PathBuf,
+    error: io::Error,
+}
+
+impl Unreadable {
+    pub fn new(path: &Path, error: io::Error) -> Unreadable {
+        Unreadable {
+            path: path.to_owned(),
+            error,
+        }
+    }
+}
+
 fn user() -> u32 {
     // SAFETY: the call takes nothing and cannot fail.
     unsafe { libc::geteuid() }
@@ -69,13 +93,13 @@ pub fn usual_for_reading() -> Option<PathBuf> {
     usual().filter(|folder| access::check(folder).is_ok())
 }
 
-static CHOSEN: OnceLock<Result<Cache, String>> = OnceLock::new();
+static CHOSEN: OnceLock<Result<Cache, NoCache>> = OnceLock::new();
 
 /// Returns the first cache where programs can be written and run, and creates it if need be.
 pub fn chosen() -> Result<&'static Cache> {
     let help = "set MPITRIAL_CACHE to a folder where you may write and run programs";
     let chosen = CHOSEN.get_or_init(choose).as_ref();
-    chosen.map_err(|faults| miette!(help = help, "there is no place to keep kits in: {faults}"))
+    chosen.map_err(|no_cache| miette!(help = help, "{no_cache}"))
 }
 
 /// The folder of the [`chosen`] cache.
@@ -83,8 +107,8 @@ pub fn folder() -> Result<PathBuf> {
     Ok(chosen()?.folder.clone())
 }
 
-/// Tries the usual folder, and then the temporary ones. The error lists the fault of each.
-fn choose() -> Result<Cache, String> {
+/// Tries the usual folder, and then the temporary ones.
+fn choose() -> Result<Cache, NoCache> {
     let mut faults = Vec::new();
     match usual() {
         Some(folder) => match access::create(&folder).and_then(|()| check_usable(&folder)) {
@@ -112,7 +136,7 @@ fn choose() -> Result<Cache, String> {
             Err(error) => faults.push(format!("{}: {error}", folder.display())),
         }
     }
-    Err(faults.join("; "))
+    Err(NoCache { faults })
 }
 
 /// Creates a folder for this user alone, or checks that an existing one is such. Anyone could have
@@ -150,9 +174,8 @@ pub fn is_executable(file: &Path) -> bool {
 /// Returns the hash of a large file that rarely changes, from the cache if possible.
 pub fn hash_library(path: &Path) -> Result<String> {
     remembered("hashes", path, || {
-        hash_file(path).map_err(|error| error.to_string())
+        hash_file(path).map_err(|error| miette!("{error}"))
     })
-    .map_err(|fault| miette!("{fault}"))
 }
 
 /// The path in the cache of a file for something worth remembering. Returns `None` if there is no
@@ -168,20 +191,18 @@ pub fn memo(name: &str) -> Option<PathBuf> {
 
 /// Returns what `find` says of a file, and remembers it for as long as the file's status is the
 /// same. The status includes the time of the last change, which no program can set.
-pub fn remembered<T: Serialize + DeserializeOwned>(
+pub fn remembered<T: Serialize + DeserializeOwned, E: From<Unreadable>>(
     kind: &str,
     path: &Path,
-    find: impl FnOnce() -> Result<T, String>,
-) -> Result<T, String> {
+    find: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
     let file = path
         .metadata()
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        .map_err(|error| Unreadable::new(path, error))?;
     // Opening a FIFO would wait for ever.
     if !file.is_file() {
-        return Err(format!(
-            "cannot read {}: it is not a regular file",
-            path.display()
-        ));
+        let error = io::Error::other("it is not a regular file");
+        return Err(Unreadable::new(path, error).into());
     }
     let status = (
         path,
@@ -227,4 +248,89 @@ fn replace_executable(to: &Path, bytes: &[u8]) -> io::Result<()> {
     fs::write(&draft, bytes)?;
     // The draft is closed first, since a file that is open for writing cannot be run.
     Ok(draft.into_temp_path().persist(to)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::tempdir;
+
+    use super::*;
+    use crate::site::kit::fixtures::{set_mode, write};
+
+    #[test]
+    fn a_files_hash_follows_its_content() {
+        let folder = tempdir().unwrap();
+        let file = write(&folder, "library", "old");
+        let old = hash_library(&file).unwrap();
+        assert_eq!(old, hash_file(&file).unwrap());
+        write(&folder, "library", "new");
+        assert_ne!(hash_library(&file).unwrap(), old);
+    }
+
+    #[test]
+    fn only_a_regular_file_is_hashed() {
+        let folder = tempdir().unwrap();
+        assert_eq!(
+            hash_library(folder.path()).unwrap_err().to_string(),
+            format!(
+                "cannot read {}: it is not a regular file",
+                folder.path().display()
+            )
+        );
+    }
+
+    #[test]
+    fn a_private_folder_is_made_for_its_owner_and_used_again() {
+        let root = tempdir().unwrap();
+        let folder = root.path().join("private");
+        make_private(&folder).unwrap();
+        assert_eq!(folder.metadata().unwrap().mode() & 0o777, 0o700);
+        assert!(make_private(&folder).is_ok());
+    }
+
+    #[test]
+    fn a_link_or_a_folder_that_others_may_write_to_is_not_private() {
+        let root = tempdir().unwrap();
+        let folder = root.path().join("private");
+        make_private(&folder).unwrap();
+        let link = root.path().join("link");
+        std::os::unix::fs::symlink(&folder, &link).unwrap();
+        assert!(make_private(&link).is_err());
+        set_mode(&folder, 0o770);
+        assert!(make_private(&folder).is_err());
+    }
+
+    #[test]
+    fn a_cache_that_anyone_may_write_to_is_refused() {
+        let folder = tempdir().unwrap();
+        set_mode(&folder, 0o770);
+        assert!(access::create(folder.path()).is_ok());
+        set_mode(&folder, 0o777);
+        let error = access::create(folder.path()).unwrap_err();
+        assert!(error.to_string().starts_with("anyone may write to it"));
+    }
+
+    #[test]
+    fn installing_a_program_leaves_an_open_copy_of_the_old_one_whole() {
+        let folder = tempdir().unwrap();
+        let program = folder.path().join("kit/worker");
+        install(&program, b"old").unwrap();
+        let running = fs::File::open(&program).unwrap();
+        install(&program, b"new").unwrap();
+        assert_eq!(io::read_to_string(running).unwrap(), "old");
+        assert_eq!(fs::read_to_string(&program).unwrap(), "new");
+        assert_ne!(program.metadata().unwrap().mode() & 0o100, 0);
+    }
+
+    #[test]
+    fn a_locked_file_cannot_be_locked_again() {
+        let folder = tempdir().unwrap();
+        let path = folder.path().join("locks/one");
+        let _lock = lock_file(&path, folder.path()).unwrap();
+        let second = fs::File::open(&path).unwrap();
+        assert!(matches!(
+            second.try_lock(),
+            Err(fs::TryLockError::WouldBlock)
+        ));
+    }
 }

@@ -5,7 +5,7 @@ use super::{Mpi, elf};
 use crate::base::text::secrets::looks_secret;
 use crate::model::axes::Options;
 use crate::site::hosts::Hosts;
-use crate::site::launcher::{Assignment, Flux, Invocation, Launcher, Placement, Variables};
+use crate::site::launcher::{self, Assignment, Invocation, Launcher, Placement, Variables};
 use crate::site::mpi::{self, RELEVANT_ENV, Site};
 use crate::site::tables::{Extras, LaunchTable};
 
@@ -29,18 +29,20 @@ pub struct LaunchOptions<'a> {
 }
 
 impl Mpi {
-    /// Returns the launcher that the suite names, or else the MPI's own. A Flux job uses Flux
-    /// instead, since it lets no `mpiexec` reach other hosts.
+    /// Returns the launcher that the suite names, or else the one that the batch system requires,
+    /// or else the MPI's own.
     pub fn launcher_kind(&self, launch: &LaunchTable, hosts: &Hosts) -> &'static dyn Launcher {
-        let in_flux = hosts
-            .allocation
-            .as_ref()
-            .is_some_and(|allocation| allocation.system == "Flux");
-        match launch.launcher {
-            Some(named) => named,
-            None if in_flux && !launch.names_mpiexec => &Flux,
-            None => self.own_launcher,
+        if let Some(named) = launch.launcher {
+            return named;
         }
+        if !launch.names_mpiexec
+            && let Some(allocation) = &hosts.allocation
+            && let Some(required) =
+                launcher::named().find(|kind| kind.is_required_under(allocation.system))
+        {
+            return required;
+        }
+        self.own_launcher
     }
 
     /// Whether the MPI has a component, or links a library, whose file name starts with `file`.
@@ -57,7 +59,9 @@ impl Mpi {
         {
             names.extend(dynamic.needed().map(String::from));
         }
-        if let Ok(components) = self.found.folder().join("openmpi").read_dir() {
+        if let Some(folder) = self.flavour.components_folder()
+            && let Ok(components) = self.found.folder().join(folder).read_dir()
+        {
             for entry in components.flatten() {
                 names.push(entry.file_name().to_string_lossy().into_owned());
             }
@@ -191,7 +195,7 @@ impl Mpi {
             hosts: &hosts.seen,
         };
         self.flavour.fit_site(&mut ours, &site);
-        mpi::override_layers(&mut ours, &site);
+        mpi::override_layers(self.flavour.about(), &mut ours, &site);
         // Our MCA parameter is passed as an argument, and so would win over the suite's variable.
         ours.retain(|(name, _)| !(name.contains("_MCA_") && suite.sets(name)));
         ours
@@ -243,4 +247,126 @@ fn resolve_clashes(
     suite_command.args(suite.args.iter().copied());
     suite_command.give_way(&kept, &our_args, &[]);
     suite_command.args
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::site::hosts::{self, Allocation};
+    use crate::site::kit::fixtures::{INTEL, MPICH, OPEN_MPI, extras, mpi};
+
+    fn one_rank() -> LaunchOptions<'static> {
+        LaunchOptions {
+            layout: vec![1],
+            ..LaunchOptions::default()
+        }
+    }
+
+    /// The command that starts ranks on this machine under Open MPI, with `[launch]` adding `extras`.
+    fn under_open_mpi(extras: Extras, ranks: &LaunchOptions) -> Invocation {
+        let launch = LaunchTable {
+            extras,
+            ..LaunchTable::default()
+        };
+        mpi(OPEN_MPI).launcher(&launch, &Hosts::default(), ranks)
+    }
+
+    /// The command that starts so many ranks on the hosts `a` and `b`.
+    fn on_two_hosts(version: &str, layout: [u32; 2]) -> Invocation {
+        let hosts = Hosts {
+            list: hosts::from_list(&["a,b".to_owned()]).unwrap(),
+            ..Hosts::default()
+        };
+        let ranks = LaunchOptions {
+            layout: layout.into(),
+            ..LaunchOptions::default()
+        };
+        mpi(version).launcher(&LaunchTable::default(), &hosts, &ranks)
+    }
+
+    fn value<'a>(command: &'a Invocation, variable: &str) -> Option<&'a str> {
+        let assignment = command.env.iter().find(|set| set.name == variable)?;
+        Some(&assignment.value)
+    }
+
+    #[test]
+    fn open_mpi_gets_parameters_as_arguments_and_other_variables_by_name() {
+        let mut ranks = one_rank();
+        ranks.options = vec![("OMPI_MCA_pml", "ucx".into()), ("UCX_TLS", "sm".into())];
+        let command = under_open_mpi(Extras::default(), &ranks);
+        assert_eq!(
+            command.args.join(" "),
+            "-n 1 --bind-to none --mca pml ucx -x UCX_TLS"
+        );
+        assert_eq!(value(&command, "UCX_TLS"), Some("sm"));
+    }
+
+    #[test]
+    fn the_suites_binding_replaces_ours_except_in_a_probe() {
+        let mut ranks = one_rank();
+        let command = under_open_mpi(extras(&[], "--bind-to core"), &ranks);
+        assert_eq!(command.args.join(" "), "-n 1 --bind-to core");
+        ranks.probe = true;
+        let command = under_open_mpi(extras(&[], "--bind-to core"), &ranks);
+        assert_eq!(command.args.join(" "), "-n 1 --bind-to none");
+    }
+
+    #[test]
+    fn the_suites_parameter_replaces_ours_as_a_variable_or_as_an_argument() {
+        let mut ranks = one_rank();
+        ranks.options = vec![("OMPI_MCA_pml", "ucx".into())];
+        let command = under_open_mpi(extras(&[("OMPI_MCA_pml", "ob1")], ""), &ranks);
+        assert_eq!(command.args.join(" "), "-n 1 --bind-to none");
+        assert_eq!(value(&command, "OMPI_MCA_pml"), Some("ob1"));
+        let command = under_open_mpi(extras(&[], "--mca pml ob1"), &ranks);
+        assert_eq!(command.args.join(" "), "-n 1 --bind-to none --mca pml ob1");
+    }
+
+    #[test]
+    fn an_axiss_variable_wins_over_that_of_the_launch_table() {
+        let of_axis = extras(&[("COLOUR", "red")], "");
+        let mut ranks = one_rank();
+        ranks.extras = vec![&of_axis];
+        let command = under_open_mpi(extras(&[("COLOUR", "blue")], ""), &ranks);
+        assert_eq!(value(&command, "COLOUR"), Some("red"));
+    }
+
+    #[test]
+    fn each_variant_of_hydra_is_told_the_hosts_in_its_own_way() {
+        let mpich = on_two_hosts(MPICH, [2, 1]);
+        assert_eq!(mpich.args.join(" "), "-n 3 -hosts a:2,b:1 --bind-to none");
+        let intel = on_two_hosts(INTEL, [2, 1]);
+        assert_eq!(intel.args.join(" "), "-n 3 -hosts a,b -ppn 2");
+        assert_eq!(value(&intel, "I_MPI_PIN"), Some("0"));
+    }
+
+    #[test]
+    fn a_sites_provider_is_overridden_by_that_of_the_transport() {
+        let mut intel = mpi(INTEL);
+        intel.env.set("I_MPI_OFI_PROVIDER", "mlx");
+        let mut ranks = one_rank();
+        ranks.options = vec![("FI_PROVIDER", "tcp".into())];
+        let command = intel.launcher(&LaunchTable::default(), &Hosts::default(), &ranks);
+        assert_eq!(value(&command, "I_MPI_OFI_PROVIDER"), Some("tcp"));
+    }
+
+    #[test]
+    fn a_flux_job_uses_flux_unless_the_suite_asks_for_mpiexec() {
+        let allocation = Allocation {
+            system: "Flux",
+            ..Allocation::default()
+        };
+        let hosts = Hosts {
+            allocation: Some(allocation),
+            ..Hosts::default()
+        };
+        let mut launch = LaunchTable::default();
+        let mpich = mpi(MPICH);
+        assert_eq!(
+            mpich.launcher_kind(&launch, &hosts).program(),
+            Some("flux".as_ref())
+        );
+        launch.names_mpiexec = true;
+        assert_eq!(mpich.launcher_kind(&launch, &hosts).program(), None);
+    }
 }

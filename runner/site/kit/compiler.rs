@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::environment::Environment;
-use super::library::{Library, has_mpi_name};
-use super::prerequisites;
+use super::library::{Library, LibraryError};
+use super::prerequisites::{self, Missing};
 use crate::base::process::ask;
+use crate::site::mpi;
+use crate::site::mpi::abi::has_mpi_name;
 use crate::site::tables::Language;
 
 /// An MPI's wrapper for the C compiler, with the variables that it needs.
@@ -33,21 +35,31 @@ pub(super) const SYSTEM_LIBRARIES: [&str; 4] = [
     concat!("/usr/lib/", env!("MPITRIAL_MULTIARCH")),
 ];
 
+/// Why a program cannot serve as an MPI's compiler.
+#[derive(Debug, thiserror::Error)]
+pub enum CompilerError {
+    #[error("`{} -show` failed, so it is no MPI compiler", .0.display())]
+    NoWrapper(PathBuf),
+    #[error("{} links no shared MPI library", .0.display())]
+    NoSharedLibrary(PathBuf),
+    #[error(transparent)]
+    Library(#[from] LibraryError),
+}
+
 impl Compiler {
-    /// Asks an `mpicc` what it links, which needs no C compiler. The error says what is wrong with
-    /// it.
-    pub fn examine(mpicc: &Path, env: &Environment) -> Result<Compiler, String> {
-        let name = mpicc.display();
-        let shown = ask(env.command(mpicc).arg("-show")).or_else(|| cray_command_line(mpicc, env));
+    /// Asks an `mpicc` what it links, which needs no C compiler.
+    pub fn examine(mpicc: &Path, env: &Environment) -> Result<Compiler, CompilerError> {
+        let shown =
+            ask(env.command(mpicc).arg("-show")).or_else(|| compose_command_line(mpicc, env));
         let words = shown.as_deref().and_then(shlex::split).unwrap_or_default();
         if words.is_empty() {
-            return Err(format!("`{name} -show` failed, so it is no MPI compiler"));
+            return Err(CompilerError::NoWrapper(mpicc.to_owned()));
         }
 
         let files: Vec<String> = values_of("-l", &words)
             .map(|name| format!("lib{name}.so"))
             .collect();
-        let no_library = || format!("{name} links no shared MPI library");
+        let no_library = || CompilerError::NoSharedLibrary(mpicc.to_owned());
         let position = files
             .iter()
             .position(|file| has_mpi_name(file))
@@ -82,14 +94,13 @@ impl Compiler {
         })
     }
 
-    /// Checks that `mpi.h` and the C compiler are present. The error says what to install.
-    pub fn check(&self) -> Result<(), String> {
+    /// Checks that `mpi.h` and the C compiler are present.
+    pub fn check(&self) -> Result<(), Missing> {
         if !self.has_header {
-            let install = self.library.flavour.about().how_to_install;
-            return Err(format!(
-                "{} finds no mpi.h, which is in its MPI's development package; {install}",
-                self.mpicc.display()
-            ));
+            return Err(Missing::MpiHeader {
+                mpicc: self.mpicc.clone(),
+                how_to_install: self.library.flavour.about().how_to_install,
+            });
         }
         match self.env.which(&self.cc) {
             Some(_) => Ok(()),
@@ -128,12 +139,16 @@ fn values_of<'w>(option: &'w str, words: &'w [String]) -> impl Iterator<Item = &
         .filter_map(move |word| word.strip_prefix(option))
 }
 
-/// Composes what `-show` would print for Cray's `cc`, without libraries other than the MPI.
+/// Composes what `-show` would print for a wrapper that has another flag, as Cray's `cc` has.
 ///
-/// That wrapper has a flag of its own, and wraps each library in options for the linker.
-fn cray_command_line(cc: &Path, env: &Environment) -> Option<String> {
-    env.get("CRAYPE_VERSION")?;
-    let printed = ask(env.command(cc).arg("--cray-print-opts=all"))?.replace(',', " ");
+/// Such a wrapper may put each library inside options for the linker. Libraries other than the MPI
+/// are left out.
+fn compose_command_line(cc: &Path, env: &Environment) -> Option<String> {
+    let get = |name: &str| env.get(name);
+    let flag = mpi::ALL
+        .iter()
+        .find_map(|flavour| flavour.wrapper_options_flag(&get))?;
+    let printed = ask(env.command(cc).arg(flag))?.replace(',', " ");
     let mut options = Vec::new();
     for word in printed.split_whitespace() {
         match word.strip_prefix("-l") {
@@ -156,10 +171,10 @@ fn replace_conda_compilers(mpicc: &Path, conda_cc: &str, env: &mut Environment) 
     } else {
         "cc".to_owned()
     };
-    for variable in ["OMPI_CC", "MPICH_CC", "I_MPI_CC"] {
+    for variable in compiler_variables(Language::C) {
         env.set(variable, &cc);
     }
-    for (language, program) in [("CXX", "c++"), ("FC", "gfortran")] {
+    for (language, program) in [(Language::Cxx, "c++"), (Language::Fortran, "gfortran")] {
         let beside = cc
             .rsplit_once('-')
             .map(|(start, _)| format!("{start}-{program}"));
@@ -167,12 +182,90 @@ fn replace_conda_compilers(mpicc: &Path, conda_cc: &str, env: &mut Environment) 
             Some(beside) if Path::new(&beside).exists() => beside,
             _ => program.to_owned(),
         };
-        for mpi in ["OMPI", "MPICH"] {
-            let variable = format!("{mpi}_{language}");
-            if env.get(&variable).is_none() {
-                env.set(&variable, &compiler);
+        for variable in compiler_variables(language) {
+            if env.get(variable).is_none() {
+                env.set(variable, &compiler);
             }
         }
     }
     cc
+}
+
+/// The variables, of all MPIs, that tell the wrapper for a language which compiler to call.
+fn compiler_variables(language: Language) -> impl Iterator<Item = &'static str> {
+    mpi::ALL
+        .iter()
+        .filter_map(move |flavour| flavour.compiler_variable(language))
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::tempdir;
+
+    use super::*;
+    use crate::site::kit::fixtures::{MPICH, library, write};
+
+    fn compiler(mpicc: PathBuf) -> Compiler {
+        Compiler {
+            mpicc,
+            cc: "no-such-cc".to_owned(),
+            library: library(MPICH),
+            library_folders: Vec::new(),
+            interposes: false,
+            has_header: true,
+            env: Environment::default(),
+        }
+    }
+
+    #[test]
+    fn other_languages_wrappers_lie_beside_mpicc_and_share_its_suffix() {
+        let folder = tempdir().unwrap();
+        let mpicc = write(&folder, "mpicc.mpich", "");
+        let fortran = write(&folder, "mpif90.mpich", "");
+        write(&folder, "mpicxx", "");
+        let compiler = compiler(mpicc.clone());
+        assert_eq!(compiler.wrapper(Language::C), Some(mpicc));
+        assert_eq!(compiler.wrapper(Language::Fortran), Some(fortran));
+        assert_eq!(compiler.wrapper(Language::Cxx), None);
+    }
+
+    #[test]
+    fn a_program_that_fails_or_links_no_mpi_is_no_compiler() {
+        let env = Environment::default();
+        let failed = Compiler::examine(Path::new("false"), &env).unwrap_err();
+        assert_eq!(
+            failed.to_string(),
+            "`false -show` failed, so it is no MPI compiler"
+        );
+        let unlinked = Compiler::examine(Path::new("echo"), &env).unwrap_err();
+        assert_eq!(unlinked.to_string(), "echo links no shared MPI library");
+    }
+
+    #[test]
+    fn a_missing_header_or_wrapped_compiler_is_named() {
+        let mut compiler = compiler("mpicc".into());
+        assert_eq!(
+            compiler.check().unwrap_err().to_string(),
+            "mpicc calls no-such-cc, which was not found; install it, or name another in \
+         OMPI_CC, MPICH_CC or I_MPI_CC"
+        );
+        compiler.has_header = false;
+        assert!(matches!(compiler.check(), Err(Missing::MpiHeader { .. })));
+    }
+
+    #[test]
+    fn condas_wrappers_get_the_compiler_beside_them_or_else_the_systems() {
+        let folder = tempdir().unwrap();
+        let mpicc = write(&folder, "mpicc", "");
+        let mut env = Environment::default();
+        assert_eq!(
+            replace_conda_compilers(&mpicc, "x-conda-cc", &mut env),
+            "cc"
+        );
+        let beside = write(&folder, "x-conda-cc", "");
+        replace_conda_compilers(&mpicc, "x-conda-cc", &mut env);
+        for variable in ["OMPI_CC", "MPICH_CC", "I_MPI_CC"] {
+            assert_eq!(env.get(variable), Some(beside.clone().into()));
+        }
+    }
 }

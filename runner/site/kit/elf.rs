@@ -6,12 +6,25 @@ use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME, FileHeader32, File
 use object::read::elf::FileHeader;
 use object::{Endianness, FileKind, Object, ObjectSymbol};
 
-use super::library::has_mpi_name;
 use crate::model::Family;
+use crate::site::mpi::abi::{self, has_mpi_name};
 
 /// `build.rs` ends a kit's run path with this, after much room.
 const ROOM_END: &[u8] = env!("MPITRIAL_ROOM_END").as_bytes();
 const ROOM: usize = 4096;
+
+/// Why a file cannot be read as a shared library, or pointed at one. The text calls the file "it".
+#[derive(Debug, thiserror::Error)]
+pub enum ElfError {
+    #[error("it has no ELF header")]
+    NoHeader,
+    #[error("it is damaged or cut short ({0})")]
+    Damaged(object::Error),
+    #[error("it has no room for a library's path")]
+    NoRoom,
+    #[error("the path {0} is too long")]
+    PathTooLong(String),
+}
 
 /// What an ELF file tells the dynamic loader.
 #[derive(Debug, Default)]
@@ -34,14 +47,14 @@ struct Text {
 }
 
 impl Dynamic {
-    /// Reads a file's dynamic table. The error says why the file is no shared library.
-    pub fn read(bytes: &[u8]) -> Result<Dynamic, String> {
+    /// Reads a file's dynamic table.
+    pub fn read(bytes: &[u8]) -> Result<Dynamic, ElfError> {
         let dynamic = match FileKind::parse(bytes) {
             Ok(FileKind::Elf64) => read::<FileHeader64<Endianness>>(bytes),
             Ok(FileKind::Elf32) => read::<FileHeader32<Endianness>>(bytes),
-            _ => return Err("it has no ELF header".to_owned()),
+            _ => return Err(ElfError::NoHeader),
         };
-        dynamic.map_err(|error| format!("it is damaged or cut short ({error})"))
+        dynamic.map_err(ElfError::Damaged)
     }
 
     /// The names of the libraries that the file is linked against.
@@ -93,11 +106,10 @@ fn read<H: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> object::Result<Dyna
 
 /// Makes a kit's file ask the loader for `name` in place of its MPI library, and look in `folder`
 /// first. The file is then as if linked against that library, and can be pointed at another again.
-pub fn point_at(bytes: &mut [u8], name: &str, folder: &str) -> Result<(), String> {
+pub fn point_at(bytes: &mut [u8], name: &str, folder: &str) -> Result<(), ElfError> {
     let dynamic = Dynamic::read(bytes)?;
-    let no_room = "it has no room for a library's path";
-    let start = find_room(&bytes[dynamic.strings..]).ok_or(no_room)?;
-    let run_path = dynamic.run_path.as_ref().ok_or(no_room)?;
+    let start = find_room(&bytes[dynamic.strings..]).ok_or(ElfError::NoRoom)?;
+    let run_path = dynamic.run_path.as_ref().ok_or(ElfError::NoRoom)?;
 
     // A file that cargo has just built has slashes in the room. Any other has the folder of its
     // last MPI library first in its run path.
@@ -112,7 +124,7 @@ pub fn point_at(bytes: &mut [u8], name: &str, folder: &str) -> Result<(), String
     let folders = folders.join(":");
     let mut room = format!("{folders}\0{name}\0").into_bytes();
     if room.len() > ROOM {
-        return Err(format!("the path {folder} is too long"));
+        return Err(ElfError::PathTooLong(folder.to_owned()));
     }
     room.resize(ROOM, 0);
 
@@ -141,40 +153,24 @@ fn find_room(strings: &[u8]) -> Option<usize> {
     end.checked_sub(ROOM)
 }
 
-/// The MPI library that a plugin needs, if its name is that of one family's: Open MPI has been
-/// `libmpi.so.40` since version 3, and `.20` before, and MPICH's interface is `.12`.
+/// The MPI library that a plugin needs, with its family, if its name is that of one family's.
 pub fn needed_mpi(plugin: &Dynamic) -> Option<(String, Family)> {
-    let Some(file) = plugin.needed().find(|file| has_mpi_name(file)) else {
-        // A plugin in Fortran may need only the bindings.
-        return plugin.needed().find_map(fortran_bindings);
-    };
-    let family = match file.split_once(".so")? {
-        ("libmpi_ibm", _) | ("libmpi", ".20" | ".40" | ".80") => Family::OpenMpi,
-        ("libmpi", version) if version != ".12" => return None,
-        _ => Family::Mpich,
-    };
-    Some((file.to_owned(), family))
-}
-
-/// Returns the file's name and its MPI family, if the file holds an MPI's bindings for Fortran.
-fn fortran_bindings(file: &str) -> Option<(String, Family)> {
-    let (stem, _) = file.split_once(".so")?;
-    let family = match stem {
-        "libmpi_mpifh" | "libmpi_usempif08" => Family::OpenMpi,
-        "libmpifort" | "libmpichfort" => Family::Mpich,
-        _ => return None,
-    };
-    Some((file.to_owned(), family))
+    if let Some(file) = plugin.needed().find(|file| has_mpi_name(file)) {
+        return Some((file.to_owned(), abi::family_of_library(file)?));
+    }
+    // A plugin in Fortran may need only the bindings.
+    for file in plugin.needed() {
+        if let Some(family) = abi::family_of_fortran_bindings(file) {
+            return Some((file.to_owned(), family));
+        }
+    }
+    None
 }
 
 /// The MPI functions and objects that a file cannot load without.
 pub fn mpi_imports(bytes: &[u8]) -> BTreeSet<&str> {
     let mut names = symbols(bytes, |symbol| symbol.is_undefined() && !symbol.is_weak());
-    names.retain(|name| {
-        ["MPI", "PMPI", "ompi_"]
-            .iter()
-            .any(|start| name.starts_with(start))
-    });
+    names.retain(|name| abi::is_mpi_symbol(name));
     names
 }
 

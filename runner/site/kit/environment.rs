@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::base::process::capture;
 use crate::base::text::secrets;
+use crate::site::mpi;
 
 /// Variables that are set on top of our own.
 #[derive(Debug, Clone, Default)]
@@ -29,22 +30,45 @@ const BOOKKEEPING: [&str; 7] = ["_", "BASH_", "SHLVL", "PWD", "OLDPWD", "LMOD_",
 
 const LOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// Why modules could not be loaded.
+#[derive(Debug, thiserror::Error)]
+pub enum ModuleError {
+    #[error("cannot start bash: {0}")]
+    NoShell(std::io::Error),
+    /// The `module` command is missing, or has failed.
+    #[error("{printed}")]
+    Refused { printed: String },
+}
+
+/// Lists the variables whose folders may hold an MPI's library, the loader's own first.
+pub(super) fn library_path_variables() -> Vec<&'static str> {
+    let mut variables = vec!["LD_LIBRARY_PATH"];
+    variables.extend(
+        mpi::ALL
+            .iter()
+            .flat_map(|flavour| flavour.library_path_variables()),
+    );
+    variables
+}
+
 impl Environment {
     /// Loads modules in a shell. Returns the variables that they change, and the folders of
     /// programs and libraries that they add.
-    pub fn of_modules(modules: &[String]) -> Result<(Environment, Vec<PathBuf>), String> {
+    pub fn of_modules(modules: &[String]) -> Result<(Environment, Vec<PathBuf>), ModuleError> {
         let mut bash = Command::new("bash");
         bash.args(["-c", LOAD, "modules"]).args(modules);
-        let answer = capture(&mut bash, LOAD_TIMEOUT)
-            .map_err(|error| format!("cannot start bash: {error}"))?;
+        let answer = capture(&mut bash, LOAD_TIMEOUT).map_err(ModuleError::NoShell)?;
         let (unloaded, loaded) = match answer.stdout.split_once("MPITRIAL_LOADED\0") {
             Some(listings) if answer.ending.success() => listings,
-            _ => return Err(answer.stderr.tail(12).trim().to_owned()),
+            _ => {
+                let printed = answer.stderr.tail(12).trim().to_owned();
+                return Err(ModuleError::Refused { printed });
+            }
         };
         let unloaded = Environment::parse(unloaded);
         let loaded = Environment::parse(loaded);
         let mut added = Vec::new();
-        for name in ["PATH", "LD_LIBRARY_PATH", "CRAY_LD_LIBRARY_PATH"] {
+        for name in ["PATH"].into_iter().chain(library_path_variables()) {
             let before = unloaded.folders(name);
             for folder in loaded.folders(name) {
                 if !before.contains(&folder) {

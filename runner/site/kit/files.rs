@@ -12,6 +12,7 @@ use super::{build, cache};
 use crate::base::files::{cannot, hash_file, write_whole};
 use crate::model::protocol::{ATTACH, OBSERVER, PROFILE};
 use crate::model::{CATALOG, Family, LibraryInfo};
+use crate::site::mpi::abi;
 
 pub(super) const WORKER: &str = "mpitrial-worker";
 const MANIFEST: &str = "kit.json";
@@ -86,7 +87,7 @@ pub fn is_packaged() -> bool {
 
 /// Decompresses the kit that the command carries for a family.
 pub(super) fn unpack(family: Family) -> Result<Files> {
-    collect(|name| unpack_file(&format!("{}/{name}.gz", family_name(family))))
+    collect(|name| unpack_file(&format!("{}/{name}.gz", abi::of(family).folder_name)))
 }
 
 fn unpack_file(path: &str) -> Result<Vec<u8>> {
@@ -103,11 +104,6 @@ fn unpack_file(path: &str) -> Result<Vec<u8>> {
         );
     }
     Ok(bytes)
-}
-
-/// A family's name as it appears in paths.
-pub(super) fn family_name(family: Family) -> String {
-    format!("{family:?}").to_lowercase()
 }
 
 /// Whether a kit was ever finished in this folder.

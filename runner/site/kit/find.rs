@@ -8,22 +8,24 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::compiler::Compiler;
-use super::environment::Environment;
+use super::environment::{Environment, library_path_variables};
 use super::files::MadeFor;
 use super::library::{Library, candidates};
 use crate::base::process::ask;
+use crate::model::Unavailable;
 use crate::site::mpi::{self, Flavour};
 
-/// Variables that modules, vendors' scripts and conda set to an MPI's prefix.
-const PREFIX_VARIABLES: [&str; 7] = [
-    "MPI_HOME",
-    "MPI_ROOT",
-    "MPI_DIR",
-    "I_MPI_ROOT",
-    "CRAY_MPICH_DIR",
-    "MPICH_DIR",
-    "CONDA_PREFIX",
-];
+/// Lists the variables that modules, vendors' scripts and conda set to an MPI's prefix.
+fn prefix_variables() -> Vec<&'static str> {
+    let mut variables = vec!["MPI_HOME", "MPI_ROOT", "MPI_DIR"];
+    variables.extend(
+        mpi::ALL
+            .iter()
+            .flat_map(|flavour| flavour.prefix_variables()),
+    );
+    variables.push("CONDA_PREFIX");
+    variables
+}
 
 /// An MPI library, with the launcher and compiler that were found for it.
 #[derive(Debug, Clone)]
@@ -89,7 +91,7 @@ impl<'a> Search<'a> {
 
     /// Finds the first MPI on `PATH`, or else one that the environment leads to. The error says
     /// what to install.
-    pub fn anywhere(&mut self) -> Result<Installation, String> {
+    pub fn anywhere(&mut self) -> Result<Installation, Unavailable> {
         let name = self
             .wanted
             .map_or("default", |flavour| flavour.about().name);
@@ -100,27 +102,30 @@ impl<'a> Search<'a> {
             }
             // Another MPI further down is not the one that this shell would run.
             if self.wanted.is_none() && self.fault.is_some() {
-                return Err(format!(
+                return Err(Unavailable(format!(
                     "the MPI in {} cannot be used{}; {install}",
                     folder.display(),
                     self.fault()
-                ));
+                )));
             }
         }
         match (self.outside_path(), self.wanted) {
             (Some(found), _) => self.with_launcher_on_path(found),
-            (None, Some(_)) => Err(format!("{name} was not found{}; {install}", self.fault())),
-            (None, None) => Err(format!(
+            (None, Some(_)) => Err(Unavailable(format!(
+                "{name} was not found{}; {install}",
+                self.fault()
+            ))),
+            (None, None) => Err(Unavailable(format!(
                 "there is no mpiexec or mpicc on PATH{}; {install}",
                 self.fault()
-            )),
+            ))),
         }
     }
 
     /// Searches the prefixes that variables name, the usual prefixes, and then the loader's paths.
     fn outside_path(&mut self) -> Option<Installation> {
         let mut prefixes = Vec::new();
-        for variable in PREFIX_VARIABLES {
+        for variable in prefix_variables() {
             prefixes.extend(self.env.folders(variable));
         }
         if let Some(flavour) = self.wanted {
@@ -131,14 +136,16 @@ impl<'a> Search<'a> {
                 return Some(found);
             }
         }
-        let mut folders = self.env.folders("LD_LIBRARY_PATH");
-        folders.extend(self.env.folders("CRAY_LD_LIBRARY_PATH"));
+        let mut folders = Vec::new();
+        for variable in library_path_variables() {
+            folders.extend(self.env.folders(variable));
+        }
         self.among(&folders)
     }
 
     /// Gives the default MPI, or one without a launcher, the `mpiexec` that the shell would take.
     /// That may be a site's wrapper.
-    fn with_launcher_on_path(&self, mut found: Installation) -> Result<Installation, String> {
+    fn with_launcher_on_path(&self, mut found: Installation) -> Result<Installation, Unavailable> {
         if self.wanted.is_some() && found.launcher.is_some() {
             return Ok(found);
         }
@@ -155,12 +162,12 @@ impl<'a> Search<'a> {
         if !self.is_foreign(&on_path, &found.library) {
             found.launcher = Some(on_path);
         } else if self.wanted.is_none() {
-            return Err(format!(
+            return Err(Unavailable(format!(
                 "{} is another MPI's launcher than that of {}, the first MPI library that was found; \
                  name one by `prefix` or `library` under [mpi.NAME]",
                 on_path.display(),
                 found.library.path.display()
-            ));
+            )));
         }
         Ok(found)
     }
@@ -245,7 +252,7 @@ impl<'a> Search<'a> {
                 if found.is_none()
                     && let Some(Err(fault)) = compiler
                 {
-                    self.fault.get_or_insert(fault);
+                    self.fault.get_or_insert_with(|| fault.to_string());
                 }
                 found
             }
@@ -373,7 +380,7 @@ impl<'a> Search<'a> {
             match Library::identify(&file, self.env) {
                 Ok(library) => libraries.push(library),
                 Err(fault) => {
-                    self.fault.get_or_insert(fault);
+                    self.fault.get_or_insert_with(|| fault.to_string());
                 }
             }
         }
@@ -392,4 +399,59 @@ fn is_elf(program: &Path) -> bool {
     };
     let mut magic = [0; 4];
     file.read_exact(&mut magic).is_ok() && magic == *b"\x7fELF"
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::tempdir;
+
+    use super::*;
+    use crate::site::kit::fixtures::{set_mode, write};
+
+    #[test]
+    fn mpiexec_is_preferred_to_mpirun_and_must_be_executable() {
+        let folder = tempdir().unwrap();
+        let bin = folder.path().canonicalize().unwrap();
+        let mpiexec = write(&bin, "mpiexec.mpich", "");
+        let mpirun = write(&bin, "mpirun.mpich", "");
+        set_mode(&mpirun, 0o700);
+        assert_eq!(launcher_in(&bin, ".mpich"), Some(mpirun));
+        set_mode(&mpiexec, 0o700);
+        assert_eq!(launcher_in(&bin, ".mpich"), Some(mpiexec));
+        assert_eq!(launcher_in(&bin, ""), None);
+    }
+
+    #[test]
+    fn programs_with_the_wanted_mpis_suffix_are_tried_first() {
+        let env = Environment::default();
+        assert_eq!(
+            Search::new(mpi::named("mpich"), &env).suffixes(),
+            [".mpich", ""]
+        );
+        assert_eq!(Search::new(None, &env).suffixes(), [""]);
+    }
+
+    #[test]
+    fn an_mpi_that_no_variable_leads_to_is_unavailable_with_advice() {
+        let folder = tempdir().unwrap();
+        let mut env = Environment::default();
+        for variable in [vec!["PATH"], prefix_variables(), library_path_variables()].concat() {
+            env.set_folders(variable, &[folder.path().to_owned()]);
+        }
+        let lack = Search::new(mpi::named("cray"), &env)
+            .anywhere()
+            .unwrap_err();
+        assert_eq!(
+            lack.to_string(),
+            "cray was not found; on an HPE Cray, load the module cray-mpich"
+        );
+    }
+
+    #[test]
+    fn vendors_prefixes_are_searched_after_the_general_ones_and_before_condas() {
+        let variables = prefix_variables();
+        assert_eq!(variables.first(), Some(&"MPI_HOME"));
+        assert!(variables.contains(&"I_MPI_ROOT"));
+        assert_eq!(variables.last(), Some(&"CONDA_PREFIX"));
+    }
 }

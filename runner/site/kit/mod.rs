@@ -12,6 +12,8 @@ mod elf;
 mod environment;
 mod files;
 mod find;
+#[cfg(test)]
+mod fixtures;
 mod library;
 mod mpi;
 mod parameters;
@@ -19,9 +21,10 @@ mod plugin;
 mod prepare;
 pub mod prerequisites;
 mod program;
+mod steady;
+mod worker;
 
 use std::sync::OnceLock;
-use std::time::Duration;
 
 pub use crate::suite::{Origin, Resolver};
 pub use build::SOURCES;
@@ -33,11 +36,6 @@ pub use library::identify_if_asked;
 pub use mpi::{Mpi, find_program};
 pub use plugin::{Plugin, WrongFamily};
 pub use program::{Build, BuildResults, Sources, is_generated, unbuilt_out};
-
-use crate::base::process::capture;
-use crate::model::protocol::{Record, Request};
-
-const WORKER_TIMEOUT: Duration = Duration::from_secs(30);
 
 static REPORTER: OnceLock<fn(&str)> = OnceLock::new();
 
@@ -51,24 +49,5 @@ pub fn report_builds(reporter: fn(&str)) {
 pub fn say(message: &str) {
     if let Some(report) = REPORTER.get() {
         report(message);
-    }
-}
-
-/// Has a worker answer a request that needs no launcher. The error says how the worker failed.
-fn ask_worker(mpi: &Mpi, request: &Request) -> Result<Record, String> {
-    let worker = mpi.kit.worker();
-    let mut command = mpi.env.command(&worker);
-    command.args(request.to_args());
-    let answer = capture(&mut command, WORKER_TIMEOUT)
-        .map_err(|error| format!("cannot start {}: {error}", worker.display()))?;
-    match answer.stdout.lines().rev().find_map(Record::from_line) {
-        Some(Ok(Record::Failed { reason })) => Err(reason),
-        Some(Ok(record)) => Ok(record),
-        Some(Err(error)) => Err(format!("the worker's answer cannot be read: {error}")),
-        None => {
-            let ending = answer.ending.describe();
-            let message = format!("the worker {ending}\n{}", answer.stderr.tail(8));
-            Err(message.trim_end().to_owned())
-        }
     }
 }

@@ -12,12 +12,13 @@ use locate::locate;
 use super::compiler::{Compiler, SYSTEM_LIBRARIES};
 use super::environment::Environment;
 use super::files::{MadeFor, Manifest};
-use super::library::{Library, has_mpi_name};
+use super::library::Library;
 use super::prepare::{Kit, Source};
 use crate::base::text::source::Spanned;
 use crate::model::Unavailable;
-use crate::site::launcher::{Launcher, Pals, Srun};
+use crate::site::launcher::{self, Launcher};
 use crate::site::mpi::Flavour;
+use crate::site::mpi::abi::has_mpi_name;
 use crate::site::tables::{Extras, MpiTable};
 
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
@@ -82,7 +83,7 @@ impl Mpi {
         let brought = table.kit.as_ref().map(brought_kit).transpose()?;
         let found = match locate(name, &table, brought.as_ref(), &from_modules, &env)? {
             Ok(found) => found,
-            Err(lack) => return Ok(Err(Unavailable(lack))),
+            Err(lack) => return Ok(Err(lack)),
         };
         for variable in table.extras.env([name, found.library.flavour.about().name]) {
             env.set(&variable.name, &variable.value);
@@ -139,28 +140,31 @@ fn choose_launcher(
     named: Option<&'static dyn Launcher>,
     env: &Environment,
 ) -> Option<(PathBuf, &'static dyn Launcher)> {
-    let usual = library.flavour.about().launcher;
-    match found {
-        Some(mpiexec) if Pals::is(&mpiexec) => return Some((mpiexec, &Pals)),
-        Some(mpiexec) if usual.program().is_none() => return Some((mpiexec, usual)),
-        // Under Slurm a Cray's `mpiexec` is at most an imitation of another's.
-        Some(mpiexec) if table.mpiexec.is_some() || env.which("srun").is_none() => {
-            return Some((mpiexec, &Pals));
+    if let Some(mpiexec) = found {
+        let is_on_path = |program: &str| env.which(program).is_some();
+        let kind = match launcher::named().find(|kind| kind.provides(&mpiexec)) {
+            Some(kind) => Some(kind),
+            None => library
+                .flavour
+                .kind_of_mpiexec(table.mpiexec.is_some(), &is_on_path),
+        };
+        if let Some(kind) = kind {
+            return Some((mpiexec, kind));
         }
-        _ => {}
     }
     if let Some(named) = named
         && let Some(program) = named.program()
     {
         return Some((program.to_owned(), named));
     }
-    let suits_srun = usual.program().is_some()
-        || library.version.contains("slurm")
-        || env.get("SLURM_JOB_ID").is_some();
-    if !suits_srun {
-        return None;
-    }
-    Some((env.which("srun")?, &Srun))
+    let usual = library.flavour.about().launcher;
+    let kind = if usual.program().is_some() {
+        usual
+    } else {
+        let get = |name: &str| env.get(name);
+        launcher::named().find(|kind| kind.can_replace_mpiexec(&library.version, &get))?
+    };
+    Some((env.which(kind.program()?)?, kind))
 }
 
 /// Loads the table's modules. Returns the variables that they change, and the folders that they
@@ -230,7 +234,7 @@ fn chosen_by_variables(
         if let Some(file) = file {
             let span = &variable.name.span;
             let library = Library::identify(&file, env)
-                .map_err(|fault| span.error(fault, "this chooses the MPI library"))?;
+                .map_err(|fault| span.error(fault.to_string(), "this chooses the MPI library"))?;
             return Ok(Some(library));
         }
     }
@@ -309,5 +313,85 @@ fn set_flavour_variables(library: &Library, env: &mut Environment, table_variabl
         } else if !table_variables.contains(&name) {
             env.set(name, &folder.to_string_lossy());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::{TempDir, tempdir};
+
+    use super::*;
+    use crate::site::kit::fixtures::{CRAY, MPICH, OPEN_MPI, library, set_mode, write};
+
+    /// An environment outside a batch job, whose `PATH` is one folder with these programs.
+    fn with_programs(folder: &TempDir, programs: &[&str]) -> Environment {
+        for program in programs {
+            set_mode(write(folder, program, ""), 0o700);
+        }
+        let mut env = Environment::default();
+        env.set_folders("PATH", &[folder.path().to_owned()]);
+        env
+    }
+
+    /// The file name and the kind of the launcher that is chosen.
+    fn chosen(version: &str, found: Option<&Path>, env: &Environment) -> String {
+        let found = found.map(Path::to_owned);
+        let table = MpiTable::default();
+        let (program, kind) = choose_launcher(&library(version), found, &table, None, env).unwrap();
+        format!("{} {kind:?}", program.file_name().unwrap().display())
+    }
+
+    #[test]
+    fn an_mpiexec_is_the_mpis_own_unless_pals_provides_it() {
+        let folder = tempdir().unwrap();
+        let env = with_programs(&folder, &["srun"]);
+        assert_eq!(
+            chosen(OPEN_MPI, Some(Path::new("mpiexec")), &env),
+            "mpiexec Orte"
+        );
+        let of_pals = write(&folder, "pals/1.4/bin/mpiexec", "");
+        assert_eq!(chosen(MPICH, Some(&of_pals), &env), "mpiexec Pals");
+    }
+
+    #[test]
+    fn a_cray_uses_its_mpiexec_only_where_there_is_no_srun() {
+        let folder = tempdir().unwrap();
+        let mpiexec = Some(Path::new("mpiexec"));
+        assert_eq!(
+            chosen(CRAY, mpiexec, &with_programs(&folder, &[])),
+            "mpiexec Pals"
+        );
+        assert_eq!(
+            chosen(CRAY, mpiexec, &with_programs(&folder, &["srun"])),
+            "srun Srun"
+        );
+    }
+
+    #[test]
+    fn an_mpi_without_an_mpiexec_is_started_by_srun_in_a_slurm_job() {
+        let folder = tempdir().unwrap();
+        let mut env = with_programs(&folder, &["srun"]);
+        env.set("SLURM_JOB_ID", "7");
+        assert_eq!(chosen(MPICH, None, &env), "srun Srun");
+    }
+
+    #[test]
+    fn another_mpis_folder_ahead_of_ours_leaves_the_search_path() {
+        let root = tempdir().unwrap();
+        let ours = Library {
+            path: write(&root, "ours/libmpi.so.12", ""),
+            soname: Some("libmpi.so.12".to_owned()),
+            needs_search_path: true,
+            ..library(MPICH)
+        };
+        write(&root, "rival/libmpi.so.12", "");
+        let unrelated = root.path().join("unrelated");
+        let mut env = Environment::default();
+        env.set_folders(SEARCH_PATH, &[root.path().join("rival"), unrelated.clone()]);
+        adjust_search_path(&ours, &mut env);
+        assert_eq!(
+            env.folders(SEARCH_PATH),
+            [unrelated, ours.folder().to_owned()]
+        );
     }
 }

@@ -56,16 +56,17 @@ impl Mpi {
     /// Returns the variable and value that a launcher's flag sets, given the arguments after it.
     fn assigned_by(&self, flag: &str, rest: &[Spanned<String>]) -> Option<(String, String)> {
         let flag = flag.trim_start_matches('-');
-        let parameter_flags = self.flavour.about().parameters.flags;
+        let syntax = &self.flavour.about().parameters;
         match (flag, rest) {
             ("x" | "env" | "genv", [assignment, ..]) if assignment.contains('=') => {
                 let (name, value) = assignment.split_once('=')?;
                 Some((name.to_owned(), value.to_owned()))
             }
             ("env" | "genv", [name, value, ..]) => Some((name.to_string(), value.to_string())),
-            (_, [name, value, ..]) if parameter_flags.contains(&flag) => {
-                Some((format!("OMPI_MCA_{}", **name), value.to_string()))
-            }
+            (_, [name, value, ..]) if syntax.flags.contains(&flag) => Some((
+                format!("{}{}", syntax.variable_prefix, **name),
+                value.to_string(),
+            )),
             _ => None,
         }
     }
@@ -80,7 +81,8 @@ impl Mpi {
         } else if let Some(value) = self.env.get(variable) {
             value.to_string_lossy().into_owned()
         } else {
-            self.configured_value(variable.trim_start_matches("OMPI_MCA_"))?
+            let prefix = self.flavour.about().parameters.variable_prefix;
+            self.configured_value(variable.trim_start_matches(prefix))?
         };
         if value.is_empty() { None } else { Some(value) }
     }
@@ -152,4 +154,53 @@ fn names_after<'a>(flags: &[&str], args: &'a [Spanned<String>]) -> Vec<(&'a str,
         }
     }
     names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::site::kit::fixtures::{MPICH, OPEN_MPI, extras, mpi};
+
+    #[test]
+    fn a_tables_variables_and_the_launchers_flags_are_all_assignments() {
+        let extras = extras(
+            &[("A", "1")],
+            "-x B=2 --mca pml ob1 -genv C 3 -x API_TOKEN=4",
+        );
+        let assignments = mpi(OPEN_MPI).assignments(&extras);
+        let texts: Vec<String> = assignments
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        assert_eq!(texts, ["A=1", "B=2", "OMPI_MCA_pml=ob1", "C=3"]);
+    }
+
+    #[test]
+    fn only_the_mpis_own_parameters_are_listed_for_checking() {
+        let extras = extras(
+            &[("OMPI_MCA_btl", "self"), ("MPIR_CVAR_NOLOCAL", "1")],
+            "--mca pml ob1",
+        );
+        for (version, expected) in [
+            (OPEN_MPI, vec!["btl", "pml"]),
+            (MPICH, vec!["MPIR_CVAR_NOLOCAL"]),
+        ] {
+            let parameters = mpi(version).parameters(&extras);
+            let names: Vec<&str> = parameters.iter().map(|(name, _)| *name).collect();
+            assert_eq!(names, expected);
+        }
+    }
+
+    #[test]
+    fn the_table_wins_over_the_shell_and_the_shell_over_a_file() {
+        const VARIABLE: &str = "OMPI_MCA_made_up";
+        let mut mpi = mpi(OPEN_MPI);
+        assert_eq!(mpi.site_value(VARIABLE), None);
+        mpi.configuration = vec![("site.conf".into(), "made_up = a\nmade_up = \"file\"".into())];
+        assert_eq!(mpi.site_value(VARIABLE).as_deref(), Some("file"));
+        mpi.env.set(VARIABLE, "shell");
+        assert_eq!(mpi.site_value(VARIABLE).as_deref(), Some("shell"));
+        mpi.extras = extras(&[], "--mca made_up table");
+        assert_eq!(mpi.site_value(VARIABLE).as_deref(), Some("table"));
+    }
 }

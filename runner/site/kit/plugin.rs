@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail, miette};
 
-use super::{Mpi, ask_worker, elf};
+use super::worker::ask_worker;
+use super::{Mpi, elf};
 use crate::base::files::cannot;
 use crate::model::protocol::{Record, Request};
 use crate::model::{Family, PluginInfo};
@@ -84,7 +85,7 @@ impl Plugin {
                 "the worker answered {other:?} when asked about {}",
                 path.display()
             ),
-            Err(fault) if fault.contains(&*path.to_string_lossy()) => bail!("{fault}"),
+            Err(fault) if fault.to_string().contains(&*path.to_string_lossy()) => bail!("{fault}"),
             Err(fault) => bail!("while loading {}: {fault}", path.display()),
         };
         if let Some(family) = info.family

@@ -10,11 +10,13 @@ use miette::{Report, Result, bail, miette};
 use super::files::{self, Files, MadeFor, Manifest, WORKER};
 use super::find::Search;
 use super::library::Library;
-use super::{Compiler, Mpi, ask_worker, build, cache, elf, say};
+use super::worker::ask_worker;
+use super::{Compiler, Mpi, build, cache, elf, say};
 use crate::base::files::hash;
 use crate::base::process::ask;
 use crate::model::LibraryInfo;
 use crate::model::protocol::{Record, Request};
+use crate::site::mpi::abi;
 
 /// The worker and the bundled plugins for one MPI library. They may not have been made yet.
 #[derive(Debug)]
@@ -115,6 +117,17 @@ impl Kit {
             library: OnceLock::new(),
             sent: Mutex::default(),
         })
+    }
+
+    /// A kit whose folder does not exist.
+    #[cfg(test)]
+    pub(super) fn unmade() -> Kit {
+        Kit {
+            folder: "/nowhere/kit".into(),
+            source: Source::Family,
+            library: OnceLock::new(),
+            sent: Mutex::default(),
+        }
     }
 
     /// The path of the worker's program.
@@ -227,7 +240,7 @@ impl Mpi {
             Source::Packaged => return files::unpack(family),
             Source::Folder(folder) => return files::read(folder),
             Source::Family => {
-                let name = format!("family-{}", files::family_name(family));
+                let name = format!("family-{}", abi::of(family).folder_name);
                 (place(&name, &[]), format!("the {family} family"))
             }
             Source::Own(reason) => {

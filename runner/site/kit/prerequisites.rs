@@ -5,9 +5,55 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::base::process::ask;
+use crate::site::mpi;
+use crate::site::tables::Language;
 
 /// Lines of a build's output that are longer than this are taken for command lines.
 const MAX_MESSAGE_LENGTH: usize = 499;
+
+/// Something that a build needs and this machine lacks. Its text says how to get it.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Missing {
+    #[error(
+        "cargo was not found; install Rust with rustup, or bring a kit from \
+         `mpitrial prepare --out DIR` on another machine"
+    )]
+    Cargo,
+    #[error("the C compiler {0} was not found; {advice}", advice = install("build-essential", "gcc"))]
+    SystemCompiler(String),
+    #[error(
+        "mpicc calls {0}, which was not found; install it, or name another in {variables}",
+        variables = c_compiler_variables()
+    )]
+    WrappedCompiler(String),
+    #[error(
+        "{} finds no mpi.h, which is in its MPI's development package; {how_to_install}",
+        mpicc.display()
+    )]
+    MpiHeader {
+        mpicc: PathBuf,
+        how_to_install: &'static str,
+    },
+    #[error(
+        "libclang was not found; {}, or set LIBCLANG_PATH to its folder",
+        install("libclang-dev", "clang-devel")
+    )]
+    Libclang,
+    #[error("hwloc 2 was not found; {}", install("libhwloc-dev", "hwloc-devel"))]
+    Hwloc,
+    #[error("cargo cannot download crates here; bring a kit from `mpitrial prepare --out DIR`")]
+    Network,
+}
+
+/// Lists the variables that choose the compiler behind an `mpicc`, as `A, B or C`.
+fn c_compiler_variables() -> String {
+    let mut names: Vec<&str> = mpi::ALL
+        .iter()
+        .filter_map(|flavour| flavour.compiler_variable(Language::C))
+        .collect();
+    let last = names.pop().unwrap_or_default();
+    format!("{} or {last}", names.join(", "))
+}
 
 /// Advises which package to install on each kind of distribution.
 fn install(debian: &str, fedora: &str) -> String {
@@ -17,7 +63,7 @@ fn install(debian: &str, fedora: &str) -> String {
 }
 
 /// Finds cargo on `PATH`, or where rustup puts it.
-pub fn cargo() -> Result<PathBuf, String> {
+pub fn cargo() -> Result<PathBuf, Missing> {
     if let Ok(cargo) = which::which("cargo") {
         return Ok(cargo);
     }
@@ -26,36 +72,22 @@ pub fn cargo() -> Result<PathBuf, String> {
     {
         return Ok(cargo);
     }
-    let advice = "cargo was not found; install Rust with rustup, or bring a kit from \
-                  `mpitrial prepare --out DIR` on another machine";
-    Err(advice.to_owned())
+    Err(Missing::Cargo)
 }
 
 /// Finds the compiler that an `mpicc` wraps, or the `cc` that Rust links with.
-pub fn c_compiler(name: &str) -> Result<PathBuf, String> {
+pub fn c_compiler(name: &str) -> Result<PathBuf, Missing> {
     if let Ok(compiler) = which::which(name) {
         return Ok(compiler);
     }
     if name == "cc" || name == "gcc" {
-        let advice = install("build-essential", "gcc");
-        return Err(format!("the C compiler {name} was not found; {advice}"));
+        return Err(Missing::SystemCompiler(name.to_owned()));
     }
-    Err(format!(
-        "mpicc calls {name}, which was not found; install it, or name another in OMPI_CC, \
-         MPICH_CC or I_MPI_CC"
-    ))
-}
-
-/// The message for a missing libclang.
-pub fn install_libclang() -> String {
-    format!(
-        "libclang was not found; {}, or set LIBCLANG_PATH to its folder",
-        install("libclang-dev", "clang-devel")
-    )
+    Err(Missing::WrappedCompiler(name.to_owned()))
 }
 
 /// Looks for libclang in the usual places only. The build itself searches further.
-pub fn libclang() -> Result<PathBuf, String> {
+pub fn libclang() -> Result<PathBuf, Missing> {
     let folders = match std::env::var_os("LIBCLANG_PATH") {
         Some(path) => vec![path.into()],
         None => usual_libclang_folders(),
@@ -69,7 +101,7 @@ pub fn libclang() -> Result<PathBuf, String> {
     folders
         .into_iter()
         .find(|path| is_libclang(path))
-        .ok_or_else(install_libclang)
+        .ok_or(Missing::Libclang)
 }
 
 fn usual_libclang_folders() -> Vec<PathBuf> {
@@ -113,19 +145,16 @@ pub fn hwloc_folder() -> Option<PathBuf> {
 }
 
 /// Says what is missing, if a failed build's output shows that.
-pub(super) fn explain(output: &str) -> Option<String> {
+pub(super) fn explain(output: &str) -> Option<Missing> {
     if mentions(output, "Unable to find libclang") || mentions(output, "'stddef.h' file not found")
     {
-        return Some(install_libclang());
+        return Some(Missing::Libclang);
     }
     if mentions(output, "-lhwloc") {
-        let advice = install("libhwloc-dev", "hwloc-devel");
-        return Some(format!("hwloc 2 was not found; {advice}"));
+        return Some(Missing::Hwloc);
     }
     if mentions(output, "spurious network error") || mentions(output, "failed to download") {
-        let advice =
-            "cargo cannot download crates here; bring a kit from `mpitrial prepare --out DIR`";
-        return Some(advice.to_owned());
+        return Some(Missing::Network);
     }
     None
 }
@@ -137,4 +166,28 @@ fn mentions(output: &str, text: &str) -> bool {
         .lines()
         .filter(|line| line.len() <= MAX_MESSAGE_LENGTH || line.contains("libclang"))
         .any(|line| line.contains(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_builds_output_shows_what_is_missing() {
+        assert_eq!(
+            explain("Unable to find libclang: none"),
+            Some(Missing::Libclang)
+        );
+        assert_eq!(explain("ld: cannot find -lhwloc"), Some(Missing::Hwloc));
+        assert_eq!(
+            explain("error: failed to download `mpi`"),
+            Some(Missing::Network)
+        );
+    }
+
+    #[test]
+    fn a_library_on_the_linkers_command_line_is_not_taken_for_missing() {
+        let command_line = format!("cc {} -lhwloc", "object.o ".repeat(100));
+        assert_eq!(explain(&command_line), None);
+    }
 }

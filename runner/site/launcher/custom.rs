@@ -26,8 +26,7 @@ impl Custom {
     /// Refuses a name in braces that is no placeholder, and would be passed on as it is.
     pub fn check(arg: &str) -> Result<String, Problem> {
         for (start, _) in arg.match_indices('{') {
-            let is_shell_variable = arg[..start].ends_with('$');
-            if is_shell_variable {
+            if is_shell_variable(arg, start) {
                 continue;
             }
             let Some(length) = arg[start..].find('}') else {
@@ -49,6 +48,30 @@ fn is_name_in_braces(word: &str) -> bool {
             .all(|c| c.is_ascii_alphabetic() || "{_}".contains(c))
 }
 
+/// Replaces each of the [`PLACEHOLDERS`] by its value. A shell's variable such as `${ranks}` stays.
+fn fill_in(arg: &str, values: &[String]) -> String {
+    let mut filled = String::new();
+    let mut copied = 0;
+    for (start, _) in arg.match_indices('{') {
+        if is_shell_variable(arg, start) {
+            continue;
+        }
+        for (placeholder, value) in PLACEHOLDERS.iter().zip(values) {
+            if arg[start..].starts_with(placeholder) {
+                filled += &arg[copied..start];
+                filled += value;
+                copied = start + placeholder.len();
+            }
+        }
+    }
+    filled + &arg[copied..]
+}
+
+/// Whether the opening brace at this index of an argument follows a dollar sign.
+fn is_shell_variable(arg: &str, brace: usize) -> bool {
+    arg[..brace].ends_with('$')
+}
+
 impl Launcher for Custom {
     fn start(&self, placement: &Placement) -> Invocation {
         let mut hosts = placement.host_names();
@@ -68,16 +91,61 @@ impl Launcher for Custom {
         ];
         let mut command = Invocation::new(&self.program);
         for arg in &self.args {
-            let mut filled = arg.clone();
-            for (placeholder, value) in PLACEHOLDERS.iter().zip(&values) {
-                filled = filled.replace(placeholder, value);
-            }
-            command.args([filled]);
+            command.args([fill_in(arg, &values)]);
         }
         command
     }
 
     fn program(&self) -> Option<&Path> {
         Some(&self.program)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::site::hosts::{self, Hosts};
+
+    /// Returns an argument as it is passed for three ranks on two hosts.
+    fn filled(arg: &str) -> String {
+        let custom = Custom {
+            program: "start".into(),
+            args: vec![Custom::check(arg).unwrap()],
+        };
+        let hosts = Hosts {
+            list: hosts::from_list(&["a,b".to_owned()]).unwrap(),
+            ..Hosts::default()
+        };
+        let placement = Placement {
+            hosts: &hosts,
+            layout: &[2, 1],
+            threads: 4,
+            unbound: true,
+            agent: None,
+            resources: &Default::default(),
+            mpiexec: (Path::new("mpiexec"), 4),
+            pmi: &[],
+        };
+        custom.start(&placement).args.remove(0)
+    }
+
+    #[test]
+    fn each_placeholder_is_filled_in() {
+        assert_eq!(filled(&PLACEHOLDERS.join(" ")), "3 4 2 2 a,b a:2,b:1");
+        assert_eq!(filled("-n{ranks}{ranks} {} {"), "-n33 {} {");
+    }
+
+    #[test]
+    fn a_shells_variable_that_is_named_like_a_placeholder_stays() {
+        assert_eq!(
+            filled("ranks={ranks}; exec start -n ${ranks} ${other}"),
+            "ranks=3; exec start -n ${ranks} ${other}"
+        );
+    }
+
+    #[test]
+    fn a_misspelt_placeholder_is_refused() {
+        let problem = Custom::check("-n={rank}").unwrap_err();
+        assert_eq!(problem.message, "unknown placeholder \"{rank}\"");
     }
 }

@@ -77,4 +77,13 @@ impl Launcher for Flux {
         }
         Ok(())
     }
+
+    /// A Flux job lets no `mpiexec` reach other hosts.
+    fn is_required_under(&self, batch_system: &str) -> bool {
+        batch_system == "Flux"
+    }
+
+    fn abort_signs(&self) -> &'static [&'static str] {
+        &[r"job\.exception .*severity=0", r"flux-job: task\(s\) "]
+    }
 }

@@ -71,4 +71,15 @@ impl Launcher for Hydra {
             command.args(["-wdir", "/"]);
         }
     }
+
+    fn failure_banners(&self) -> &'static [&'static str] {
+        &[
+            "=  ",
+            "YOUR APPLICATION",
+            "This typically refers",
+            "Please see the FAQ",
+            "[proxy:",
+            "[mpiexec@",
+        ]
+    }
 }

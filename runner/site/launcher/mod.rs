@@ -1,24 +1,25 @@
 //! The programs that start an MPI job, one file each. A [`Launcher`] turns a [`Placement`] of ranks
 //! and their environment into an [`Invocation`], the command that is then run.
+//!
+//! A launcher that a suite can name is listed in [`NAMED`]. One that serves a single MPI lies in
+//! that MPI's folder.
 
 mod custom;
 mod flux;
 mod hydra;
 mod invocation;
-mod orte;
 mod pals;
 mod srun;
 
+use std::ffi::OsString;
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 pub use custom::Custom;
-pub use flux::Flux;
 pub use hydra::Hydra;
 pub use invocation::{Assignment, Invocation, Synonyms};
-pub use orte::Orte;
 pub use pals::Pals;
 pub use srun::Srun;
 
@@ -31,9 +32,14 @@ use crate::site::hosts::Hosts;
 pub const NAMED: &[(&str, Option<&dyn Launcher>)] = &[
     ("mpiexec", None),
     ("srun", Some(&Srun)),
-    ("flux", Some(&Flux)),
+    ("flux", Some(&flux::Flux)),
     ("pals", Some(&Pals)),
 ];
+
+/// The launchers that a suite can name, apart from the MPI's own.
+pub fn named() -> impl Iterator<Item = &'static dyn Launcher> {
+    NAMED.iter().filter_map(|(_, launcher)| *launcher)
+}
 
 /// How one kind of launcher is told where ranks go, and what their environment is.
 pub trait Launcher: Debug + Sync {
@@ -68,6 +74,38 @@ pub trait Launcher: Debug + Sync {
     fn is_available(&self, _: &Hosts, _layout: &[u32]) -> Result<(), Unavailable> {
         Ok(())
     }
+
+    /// Whether an `mpiexec` belongs to this launcher, whichever MPI it was found with.
+    fn provides(&self, _mpiexec: &Path) -> bool {
+        false
+    }
+
+    /// Whether this launcher must be used in a job of the batch system of this name.
+    fn is_required_under(&self, _batch_system: &str) -> bool {
+        false
+    }
+
+    /// Whether this launcher is likely to start an MPI that has no `mpiexec`. `version` is the
+    /// library's version text, and `get` looks up a variable of the MPI's environment.
+    fn can_replace_mpiexec(&self, _version: &str, _get: &dyn Fn(&str) -> Option<OsString>) -> bool {
+        false
+    }
+
+    /// The likely cause if each rank took itself for the whole job. The result is `None` unless
+    /// `program`, which started the ranks, is this launcher's.
+    fn why_ranks_start_alone(&self, _program: &str) -> Option<&'static str> {
+        None
+    }
+
+    /// How the lines start that the launcher adds when a rank fails. They never name the cause.
+    fn failure_banners(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Regular expressions for the lines that the launcher prints only when a job dies.
+    fn abort_signs(&self) -> &'static [&'static str] {
+        &[]
+    }
 }
 
 /// The ranks of one launch, and what starts them.
@@ -100,7 +138,8 @@ pub struct Variables {
 }
 
 impl Variables {
-    fn assign_to(self, command: &mut Invocation) {
+    /// Sets our variables and then the suite's in the launcher's environment.
+    pub(super) fn assign_to(self, command: &mut Invocation) {
         for (name, value) in &self.ours {
             command.set(name, value);
         }
@@ -112,7 +151,7 @@ impl Variables {
 
 impl Placement<'_> {
     /// The number of all ranks, as an argument.
-    fn ranks(&self) -> String {
+    pub(super) fn ranks(&self) -> String {
         self.layout.iter().sum::<u32>().to_string()
     }
 
@@ -128,7 +167,7 @@ impl Placement<'_> {
     }
 
     /// The hosts with their numbers of ranks, as `a:2,b:1`.
-    fn host_list(&self) -> String {
+    pub(super) fn host_list(&self) -> String {
         let hosts = self.hosts.list.iter().zip(self.layout);
         hosts
             .map(|(host, ranks)| format!("{}:{ranks}", host.name))

@@ -10,18 +10,6 @@ use crate::site::hosts::Hosts;
 #[derive(Debug)]
 pub struct Pals;
 
-impl Pals {
-    /// Whether an `mpiexec` is that of PALS, which is installed below a folder `pals`, as in
-    /// `/opt/cray/pals/1.4/bin`.
-    pub fn is(mpiexec: &Path) -> bool {
-        let Ok(file) = mpiexec.canonicalize() else {
-            return false;
-        };
-        file.iter()
-            .any(|part| part == "pals" || part == "cray-pals")
-    }
-}
-
 impl Launcher for Pals {
     fn start(&self, placement: &Placement) -> Invocation {
         let mut command = Invocation::new(placement.mpiexec.0);
@@ -70,5 +58,22 @@ impl Launcher for Pals {
             return Err(cannot_deal("PALS", layout));
         }
         Ok(())
+    }
+
+    /// PALS is installed below a folder `pals`, as in `/opt/cray/pals/1.4/bin`.
+    fn provides(&self, mpiexec: &Path) -> bool {
+        let Ok(file) = mpiexec.canonicalize() else {
+            return false;
+        };
+        file.iter()
+            .any(|part| part == "pals" || part == "cray-pals")
+    }
+
+    /// The second sign is also that of ALPS, which came before PALS.
+    fn abort_signs(&self) -> &'static [&'static str] {
+        &[
+            r"rank [0-9]+ (?:died from signal|exited with code [1-9])",
+            r"Application [0-9a-f-]+ exit (?:signals|codes):",
+        ]
     }
 }

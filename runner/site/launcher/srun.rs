@@ -1,5 +1,6 @@
 //! The launcher of the batch system Slurm, `srun`.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -167,6 +168,29 @@ impl Launcher for Srun {
             return Err(Unavailable("there is no srun on PATH".to_owned()));
         }
         Ok(())
+    }
+
+    fn can_replace_mpiexec(&self, version: &str, get: &dyn Fn(&str) -> Option<OsString>) -> bool {
+        version.contains("slurm") || get("SLURM_JOB_ID").is_some()
+    }
+
+    fn why_ranks_start_alone(&self, program: &str) -> Option<&'static str> {
+        if !program.ends_with("srun") {
+            return None;
+        }
+        Some(
+            "srun and the library share no PMI: put one of `srun --mpi=list` in `launcher_args`, \
+             as \"--mpi=pmi2\"",
+        )
+    }
+
+    fn abort_signs(&self) -> &'static [&'static str] {
+        &[
+            r"srun: error: .*tasks? [0-9][0-9,-]*: ",
+            r"srun: (?:Job step aborted|Force Terminated|forcing job termination|error: Node failure)",
+            r"\*\*\* (?:JOB|STEP) .* (?:CANCELLED|FAILED|TERMINATED)",
+            r"Detected [0-9]+ oom[-_]kill event",
+        ]
     }
 }
 

@@ -1,12 +1,13 @@
 //! HPE Cray MPICH, which descends from MPICH and is started by Slurm or PALS.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::site::value_of;
 use super::{About, Flavour, mpich};
 use crate::model::Unavailable;
 use crate::model::axes::{Machine, Options, Settings, Transport, Wait};
-use crate::site::launcher::Srun;
+use crate::site::launcher::{Launcher, Pals, Srun};
 
 #[derive(Debug)]
 pub struct Cray;
@@ -26,6 +27,48 @@ const ABOUT: About = About {
 impl Flavour for Cray {
     fn about(&self) -> &'static About {
         &ABOUT
+    }
+
+    fn prefix_variables(&self) -> &'static [&'static str] {
+        &["CRAY_MPICH_DIR", "MPICH_DIR"]
+    }
+
+    fn library_path_variables(&self) -> &'static [&'static str] {
+        &["CRAY_LD_LIBRARY_PATH"]
+    }
+
+    /// Each build is named after its compiler.
+    fn library_names(&self) -> &'static [&'static str] {
+        &[
+            "libmpi_cray",
+            "libmpi_gnu",
+            "libmpi_intel",
+            "libmpi_nvidia",
+            "libmpi_aocc",
+            "libmpi_amd",
+        ]
+    }
+
+    fn wrapper_options_flag(&self, get: &dyn Fn(&str) -> Option<OsString>) -> Option<&'static str> {
+        get("CRAYPE_VERSION")?;
+        Some("--cray-print-opts=all")
+    }
+
+    fn variables_overriding_mpicc(&self) -> &'static [&'static str] {
+        &["CRAY_MPICH_DIR"]
+    }
+
+    /// Under Slurm a Cray's `mpiexec` is at most an imitation of another's.
+    fn kind_of_mpiexec(
+        &self,
+        is_named: bool,
+        is_on_path: &dyn Fn(&str) -> bool,
+    ) -> Option<&'static dyn Launcher> {
+        if is_named || !is_on_path("srun") {
+            Some(&Pals)
+        } else {
+            None
+        }
     }
 
     /// Cray MPICH has a build for each compiler, and only its module tells which to use.
@@ -56,5 +99,9 @@ impl Flavour for Cray {
             ));
         }
         Ok(())
+    }
+
+    fn abort_signs(&self) -> &'static [&'static str] {
+        &[r"MPICH ERROR \[Rank "]
     }
 }

@@ -1,6 +1,8 @@
 //! What differs between MPI libraries: how each is recognised and started, and which options it
-//! takes. Each library has one file that implements [`Flavour`], and is listed in [`ALL`].
+//! takes. Each library has one file or folder that implements [`Flavour`], and is listed in
+//! [`ALL`].
 
+pub mod abi;
 mod cray;
 mod intel;
 mod mpich;
@@ -15,11 +17,13 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+pub use openmpi::mca_variable;
 pub use site::{Site, override_layers};
 
 use crate::model::axes::{Machine, Options, Setting, Settings, Transport};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::{Invocation, Launcher, Placement};
+use crate::site::tables::Language;
 
 /// All known MPIs. A descendant comes after its ancestor, since [`flavour_of`] takes the last
 /// match.
@@ -49,6 +53,58 @@ pub trait Flavour: Debug + Sync {
         roots
             .map(|root| Path::new(root).join(self.about().name))
             .into()
+    }
+
+    /// The variables that this MPI's modules and scripts set to its prefix.
+    fn prefix_variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The variables, apart from `LD_LIBRARY_PATH`, in which this MPI's modules list its libraries'
+    /// folders.
+    fn library_path_variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The file names, before `.so`, that this MPI's main library may have in place of `libmpi`.
+    fn library_names(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The name of the folder beside the library that holds the components which it loads.
+    fn components_folder(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The variable that tells this MPI's wrapper for a language which compiler to call. An MPI
+    /// that takes its ancestor's variables has none of its own.
+    fn compiler_variable(&self, _: Language) -> Option<&'static str> {
+        None
+    }
+
+    /// The flag that makes this MPI's compiler wrapper print the options that it adds, if the
+    /// environment shows a wrapper that does not know `-show`.
+    fn wrapper_options_flag(
+        &self,
+        _get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Option<&'static str> {
+        None
+    }
+
+    /// The variables that make the crate `mpi-sys` build against this MPI, whatever `MPICC` says.
+    fn variables_overriding_mpicc(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The kind of launcher that an `mpiexec` which was found with this MPI is. `None` means that it
+    /// is not to be used. `is_named` tells whether the suite names it, and `is_on_path` looks for
+    /// another program.
+    fn kind_of_mpiexec(
+        &self,
+        _is_named: bool,
+        _is_on_path: &dyn Fn(&str) -> bool,
+    ) -> Option<&'static dyn Launcher> {
+        Some(self.about().launcher)
     }
 
     /// The variables and folders that the vendor's own script would set. There are none if the
@@ -105,6 +161,11 @@ pub trait Flavour: Debug + Sync {
     /// Restates our options where the site's setup would clash with them or bypass them.
     fn fit_site(&self, _: &mut Options, _: &Site) {}
 
+    /// This MPI's own variable for libfabric's provider, which wins over `FI_PROVIDER`.
+    fn provider_override(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Adds to a launcher's command what this MPI needs under any launcher.
     fn adjust(&self, _: &mut Invocation, _: &Placement) {}
 
@@ -122,6 +183,18 @@ pub trait Flavour: Debug + Sync {
     /// library no choice.
     fn start_seconds(&self, _major: u32, searches: bool) -> f64 {
         if searches { 1.5 } else { 0.5 }
+    }
+
+    /// The likely cause if each rank took itself for the whole job, where the library's `version`
+    /// text shows one.
+    fn why_ranks_start_alone(&self, _version: &str) -> Option<&'static str> {
+        None
+    }
+
+    /// Regular expressions for the lines that this MPI prints only when a job dies. A descendant
+    /// need not repeat its ancestor's.
+    fn abort_signs(&self) -> &'static [&'static str] {
+        &[]
     }
 }
 
@@ -144,6 +217,8 @@ pub struct About {
     pub pmi: &'static [&'static str],
     /// The prefixes of the environment variables that this MPI reads.
     pub variables: &'static [&'static str],
+    /// The variable of this MPI's parameter that lists the libfabric providers which it may use.
+    pub provider_parameter: Option<&'static str>,
     pub parameters: Parameters,
     pub tuning: &'static dyn tuning::Tunable,
 }
@@ -154,6 +229,8 @@ pub struct Parameters {
     pub noun: &'static str,
     /// The command that lists the parameters for a user.
     pub listed_by: &'static str,
+    /// What stands before a parameter's name in the name of its variable.
+    pub variable_prefix: &'static str,
     /// The parameter that a variable sets.
     pub of_variable: fn(&str) -> Option<&str>,
     /// The launcher's flags that are followed by a parameter's name.
@@ -195,7 +272,7 @@ pub fn flavour_of(version: &str, family: Option<Family>) -> Option<&'static dyn 
 
 /// Whether a descendant of MPICH, whose version lists how it was configured, finds its ranks
 /// through PMIx.
-pub fn is_built_for_pmix(version: &str) -> bool {
+fn is_built_for_pmix(version: &str) -> bool {
     version.split_whitespace().any(|option| {
         (option.contains("--with-pmix") && !option.contains("=no"))
             || option.contains("--with-pmi=pmix")

@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 
+use super::{ALL, About};
 use crate::base::machine::HostInfo;
 use crate::model::axes::Options;
 
@@ -19,21 +20,6 @@ pub struct Site<'a> {
     pub hosts: &'a [HostInfo],
 }
 
-impl Site<'_> {
-    /// Whether the shell or a file sets the MCA parameter that a variable stands for.
-    pub(super) fn sets(&self, variable: &str) -> bool {
-        let parameter = variable.trim_start_matches("OMPI_MCA_");
-        if (self.variable)(variable).is_some() {
-            return true;
-        }
-        self.files
-            .iter()
-            .filter(|(_, text)| text.contains(parameter))
-            .flat_map(|(_, text)| text.lines())
-            .any(|line| line.split('=').next().map(str::trim) == Some(parameter))
-    }
-}
-
 /// The value that our options give a variable.
 pub(super) fn value_of<'a>(ours: &'a Options, variable: &str) -> Option<&'a str> {
     ours.iter()
@@ -43,19 +29,22 @@ pub(super) fn value_of<'a>(ours: &'a Options, variable: &str) -> Option<&'a str>
 
 /// Overrides a site's choice of UCX device or libfabric provider, under any MPI, where that would
 /// leave our transport nothing to run on.
-pub fn override_layers(ours: &mut Options, site: &Site) {
+pub fn override_layers(about: &About, ours: &mut Options, site: &Site) {
     let is_set = |name| (site.variable)(name).is_some();
     let needs_tcp = value_of(ours, "UCX_TLS")
         .is_some_and(|layers| layers.split(',').any(|layer| layer == "tcp"));
     if needs_tcp && is_set("UCX_NET_DEVICES") && value_of(ours, "UCX_NET_DEVICES").is_none() {
         ours.push(("UCX_NET_DEVICES", "all".to_owned()));
     }
-    let provider =
-        value_of(ours, "FI_PROVIDER").or(value_of(ours, "OMPI_MCA_mtl_ofi_provider_include"));
+    let by_parameter = about
+        .provider_parameter
+        .and_then(|name| value_of(ours, name));
+    let provider = value_of(ours, "FI_PROVIDER").or(by_parameter);
     let Some(provider) = provider.map(str::to_owned) else {
         return;
     };
-    for name in ["FI_PROVIDER", "I_MPI_OFI_PROVIDER"] {
+    let overrides = ALL.iter().filter_map(|flavour| flavour.provider_override());
+    for name in ["FI_PROVIDER"].into_iter().chain(overrides) {
         if is_set(name) && value_of(ours, name).is_none() && !(site.suite_sets)("FI_PROVIDER") {
             ours.push((name, provider.clone()));
         }

@@ -6,50 +6,16 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::site::launcher::{self, Launcher};
+use crate::site::mpi;
+
 use crate::base::text::secrets::{Scope, mask};
 
 /// Each pattern must be printed only when a job dies. Errors that a job can survive do not belong here.
-const SIGNS: &[&str] = &[
-    // Open MPI
-    r"MPI_ABORT was invoked",
-    r"\*\*\* Process received signal",
-    r"\*\*\* An error occurred in ",
-    r"\*\*\* MPI_ERRORS_ARE_FATAL",
-    r"noticed that (?:process|job) rank [0-9]",
-    r"Primary job +terminated normally, but",
-    r"detected that one or more processes exited with non-zero",
-    r"has exited due to process rank",
-    r"(?:ORTE|PRTE) has lost communication with",
-    r"An? (?:ORTE|PRTE) daemon has unexpectedly failed",
-    r"(?:mpirun|mpiexec|prterun): (?:killing job|abort is already in progress)",
-    r"The user-provided time limit for job execution has been reached",
-    // MPICH, and Intel MPI, MVAPICH and Cray MPICH, which descend from it
-    r"Abort\(-?[0-9]+\)",
-    r"application called MPI_Abort",
-    r"Fatal error in (?:P?MPI|internal_)",
-    r"Assertion failed in file ",
-    r"BAD TERMINATION OF ONE OF YOUR",
-    r"KILLED BY SIGNAL: ",
-    r"APPLICATION TERMINATED WITH THE EXIT STRING",
-    r"APPLICATION TIMED OUT",
-    r"Sending Ctrl-C to processes",
-    r"caused collective abort of all ranks",
-    r"\] Caught error: ",
-    r"MPI process \(rank: [0-9]+, pid: [0-9]+\) (?:terminated with signal|exited with status [1-9])",
-    r"MPICH ERROR \[Rank ",
+/// Each MPI and each launcher lists its own signs.
+const COMMON_SIGNS: &[&str] = &[
     // UCX
     r"Caught signal [0-9]",
-    // Slurm
-    r"srun: error: .*tasks? [0-9][0-9,-]*: ",
-    r"srun: (?:Job step aborted|Force Terminated|forcing job termination|error: Node failure)",
-    r"\*\*\* (?:JOB|STEP) .* (?:CANCELLED|FAILED|TERMINATED)",
-    r"Detected [0-9]+ oom[-_]kill event",
-    // PALS and ALPS
-    r"rank [0-9]+ (?:died from signal|exited with code [1-9])",
-    r"Application [0-9a-f-]+ exit (?:signals|codes):",
-    // Flux
-    r"job\.exception .*severity=0",
-    r"flux-job: task\(s\) ",
     // PBS and LSF
     r"PBS: job killed",
     r"^TERM_[A-Z_]+: job killed",
@@ -73,8 +39,12 @@ const SIGNS: &[&str] = &[
     r"\(core dumped\)",
 ];
 
-static ANY_SIGN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&SIGNS.join("|")).expect("valid patterns"));
+static ANY_SIGN: LazyLock<Regex> = LazyLock::new(|| {
+    let mut signs = COMMON_SIGNS.to_vec();
+    signs.extend(mpi::ALL.iter().flat_map(|flavour| flavour.abort_signs()));
+    signs.extend(launcher::named().flat_map(Launcher::abort_signs));
+    Regex::new(&signs.join("|")).expect("valid patterns")
+});
 
 /// Whether this line of a log says that the job has died.
 pub fn is_abort(line: &str) -> bool {

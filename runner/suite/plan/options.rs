@@ -10,6 +10,7 @@ use super::{Cell, Plan};
 use crate::base::text::secrets::looks_secret;
 use crate::model::{ALGORITHM_KEY, UNSET, Unavailable, Value};
 use crate::site::kit::Mpi;
+use crate::site::mpi::mca_variable;
 use crate::site::mpi::tuning::{Asked, Variables};
 use crate::suite::{Axis, Key, Node, sizes};
 
@@ -17,7 +18,7 @@ use crate::suite::{Axis, Key, Node, sizes};
 fn variable(key: &Key) -> Option<String> {
     match key {
         Key::Env(name) => Some(name.to_string()),
-        Key::Mca(name) => Some(format!("OMPI_MCA_{name}")),
+        Key::Mca(name) => Some(mca_variable(name)),
         _ => None,
     }
 }
@@ -139,7 +140,7 @@ impl Cell {
 
     /// Fails if the cell sets MCA parameters or an algorithm that this MPI does not have.
     pub(super) fn check_options(&self, mpi: &Mpi) -> Result<(), Unavailable> {
-        let takes_mca = (mpi.flavour.about().parameters.of_variable)("OMPI_MCA_x").is_some();
+        let takes_mca = (mpi.flavour.about().parameters.of_variable)(&mca_variable("x")).is_some();
         let sets_mca = self
             .options
             .iter()

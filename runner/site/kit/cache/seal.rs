@@ -94,3 +94,59 @@ impl SealedFile {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tempfile::tempdir;
+
+    use super::*;
+    use crate::site::kit::fixtures::{set_mode, write};
+
+    #[test]
+    fn a_stored_seal_matches_until_the_files_content_or_mode_changes() {
+        let folder = tempdir().unwrap();
+        let program = write(&folder, "program", "one");
+        let stored = folder.path().join("program.built");
+        Seal::of(&program).unwrap().write(&stored).unwrap();
+        let seal = Seal::read(&stored).unwrap();
+        assert!(seal.matches(&program));
+        write(&folder, "program", "two");
+        assert!(!seal.matches(&program));
+        write(&folder, "program", "one");
+        assert!(seal.matches(&program));
+        set_mode(&program, 0o700);
+        assert!(!seal.matches(&program));
+    }
+
+    #[test]
+    fn a_sealed_folder_may_gain_files_but_not_lose_any() {
+        let folder = tempdir().unwrap();
+        let program = write(&folder, "bin/program", "one");
+        let seal = Seal::of(folder.path()).unwrap();
+        write(&folder, "run.log", "started");
+        assert!(seal.matches(folder.path()));
+        fs::remove_file(program).unwrap();
+        assert!(!seal.matches(folder.path()));
+    }
+
+    #[test]
+    fn a_digest_depends_on_names_and_contents_but_not_on_the_place() {
+        let digest = digest_of_folder_with("a", "one");
+        assert_eq!(digest_of_folder_with("a", "one"), digest);
+        assert_ne!(digest_of_folder_with("b", "one"), digest);
+        assert_ne!(digest_of_folder_with("a", "two"), digest);
+    }
+
+    fn digest_of_folder_with(name: &str, text: &str) -> String {
+        let folder = tempdir().unwrap();
+        write(&folder, name, text);
+        Seal::of(folder.path()).unwrap().digest()
+    }
+
+    #[test]
+    fn a_missing_or_damaged_seal_is_none() {
+        let folder = tempdir().unwrap();
+        assert!(Seal::read(&folder.path().join("missing")).is_none());
+        assert!(Seal::read(&write(&folder, "damaged", "{\"files\":[")).is_none());
+    }
+}

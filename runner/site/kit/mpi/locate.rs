@@ -6,6 +6,7 @@ use miette::Result;
 
 use super::{SEARCH_PATH, find_in};
 use crate::base::text::source::Spanned;
+use crate::model::Unavailable;
 use crate::site::kit::environment::Environment;
 use crate::site::kit::files::MadeFor;
 use crate::site::kit::find::{Installation, Search};
@@ -23,7 +24,7 @@ pub(super) fn locate(
     brought: Option<&MadeFor>,
     from_modules: &[PathBuf],
     env: &Environment,
-) -> Result<Result<Installation, String>> {
+) -> Result<Result<Installation, Unavailable>> {
     let mpiexec = match &table.mpiexec {
         Some(path) => Some(find_in(path, env)?),
         None => None,
@@ -78,8 +79,11 @@ fn named_compiler(table: &MpiTable, env: &Environment) -> Result<Option<Compiler
     let Some(mpicc) = &table.mpicc else {
         return Ok(None);
     };
-    let compiler = Compiler::examine(&find_in(mpicc, env)?, env)
-        .map_err(|fault| mpicc.span.error(fault, "name an MPI's C compiler"))?;
+    let compiler = Compiler::examine(&find_in(mpicc, env)?, env).map_err(|fault| {
+        mpicc
+            .span
+            .error(fault.to_string(), "name an MPI's C compiler")
+    })?;
     Ok(Some(compiler))
 }
 
@@ -111,8 +115,10 @@ fn in_named_prefix(
 
 /// Identifies the table's `library`, whose family must agree with the table's name.
 fn named_library(name: &str, path: &Spanned<PathBuf>, env: &Environment) -> Result<Library> {
-    let library = Library::identify(path, env)
-        .map_err(|fault| path.span.error(fault, "name an MPI's shared library"))?;
+    let library = Library::identify(path, env).map_err(|fault| {
+        path.span
+            .error(fault.to_string(), "name an MPI's shared library")
+    })?;
     let about = library.flavour.about();
     if let Some(named) = mpi::named(name)
         && named.about().family != about.family
@@ -124,7 +130,11 @@ fn named_library(name: &str, path: &Spanned<PathBuf>, env: &Environment) -> Resu
 }
 
 /// Searches the machine for an MPI that no key of the table leads to.
-fn guess(name: &str, brought: Option<&MadeFor>, env: &Environment) -> Result<Installation, String> {
+fn guess(
+    name: &str,
+    brought: Option<&MadeFor>,
+    env: &Environment,
+) -> Result<Installation, Unavailable> {
     let kit_flavour =
         brought.and_then(|made| mpi::flavour_of(&made.library.version, Some(made.library.family)));
     Search::new(kit_flavour.or(mpi::named(name)), env).anywhere()

@@ -15,26 +15,18 @@ use crate::base::process::capture_build;
 use crate::base::snapshot::Snapshot;
 use crate::site::kit::cache::{self, Seal};
 use crate::site::kit::program::describe_compiler;
-use crate::site::kit::{Compiler, Mpi, say};
+use crate::site::kit::steady::{Attempt, repeat_until_steady};
+use crate::site::kit::{Compiler, Mpi};
 use crate::site::tables::{Language, PluginSource};
 
 const HEADER: &str = include_str!("../../../../plugins/include/mpitrial.h");
 const TIMEOUT: Duration = Duration::from_secs(600);
-const MAX_ATTEMPTS: usize = 3;
 
 /// Builds a library, unless the cache has it intact. `folder` is what flags' paths are relative to.
 pub fn compile(source: &PluginSource, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
     let compilation = Compilation::new(source, folder, mpi)?;
-    for _ in 0..MAX_ATTEMPTS {
-        if let Some(library) = compilation.attempt()? {
-            return Ok(library);
-        }
-        say("the plugin's sources were written to while it was compiled, so it is compiled again");
-    }
-    bail!(
-        help = "run it again once the sources are at rest",
-        "the plugin's sources were written to during each of {MAX_ATTEMPTS} builds"
-    )
+    let help = "run it again once the sources are at rest";
+    repeat_until_steady("the plugin's sources", help, || compilation.attempt())
 }
 
 /// The build of one plugin for one MPI.
@@ -87,31 +79,31 @@ impl<'a> Compilation<'a> {
         })
     }
 
-    /// Returns the library from the cache, or builds it. Returns `None` if the sources changed
-    /// meanwhile, since the library might then not match the hash in its name.
-    fn attempt(&self) -> Result<Option<PathBuf>> {
+    /// Returns the library from the cache, or builds it.
+    fn attempt(&self) -> Result<Attempt<PathBuf>> {
         let fortran_objects = self.compile_fortran()?;
         let ingredients = self.ingredients()?;
         let library = self.library_path(&ingredients, fortran_objects);
         let seal_path = library.with_extension("built");
         let is_intact = || Seal::read(&seal_path).is_some_and(|seal| seal.matches(&library));
         if is_intact() {
-            return Ok(Some(library));
+            return Ok(Attempt::Steady(library));
         }
         // A second run must not replace the library while the first is measuring it.
         let _lock = cache::lock_file(&library.with_extension("lock"), &self.plugins)?;
         if is_intact() {
-            return Ok(Some(library));
+            return Ok(Attempt::Steady(library));
         }
 
         let snapshot = Snapshot::of(&ingredients.files);
         let draft = self.compile_and_link()?;
         if self.ingredients()?.digest != ingredients.digest || !snapshot.touched().is_empty() {
-            return Ok(None);
+            let notice = "the plugin's sources were written to while it was compiled, so it is compiled again";
+            return Ok(Attempt::Disturbed(notice.to_owned()));
         }
         fs::rename(&draft, &library).map_err(cannot("write", &library))?;
         Seal::of(&library)?.write(&seal_path)?;
-        Ok(Some(library))
+        Ok(Attempt::Steady(library))
     }
 
     /// The library's path in the cache, which has a hash of all that goes into it.
@@ -350,4 +342,39 @@ fn values_of<'w>(option: &str, words: &[&'w str]) -> Vec<&'w str> {
         }
     }
     values
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::tempdir;
+
+    use super::*;
+    use crate::site::kit::fixtures::write;
+
+    #[test]
+    fn the_preprocessors_markers_name_the_included_files() {
+        let text = "# 1 \"ring.c\"\n# 1 \"/work//\"\nchar *name = \"ring\";\n# 12 \"ring.h\" 2\n";
+        assert_eq!(Vec::from_iter(included_files(text)), ["ring.c", "ring.h"]);
+    }
+
+    #[test]
+    fn archives_and_objects_are_found_however_the_flags_name_them() {
+        let temporary = tempdir().unwrap();
+        let folder = temporary.path().canonicalize().unwrap();
+        let object = write(&folder, "extra.o", "");
+        let archive = write(&folder, "lib/libacme.a", "");
+        let exact = write(&folder, "lib/exact.a", "");
+        let libs = [
+            "-L",
+            "lib",
+            "-lacme",
+            "-Wl,-l:exact.a,extra.o",
+            "-lno-such-archive",
+        ];
+        let source = PluginSource {
+            libs: libs.map(String::from).into(),
+            ..PluginSource::default()
+        };
+        assert_eq!(linked_files(&source, &folder), [object, archive, exact]);
+    }
 }

@@ -11,9 +11,9 @@ use miette::{Result, bail};
 use crate::base::files::cannot;
 use crate::base::snapshot::Snapshot;
 use crate::base::text::source::Spanned;
+use crate::site::kit::steady::{Attempt, repeat_until_steady};
 use crate::site::kit::{cache, hash_library, say};
 
-const MAX_ATTEMPTS: usize = 3;
 const CHANGED_SOURCE_HELP: &str =
     "run it again once the sources are at rest, and keep what the build writes out of `inputs`";
 
@@ -28,6 +28,17 @@ fn generated() -> MutexGuard<'static, BTreeSet<PathBuf>> {
 /// Whether a build has proved to write this file.
 pub fn is_generated(file: &Path) -> bool {
     generated().contains(file)
+}
+
+/// Records that a build writes these files, and tells the user.
+fn mark_as_generated(files: Vec<PathBuf>) {
+    for file in files {
+        say(&format!(
+            "the build writes {}, so that is not one of its sources",
+            file.display()
+        ));
+        generated().insert(file);
+    }
 }
 
 /// The files and folders that a program's builds read.
@@ -89,40 +100,38 @@ impl Sources {
             );
         }
         let mut touched_before = Vec::new();
-        for _ in 0..MAX_ATTEMPTS {
+        repeat_until_steady("the sources", CHANGED_SOURCE_HELP, || {
             build()?;
             let changed = changed_files(&watched);
             let touched = snapshot.touched();
-            for file in &changed {
-                if self.listed.contains(file) || !touched.contains(file) {
-                    bail!(
-                        help = CHANGED_SOURCE_HELP,
-                        "{} has changed during the build",
-                        file.display()
-                    );
-                }
-            }
+            self.check_may_be_generated(&changed, &touched)?;
             if touched.is_empty() || touched == touched_before {
-                for file in changed {
-                    say(&format!(
-                        "the build writes {}, so that is not one of its sources",
-                        file.display()
-                    ));
-                    generated().insert(file);
-                }
-                return Ok(());
+                mark_as_generated(changed);
+                return Ok(Attempt::Steady(()));
             }
-            say(&format!(
+            let notice = format!(
                 "{} was written to during the build, which is repeated",
                 touched[0].display()
-            ));
+            );
             touched_before = touched;
             snapshot = Snapshot::of(watched.keys());
+            Ok(Attempt::Disturbed(notice))
+        })
+    }
+
+    /// Fails unless the build itself may have written each changed file. Such a file is among those
+    /// `touched` during the last attempt, and the user has not listed it.
+    fn check_may_be_generated(&self, changed: &[PathBuf], touched: &[PathBuf]) -> Result<()> {
+        for file in changed {
+            if self.listed.contains(file) || !touched.contains(file) {
+                bail!(
+                    help = CHANGED_SOURCE_HELP,
+                    "{} has changed during the build",
+                    file.display()
+                );
+            }
         }
-        bail!(
-            help = CHANGED_SOURCE_HELP,
-            "the sources were written to during each of {MAX_ATTEMPTS} builds"
-        )
+        Ok(())
     }
 
     /// Locks the sources' folders and the suite's. All runs lock folders in the same order, so that
@@ -150,4 +159,94 @@ pub(super) fn changed_files(hashes: &BTreeMap<PathBuf, String>) -> Vec<PathBuf> 
         }
     }
     changed
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::fs;
+
+    use tempfile::tempdir;
+
+    use super::*;
+    use crate::site::kit::fixtures::{typed, write};
+
+    /// The sources of a program whose `inputs` name `input`, in which `file` was found.
+    fn sources(input: &Path, file: &Path) -> Sources {
+        Sources::new(&[typed(input.to_owned())], &[], &[file.to_owned()]).unwrap()
+    }
+
+    /// Builds with a command that calls `effect` with the number of the attempt. Returns how many
+    /// attempts there were.
+    fn count_builds(sources: &Sources, effect: impl Fn(usize)) -> Result<usize> {
+        let attempts = Cell::new(0);
+        sources.build_steadily(|| {
+            attempts.set(attempts.get() + 1);
+            effect(attempts.get());
+            Ok(())
+        })?;
+        Ok(attempts.get())
+    }
+
+    #[test]
+    fn sources_at_rest_are_built_once() {
+        let folder = tempdir().unwrap();
+        let file = write(&folder, "main.c", "old");
+        assert_eq!(count_builds(&sources(&file, &file), |_| {}).unwrap(), 1);
+    }
+
+    #[test]
+    fn a_source_that_has_changed_since_the_run_began_is_not_built() {
+        let folder = tempdir().unwrap();
+        let file = write(&folder, "main.c", "old");
+        let sources = sources(&file, &file);
+        write(&folder, "main.c", "edited");
+        let error = count_builds(&sources, |_| panic!("it was built")).unwrap_err();
+        assert!(
+            error
+                .to_string()
+                .ends_with("main.c has changed since the run began")
+        );
+    }
+
+    #[test]
+    fn a_listed_source_that_changes_during_the_build_fails_it() {
+        let folder = tempdir().unwrap();
+        let file = write(&folder, "main.c", "old");
+        let edit = |_| fs::write(&file, "edited").unwrap();
+        let error = count_builds(&sources(&file, &file), edit).unwrap_err();
+        assert!(
+            error
+                .to_string()
+                .ends_with("main.c has changed during the build")
+        );
+    }
+
+    #[test]
+    fn a_source_that_is_replaced_by_an_equal_one_is_built_again() {
+        let folder = tempdir().unwrap();
+        let file = write(&folder, "main.c", "old");
+        let equal = write(&folder, "main.c.saved", "old");
+        let restore_once = |attempt| {
+            if attempt == 1 {
+                fs::rename(&equal, &file).unwrap();
+            }
+        };
+        assert_eq!(
+            count_builds(&sources(&file, &file), restore_once).unwrap(),
+            2
+        );
+        assert!(!is_generated(&file));
+    }
+
+    #[test]
+    fn a_file_in_a_folder_that_each_build_writes_is_no_source() {
+        let folder = tempdir().unwrap();
+        let file = write(&folder, "config.h", "");
+        let sources = sources(folder.path(), &file);
+        let generate = |attempt| fs::write(&file, "x".repeat(attempt)).unwrap();
+        assert_eq!(count_builds(&sources, generate).unwrap(), 2);
+        assert!(is_generated(&file));
+        assert!(sources.watched().is_empty());
+    }
 }

@@ -99,24 +99,24 @@ pub struct Readings<'a> {
 
 impl Readings<'_> {
     /// A parameter's value, if all ranks read back the same one.
-    pub(super) fn text(&self, parameter: &str) -> Option<&str> {
+    pub(in crate::site::mpi) fn text(&self, parameter: &str) -> Option<&str> {
         let values = self.observed.read_back.parameters.get(parameter)?;
         values.iter().exactly_one().ok()?.as_deref()
     }
 
     /// A parameter's value as a number, if all ranks read back the same one.
-    pub(super) fn number(&self, parameter: &str) -> Option<i128> {
+    pub(in crate::site::mpi) fn number(&self, parameter: &str) -> Option<i128> {
         let spellings = spellings(self.text(parameter)?);
         parse_integer(spellings.last()?)
     }
 
     /// The number of hosts that the ranks ran on.
-    pub(super) fn hosts(&self) -> usize {
+    pub(in crate::site::mpi) fn hosts(&self) -> usize {
         BTreeSet::from_iter(self.observed.ranks.iter().map(|rank| &rank.host)).len()
     }
 
     /// Whether the traffic was counted, and TCP carried next to none of it.
-    pub(super) fn avoided_tcp(&self) -> bool {
+    pub(in crate::site::mpi) fn avoided_tcp(&self) -> bool {
         for part in &self.observed.traffic {
             let Some(tcp) = &part.tcp else {
                 return false;
@@ -258,7 +258,7 @@ fn spellings(read: &str) -> Vec<&str> {
 }
 
 /// Reads a number or a flag, in any spelling that the libraries take.
-pub(super) fn parse_integer(text: &str) -> Option<i128> {
+pub(in crate::site::mpi) fn parse_integer(text: &str) -> Option<i128> {
     let text = text.trim().to_ascii_lowercase();
     match text.as_str() {
         "true" | "t" | "yes" | "y" | "on" | "enabled" => Some(1),

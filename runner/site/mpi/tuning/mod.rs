@@ -1,17 +1,14 @@
 //! What each library lets one choose: its collectives' algorithms, what makes it ignore a setting,
-//! and how rules are written for it.
+//! and how rules are written for it. An MPI implements [`Tunable`] in its own folder.
 
 mod evidence;
-mod intel;
-mod mpich;
-mod openmpi;
 
+use std::fmt::Display;
+use std::io;
 use std::path::{Path, PathBuf};
 
+pub(super) use evidence::parse_integer;
 pub use evidence::{Asked, Readings, judge, question};
-pub(super) use intel::IntelTuning;
-pub(super) use mpich::MpichTuning;
-pub(super) use openmpi::OpenMpiTuning;
 
 use crate::model::axes::Evidence;
 use crate::model::{Collective, LibraryInfo};
@@ -63,16 +60,28 @@ pub struct Deployment {
     pub notes: Vec<String>,
 }
 
+/// Why the rules for a library could not be composed.
+#[derive(Debug, thiserror::Error)]
+pub enum CannotWriteRules {
+    #[error("cannot read {path}: {error}")]
+    UnreadableLibrary { path: String, error: io::Error },
+    /// The library has no rules of its own that ours could extend.
+    #[error("{path} holds no selection tree")]
+    NoSelectionTree { path: String },
+}
+
 impl Deployment {
     /// Reads the rules of a site's file, and notes whether that worked. Our file replaces the
     /// site's, and so must hold its rules too.
-    fn carry_over<T>(
+    pub(super) fn carry_over<T, E: Display>(
         &mut self,
         path: &str,
-        parse: impl Fn(&str) -> Result<T, String>,
+        parse: impl Fn(&str) -> Result<T, E>,
     ) -> Option<T> {
         let text = crate::base::files::read_regular(path).map_err(|error| error.to_string());
-        let rules = text.and_then(|text| parse(&String::from_utf8_lossy(&text)));
+        let rules = text.and_then(|text| {
+            parse(&String::from_utf8_lossy(&text)).map_err(|fault| fault.to_string())
+        });
         self.notes.push(match &rules {
             Ok(_) => format!(
                 "The file takes the place of {path}, and keeps a copy of its rules for all other calls. \
@@ -184,17 +193,17 @@ pub trait Tunable: Sync {
 
     /// Composes the files and variables that make the library follow the selections. These are in
     /// order of collective, ranks and size, and do not overlap.
-    fn write(&self, _: &[Selection], _: &Target) -> Result<Deployment, String>;
+    fn write(&self, _: &[Selection], _: &Target) -> Result<Deployment, CannotWriteRules>;
 }
 
-const NO_SIZES: &str = "the library's rules for this collective do not look at the size";
+pub(super) const NO_SIZES: &str = "the library's rules for this collective do not look at the size";
 
 /// Splits sorted selections into runs with the same collective.
-fn by_collective(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
+pub(super) fn by_collective(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
     all.chunk_by(|one, other| one.collective == other.collective)
 }
 
 /// Splits one collective's sorted selections into runs with the same rank count.
-fn by_ranks(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
+pub(super) fn by_ranks(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
     all.chunk_by(|one, other| one.ranks == other.ranks)
 }

@@ -1,16 +1,31 @@
 //! MPICH: the control variables that select a transport. Its descendants take their defaults from
 //! here.
 
+mod tree;
+mod tuning;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{About, Flavour, Parameters, set, ucx_port};
+use super::abi::Abi;
+use super::{About, Flavour, Parameters, is_built_for_pmix, set, ucx_port};
 use crate::model::axes::{Machine, Options, Settings, Transport, Wait};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::Hydra;
+use crate::site::tables::Language;
 
 #[derive(Debug)]
 pub struct Mpich;
+
+pub(super) const ABI: Abi = Abi {
+    family: Family::Mpich,
+    folder_name: "mpich",
+    symbol: c"MPIR_Dup_fn",
+    symbol_prefixes: &[],
+    // Both families use the name `libmpi`, and version 12 is MPICH's interface.
+    names_library: |stem, version| stem != "libmpi" || version == ".12",
+    fortran_bindings: &["libmpifort", "libmpichfort"],
+};
 
 pub(super) const ABOUT: About = About {
     name: "mpich",
@@ -27,10 +42,12 @@ pub(super) const ABOUT: About = About {
     },
     pmi: &["pmi2"],
     variables: &["MPIR_", "MPICH_", "HYDRA_"],
-    tuning: &super::tuning::MpichTuning,
+    tuning: &tuning::MpichTuning,
+    provider_parameter: None,
     parameters: Parameters {
         noun: "control variable",
         listed_by: "mpivars",
+        variable_prefix: "",
         of_variable: |name| name.starts_with("MPIR_CVAR_").then_some(name),
         flags: &[],
         launcher_tools: &[],
@@ -41,6 +58,18 @@ pub(super) const ABOUT: About = About {
 impl Flavour for Mpich {
     fn about(&self) -> &'static About {
         &ABOUT
+    }
+
+    fn library_names(&self) -> &'static [&'static str] {
+        &["libmpich"]
+    }
+
+    fn compiler_variable(&self, language: Language) -> Option<&'static str> {
+        Some(match language {
+            Language::C => "MPICH_CC",
+            Language::Cxx => "MPICH_CXX",
+            Language::Fortran => "MPICH_FC",
+        })
     }
 
     /// The library uses UCX or libfabric, as it was built; each ignores the other's variables.
@@ -124,5 +153,32 @@ impl Flavour for Mpich {
             (5.., false) => 0.5,
             _ => 0.06,
         }
+    }
+
+    fn why_ranks_start_alone(&self, version: &str) -> Option<&'static str> {
+        if !is_built_for_pmix(version) {
+            return None;
+        }
+        Some(
+            "this MPICH was built for PMIx, which its own mpiexec does not offer: name Open MPI's as \
+             `mpiexec` under [mpi.NAME], use srun, or install another MPICH, such as conda-forge's",
+        )
+    }
+
+    fn abort_signs(&self) -> &'static [&'static str] {
+        &[
+            r"Abort\(-?[0-9]+\)",
+            r"application called MPI_Abort",
+            r"Fatal error in (?:P?MPI|internal_)",
+            r"Assertion failed in file ",
+            r"BAD TERMINATION OF ONE OF YOUR",
+            r"KILLED BY SIGNAL: ",
+            r"APPLICATION TERMINATED WITH THE EXIT STRING",
+            r"APPLICATION TIMED OUT",
+            r"Sending Ctrl-C to processes",
+            r"caused collective abort of all ranks",
+            r"\] Caught error: ",
+            r"MPI process \(rank: [0-9]+, pid: [0-9]+\) (?:terminated with signal|exited with status [1-9])",
+        ]
     }
 }

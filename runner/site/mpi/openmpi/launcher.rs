@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
-use super::{Invocation, Launcher, Placement, Synonyms, Variables};
 use crate::site::hosts::Hosts;
+use crate::site::launcher::{Invocation, Launcher, Placement, Synonyms, Variables};
 
 /// Starts jobs with Open MPI's `mpiexec`.
 #[derive(Debug)]

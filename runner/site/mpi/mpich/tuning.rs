@@ -4,15 +4,15 @@
 //! the library's own. The device has a tree too, which decides whether a call reaches the main tree
 //! whole.
 
-mod tree;
-
 use std::path::Path;
 
-use tree::{Tree, algorithm_leaf, size_condition};
-
-use super::{Algorithm, Deployment, NO_SIZES, Readings, Selection, Target, Tunable, Variables};
+use super::tree::{Tree, algorithm_leaf, size_condition};
 use crate::model::axes::Evidence;
 use crate::model::{Choices, Collective, LibraryInfo, Standing};
+use crate::site::mpi::tuning::{
+    Algorithm, CannotWriteRules, Deployment, NO_SIZES, Readings, Selection, Target, Tunable,
+    Variables,
+};
 
 pub struct MpichTuning;
 
@@ -181,7 +181,7 @@ impl Tunable for MpichTuning {
     }
 
     fn fault_in_file(&self, text: &str, _: &LibraryInfo) -> Option<String> {
-        Tree::parse(text).err()
+        Tree::parse(text).err().map(|fault| fault.to_string())
     }
 
     fn why_no_rule(&self, collective: Collective, name: &str) -> Option<&'static str> {
@@ -196,14 +196,20 @@ impl Tunable for MpichTuning {
         }
     }
 
-    fn write(&self, selections: &[Selection], target: &Target) -> Result<Deployment, String> {
+    fn write(
+        &self,
+        selections: &[Selection],
+        target: &Target,
+    ) -> Result<Deployment, CannotWriteRules> {
         let path = &target.library.path;
-        let library =
-            std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
+        let library = std::fs::read(path).map_err(|error| CannotWriteRules::UnreadableLibrary {
+            path: path.clone(),
+            error,
+        })?;
         let mut deployment = Deployment::default();
 
         let built_in = Tree::within(&library, "algorithm=MPIR_")
-            .ok_or_else(|| format!("{path} holds no selection tree"))?;
+            .ok_or_else(|| CannotWriteRules::NoSelectionTree { path: path.clone() })?;
         let base = MAIN_FILE
             .sites_tree(&mut deployment, target)
             .unwrap_or(built_in);

@@ -1,16 +1,15 @@
 //! Tunes Open MPI through its `tuned` component: forces algorithms, tells when a parameter can have
 //! no effect, and writes a rules file.
 
-mod rules;
-
 use std::path::Path;
 
-use rules::RulesFile;
-
-use super::evidence::parse_integer;
-use super::{Algorithm, Deployment, NO_SIZES, Readings, Selection, Target, Tunable, Variables};
+use super::rules::{self, InvalidRules, RulesFile};
 use crate::model::axes::Evidence;
 use crate::model::{Choices, Collective, LibraryInfo, Standing};
+use crate::site::mpi::tuning::{
+    Algorithm, CannotWriteRules, Deployment, NO_SIZES, Readings, Selection, Target, Tunable,
+    Variables, parse_integer,
+};
 
 pub struct OpenMpiTuning;
 
@@ -258,7 +257,7 @@ impl Tunable for OpenMpiTuning {
             }
             return None;
         }
-        rules::parse(text).err()
+        rules::parse(text).err().map(|fault| fault.to_string())
     }
 
     fn why_no_rule(&self, collective: Collective, _: &str) -> Option<&'static str> {
@@ -293,7 +292,11 @@ impl Tunable for OpenMpiTuning {
         true
     }
 
-    fn write(&self, selections: &[Selection], target: &Target) -> Result<Deployment, String> {
+    fn write(
+        &self,
+        selections: &[Selection],
+        target: &Target,
+    ) -> Result<Deployment, CannotWriteRules> {
         let mut deployment = Deployment::default();
         let mut file = sites_rules(&mut deployment, target).unwrap_or_default();
         rules::add(&mut file, selections, target);
@@ -326,7 +329,7 @@ fn sites_rules(deployment: &mut Deployment, target: &Target) -> Option<RulesFile
     deployment.carry_over(&untouched(RULES_FILE)?, |text| {
         let (file, ascends) = rules::parse(text)?;
         if !ascends {
-            return Err("its rank counts or sizes do not ascend".to_owned());
+            return Err(InvalidRules::NotAscending);
         }
         Ok(file)
     })

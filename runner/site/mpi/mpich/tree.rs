@@ -41,8 +41,8 @@ pub(super) fn algorithm_leaf(selection: &Selection) -> Tree {
 pub(super) struct Tree(Vec<(String, Tree)>);
 
 impl Tree {
-    pub(super) fn parse(text: &str) -> Result<Tree, String> {
-        serde_json::from_str(text).map_err(|error| error.to_string())
+    pub(super) fn parse(text: &str) -> serde_json::Result<Tree> {
+        serde_json::from_str(text)
     }
 
     /// Finds the first tree among a library's strings whose leaves begin with `leaf_prefix`.

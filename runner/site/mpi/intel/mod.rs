@@ -1,6 +1,8 @@
 //! Intel MPI, which descends from MPICH, brings its own libfabric, and is set by `I_MPI_`
 //! variables.
 
+mod tuning;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +11,7 @@ use super::{About, Flavour, Site, mpich, set};
 use crate::model::Unavailable;
 use crate::model::axes::{Machine, Options, Settings, Transport};
 use crate::site::launcher::{Hydra, Invocation, Placement};
+use crate::site::tables::Language;
 
 #[derive(Debug)]
 pub struct Intel;
@@ -24,7 +27,7 @@ const ABOUT: About = About {
         takes_counts: false,
     },
     variables: &["I_MPI_", "MPIR_"],
-    tuning: &super::tuning::IntelTuning,
+    tuning: &tuning::IntelTuning,
     ..mpich::ABOUT
 };
 
@@ -63,6 +66,21 @@ fn bundled_libfabric(prefix: &Path) -> Option<PathBuf> {
 impl Flavour for Intel {
     fn about(&self) -> &'static About {
         &ABOUT
+    }
+
+    fn prefix_variables(&self) -> &'static [&'static str] {
+        &["I_MPI_ROOT"]
+    }
+
+    fn compiler_variable(&self, language: Language) -> Option<&'static str> {
+        match language {
+            Language::C => Some("I_MPI_CC"),
+            Language::Cxx | Language::Fortran => None,
+        }
+    }
+
+    fn provider_override(&self) -> Option<&'static str> {
+        Some("I_MPI_OFI_PROVIDER")
     }
 
     fn usual_prefixes(&self) -> Vec<PathBuf> {

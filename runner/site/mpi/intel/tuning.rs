@@ -4,8 +4,10 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::{Algorithm, Deployment, Selection, Target, Tunable, Variables, by_collective};
 use crate::model::{Collective, LibraryInfo};
+use crate::site::mpi::tuning::{
+    Algorithm, CannotWriteRules, Deployment, Selection, Target, Tunable, Variables, by_collective,
+};
 
 pub struct IntelTuning;
 
@@ -43,7 +45,7 @@ impl Tunable for IntelTuning {
         false
     }
 
-    fn write(&self, selections: &[Selection], _: &Target) -> Result<Deployment, String> {
+    fn write(&self, selections: &[Selection], _: &Target) -> Result<Deployment, CannotWriteRules> {
         let mut deployment = Deployment::default();
         for selections in by_collective(selections) {
             let first = &selections[0];

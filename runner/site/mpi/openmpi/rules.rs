@@ -17,6 +17,19 @@ type ByRanks = BTreeMap<u64, BySize>;
 /// All rules, by the collective's id.
 pub(super) type RulesFile = BTreeMap<u64, ByRanks>;
 
+/// What is wrong with a rules file.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum InvalidRules {
+    #[error("it ends before {0}")]
+    EndsBefore(&'static str),
+    #[error("it has {word:?} in place of {what}")]
+    NotANumber { word: String, what: &'static str },
+    #[error("its first rule for {ranks} ranks does not begin at size 0")]
+    NoRuleForSizeZero { ranks: u64 },
+    #[error("its rank counts or sizes do not ascend")]
+    NotAscending,
+}
+
 /// The number that stands for a collective in the file.
 fn id(collective: Collective) -> u64 {
     use Collective::*;
@@ -145,7 +158,7 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
 /// Reads a rules file, and also returns whether all of its lists ascend.
 ///
 /// The library searches each list in the file's order, which a map does not keep.
-pub(super) fn parse(text: &str) -> Result<(RulesFile, bool), String> {
+pub(super) fn parse(text: &str) -> Result<(RulesFile, bool), InvalidRules> {
     let mut parser = Parser {
         words: words(text),
         ascends: true,
@@ -166,16 +179,18 @@ struct Parser<Words> {
 
 impl<'a, Words: Iterator<Item = &'a str>> Parser<Words> {
     /// Reads the next number. `what` names it in the error.
-    fn number(&mut self, what: &str) -> Result<u64, String> {
+    fn number(&mut self, what: &'static str) -> Result<u64, InvalidRules> {
         let Some(word) = self.words.next() else {
-            return Err(format!("it ends before {what}"));
+            return Err(InvalidRules::EndsBefore(what));
         };
-        word.parse()
-            .map_err(|_| format!("it has {word:?} in place of {what}"))
+        word.parse().map_err(|_| InvalidRules::NotANumber {
+            word: word.to_owned(),
+            what,
+        })
     }
 
     /// Reads the entries of one collective.
-    fn rank_counts(&mut self) -> Result<ByRanks, String> {
+    fn rank_counts(&mut self) -> Result<ByRanks, InvalidRules> {
         let mut entries = ByRanks::new();
         for _ in 0..self.number("the number of rank counts")? {
             let ranks = self.number("a rank count")?;
@@ -187,14 +202,12 @@ impl<'a, Words: Iterator<Item = &'a str>> Parser<Words> {
     }
 
     /// Reads the rules of one rank count.
-    fn rules(&mut self, ranks: u64) -> Result<BySize, String> {
+    fn rules(&mut self, ranks: u64) -> Result<BySize, InvalidRules> {
         let mut rules = BySize::new();
         for _ in 0..self.number("the number of rules")? {
             let from = self.number("a message size")?;
             if from > 0 && rules.is_empty() {
-                return Err(format!(
-                    "its first rule for {ranks} ranks does not begin at size 0"
-                ));
+                return Err(InvalidRules::NoRuleForSizeZero { ranks });
             }
             self.ascends &= rules.range(from..).next().is_none();
             let algorithm = self.number("an algorithm")?;

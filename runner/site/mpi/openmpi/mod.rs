@@ -1,17 +1,41 @@
 //! Open MPI: the MCA parameters that select a transport, and how they are fitted to a site's own.
 
+mod launcher;
+mod rules;
+mod tuning;
+
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::abi::Abi;
 use super::site::value_of;
 use super::{About, Flavour, Parameters, Site, set, ucx_port};
 use crate::model::axes::{Machine, Options, Transport};
 use crate::model::{Family, LibraryInfo};
-use crate::site::launcher::{Invocation, Orte, Placement};
+use crate::site::launcher::{Invocation, Placement};
+use crate::site::tables::Language;
 
 #[derive(Debug)]
 pub struct OpenMpi;
+
+/// What stands before an MCA parameter's name in the name of its variable.
+const MCA_PREFIX: &str = "OMPI_MCA_";
+
+pub(super) const ABI: Abi = Abi {
+    family: Family::OpenMpi,
+    folder_name: "openmpi",
+    symbol: c"ompi_mpi_comm_world",
+    symbol_prefixes: &["ompi_"],
+    // The library has been `libmpi.so.40` since version 3, and was `.20` before.
+    names_library: |stem, version| {
+        matches!(
+            (stem, version),
+            ("libmpi_ibm", _) | ("libmpi", ".20" | ".40" | ".80")
+        )
+    },
+    fortran_bindings: &["libmpi_mpifh", "libmpi_usempif08"],
+};
 
 const ABOUT: About = About {
     name: "openmpi",
@@ -21,14 +45,16 @@ const ABOUT: About = About {
     family_abi: 3..=5,
     how_to_install: "install it: `apt install openmpi-bin libopenmpi-dev` (Debian, Ubuntu) or \
                      `dnf install openmpi-devel` (Fedora, RHEL), or load your site's MPI module",
-    launcher: &Orte,
+    launcher: &launcher::Orte,
     pmi: &["pmix"],
     variables: &["OMPI_", "PRTE_MCA_", "PMIX_MCA_", "OPAL_"],
-    tuning: &super::tuning::OpenMpiTuning,
+    tuning: &tuning::OpenMpiTuning,
+    provider_parameter: Some("OMPI_MCA_mtl_ofi_provider_include"),
     parameters: Parameters {
         noun: "MCA parameter",
         listed_by: "ompi_info --all",
-        of_variable: |name| name.strip_prefix("OMPI_MCA_"),
+        variable_prefix: MCA_PREFIX,
+        of_variable: |name| name.strip_prefix(MCA_PREFIX),
         flags: &["mca", "gmca", "omca"],
         launcher_tools: &["ompi_info", "prte_info"],
         launcher_frameworks: &[
@@ -41,6 +67,23 @@ const ABOUT: About = About {
 impl Flavour for OpenMpi {
     fn about(&self) -> &'static About {
         &ABOUT
+    }
+
+    /// IBM's Spectrum MPI descends from Open MPI.
+    fn library_names(&self) -> &'static [&'static str] {
+        &["libmpi_ibm"]
+    }
+
+    fn components_folder(&self) -> Option<&'static str> {
+        Some("openmpi")
+    }
+
+    fn compiler_variable(&self, language: Language) -> Option<&'static str> {
+        Some(match language {
+            Language::C => "OMPI_CC",
+            Language::Cxx => "OMPI_CXX",
+            Language::Fortran => "OMPI_FC",
+        })
     }
 
     fn transport(&self, major: u32, transport: &Transport) -> Options {
@@ -204,6 +247,41 @@ impl Flavour for OpenMpi {
             (_, false) => 0.15,
         }
     }
+
+    fn abort_signs(&self) -> &'static [&'static str] {
+        &[
+            r"MPI_ABORT was invoked",
+            r"\*\*\* Process received signal",
+            r"\*\*\* An error occurred in ",
+            r"\*\*\* MPI_ERRORS_ARE_FATAL",
+            r"noticed that (?:process|job) rank [0-9]",
+            r"Primary job +terminated normally, but",
+            r"detected that one or more processes exited with non-zero",
+            r"has exited due to process rank",
+            r"(?:ORTE|PRTE) has lost communication with",
+            r"An? (?:ORTE|PRTE) daemon has unexpectedly failed",
+            r"(?:mpirun|mpiexec|prterun): (?:killing job|abort is already in progress)",
+            r"The user-provided time limit for job execution has been reached",
+        ]
+    }
+}
+
+/// The variable that sets an MCA parameter.
+pub fn mca_variable(parameter: &str) -> String {
+    format!("{MCA_PREFIX}{parameter}")
+}
+
+/// Whether the shell or a file sets the MCA parameter that a variable stands for.
+fn site_sets(site: &Site, variable: &str) -> bool {
+    let parameter = variable.trim_start_matches(MCA_PREFIX);
+    if (site.variable)(variable).is_some() {
+        return true;
+    }
+    site.files
+        .iter()
+        .filter(|(_, text)| text.contains(parameter))
+        .flat_map(|(_, text)| text.lines())
+        .any(|line| line.split('=').next().map(str::trim) == Some(parameter))
 }
 
 /// Turns off HCOLL and UCC, which carry collectives over their own UCX endpoints, whatever the pml.
@@ -231,11 +309,11 @@ fn take_clashing_list(
     include: &str,
     exclude: &str,
 ) -> Option<String> {
-    if (site.suite_sets)(include) || site.sets(include) {
+    if (site.suite_sets)(include) || site_sets(site, include) {
         ours.retain(|(name, _)| *name != exclude);
     }
     let wanted = value_of(ours, include)?.to_owned();
-    if !(site.suite_sets)(exclude) && !site.sets(exclude) {
+    if !(site.suite_sets)(exclude) && !site_sets(site, exclude) {
         return None;
     }
     ours.retain(|(name, _)| *name != include);
