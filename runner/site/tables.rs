@@ -57,11 +57,6 @@ pub struct Extras {
 }
 
 impl Extras {
-    /// The variables that are set under every MPI.
-    pub fn common_env(&self) -> &[Variable] {
-        &self.common_env
-    }
-
     /// The variables under the MPI with these names: the common ones, and then its own.
     pub fn env(&self, mpi: [&str; 2]) -> impl Iterator<Item = &Variable> + use<'_> {
         self.common_env

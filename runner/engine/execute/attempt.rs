@@ -218,6 +218,7 @@ fn add_evidence(
     let launch = &mut attempt.launch;
     let claims = Claims {
         library: mpi.prepare().map_err(SetupFailure::Kit)?,
+        behaviour: &mpi.flavour.about().behaviour,
         settings: &cell.settings,
         ranks_on_hosts: &spec.ranks.layout,
         hosts: &plan.hosts.seen,

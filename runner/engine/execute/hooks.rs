@@ -159,7 +159,7 @@ impl<'a> Hooks<'a> {
         command.args(["-c", script]).current_dir(&self.folder);
         command.env("MPITRIAL_AXIS", &value.axis);
         command.env("MPITRIAL_VALUE", &value.name);
-        for variable in value.extras.common_env().iter() {
+        for variable in &value.extras.common_env {
             command.env(variable.name.as_str(), &variable.value);
         }
         // Only the processes of a `before` are marked to be ended later. What an `after` starts is

@@ -3,7 +3,7 @@
 //! Ranks only report what they saw, and the runner judges their report with pure functions. A
 //! label is confirmed or contradicted only by something observed. In doubt it is unchecked.
 
-use super::{BuiltIn, Settings, hosts};
+use super::{Behaviour, BuiltIn, Settings, hosts};
 use crate::base::machine::HostInfo;
 use crate::model::{Check, KernelInfo, LibraryInfo, Observation, Standing};
 
@@ -12,6 +12,7 @@ use crate::model::{Check, KernelInfo, LibraryInfo, Observation, Standing};
 pub struct Claims<'a> {
     /// What the MPI library reported about itself when the kit was prepared.
     pub library: &'a LibraryInfo,
+    pub behaviour: &'a Behaviour,
     pub settings: &'a Settings,
     /// The planned number of ranks on each host, in any order.
     pub ranks_on_hosts: &'a [u32],

@@ -6,6 +6,7 @@
 //! file.
 
 mod affinity;
+mod behaviour;
 mod evidence;
 mod hosts;
 mod load;
@@ -22,9 +23,10 @@ mod threads;
 mod transport;
 mod wait;
 
-pub use evidence::{Claims, Evidence, judge};
+pub use behaviour::Behaviour;
+pub use evidence::{Claims, Evidence, confirmed, contradicted, judge, unchecked};
 pub use term::{Scale, Term};
-pub use transport::Route;
+pub use transport::{Layer, LayerClaim, Layers, Route};
 
 use crate::base::machine::HostInfo;
 use crate::base::text::Problem;

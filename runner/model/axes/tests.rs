@@ -6,6 +6,14 @@ use crate::model::*;
 
 const SENT: u64 = 1000;
 
+/// An MPI that always uses the layer that it is asked for.
+const BEHAVIOUR: Behaviour = Behaviour {
+    judge_layer: |_| confirmed("it is the MPI's layer"),
+    provider_parameter: Some("OWN_PROVIDER"),
+    yields_at_once: true,
+    treats_ranks_as_remote: |_, _| false,
+};
+
 fn counts(pairs: &[(&str, u64)]) -> std::collections::BTreeMap<String, u64> {
     pairs
         .iter()
@@ -83,6 +91,7 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
     judge(
         &Claims {
             library: &library,
+            behaviour: &BEHAVIOUR,
             settings,
             ranks_on_hosts: &[1, 1],
             hosts: &hosts,
@@ -345,11 +354,11 @@ fn an_operation_must_take_the_way_of_its_label_too() {
     );
 }
 
-/// Under a descendant of MPICH with this version.
-fn of_layer(label: &str, version: &str, layers: &str, traffic: Traffic) -> Standing {
+/// The standing of a transport whose layer the MPI confirms.
+fn of_layer(label: &str, layers: &str, traffic: Traffic) -> Standing {
     let library = LibraryInfo {
         family: Family::Mpich,
-        version: version.into(),
+        version: String::new(),
         path: String::new(),
         bytes: 0,
         algorithms: [].into(),
@@ -361,6 +370,7 @@ fn of_layer(label: &str, version: &str, layers: &str, traffic: Traffic) -> Stand
     };
     let claims = Claims {
         library: &library,
+        behaviour: &BEHAVIOUR,
         settings,
         ranks_on_hosts: &[],
         hosts: &[],
@@ -381,35 +391,13 @@ fn of_layer(label: &str, version: &str, layers: &str, traffic: Traffic) -> Stand
 }
 
 #[test]
-fn a_libfabric_that_is_built_into_mpich_is_confirmed() {
-    let of = |label, device, layers| {
-        of_layer(
-            label,
-            &format!("MPICH\nMPICH Device:\t{device}"),
-            layers,
-            between_hosts(&[("eth0", 1010)], &[]),
-        )
-    };
-    assert_eq!(of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=tcp"), Confirmed);
-    assert_eq!(
-        of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=sockets"),
-        Contradicted
-    );
-    assert_eq!(
-        of(
-            "ofi:tcp",
-            "ch4:ofi",
-            "FI_PROVIDER=tcp OMPI_MCA_mtl_ofi_provider_include=efa"
-        ),
-        Confirmed
-    );
-    assert_eq!(of("ofi:tcp", "ch4:ofi", ""), Unchecked);
-    assert_eq!(
-        of("ofi", "ch4:ucx ofi", "ucx ofi MPIR_CVAR_CH4_NETMOD=ucx"),
-        Contradicted
-    );
-    assert_eq!(of("ofi", "ch4:ucx ofi", "ucx ofi"), Unchecked);
-    assert_eq!(of("ofi", "ch3:nemesis", ""), Contradicted);
+fn a_provider_is_confirmed_only_if_the_ranks_were_held_to_it() {
+    let of = |layers| of_layer("ofi:tcp", layers, between_hosts(&[("eth0", 1010)], &[]));
+    assert_eq!(of("FI_PROVIDER=tcp"), Confirmed);
+    assert_eq!(of("FI_PROVIDER=sockets"), Contradicted);
+    assert_eq!(of("FI_PROVIDER=tcp OWN_PROVIDER=efa"), Contradicted);
+    assert_eq!(of("FI_PROVIDER=tcp ANOTHER_MPIS_PROVIDER=efa"), Confirmed);
+    assert_eq!(of(""), Unchecked);
 }
 
 #[test]
@@ -425,7 +413,6 @@ fn the_providers_of_fast_fabrics_are_confirmed_by_their_devices() {
         let of = |traffic| {
             of_layer(
                 &format!("ofi:{provider}"),
-                "CRAY MPICH",
                 &format!("ofi FI_PROVIDER={provider}"),
                 traffic,
             )
@@ -441,12 +428,7 @@ fn the_providers_of_fast_fabrics_are_confirmed_by_their_devices() {
         );
     }
     assert_eq!(
-        of_layer(
-            "ofi:cxi",
-            "CRAY MPICH",
-            "ofi FI_PROVIDER=cxi",
-            over_rdma("mlx5_0")
-        ),
+        of_layer("ofi:cxi", "ofi FI_PROVIDER=cxi", over_rdma("mlx5_0")),
         Unchecked
     );
 }

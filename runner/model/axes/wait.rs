@@ -3,7 +3,7 @@
 use super::evidence::{confirmed, contradicted, unchecked, unobserved};
 use super::{Claims, Evidence, Form, Options, Setting};
 use crate::base::text::{Problem, choose};
-use crate::model::{Family, Observation, Value};
+use crate::model::{Observation, Value};
 
 /// Whether a waiting rank keeps its CPU or yields it. `Default` leaves that to the MPI.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -64,8 +64,7 @@ impl Setting for Wait {
             (Wait::Spin, _) => unchecked(format!(
                 "a waiting rank yielded, but only {max_yields} times"
             )),
-            // Open MPI yields at once; other MPIs may first spin for longer than the test waits.
-            (Wait::Yield, 0) if claims.library.family == Family::OpenMpi => contradicted(SPUN),
+            (Wait::Yield, 0) if claims.behaviour.yields_at_once => contradicted(SPUN),
             (Wait::Yield, 0) => unchecked("ranks did not yield in a short wait"),
         }
     }

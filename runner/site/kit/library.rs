@@ -128,7 +128,7 @@ impl Library {
         let Some(flavour) = mpi::flavour_of(&identity.version, identity.family) else {
             return Err(LibraryError::UnknownMpi {
                 path: named.to_owned(),
-                version: LoadedLibrary::headline(&identity.version).to_string(),
+                version: LoadedLibrary::headline(&identity.version),
             });
         };
         // Some packages hold copies of a library where others hold links.

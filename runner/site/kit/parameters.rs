@@ -158,7 +158,6 @@ fn names_after<'a>(flags: &[&str], args: &'a [Spanned<String>]) -> Vec<(&'a str,
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use crate::site::kit::fixtures::{MPICH, OPEN_MPI, extras, mpi};
 
     #[test]

@@ -20,7 +20,7 @@ use std::sync::LazyLock;
 pub use openmpi::mca_variable;
 pub use site::{Site, override_layers};
 
-use crate::model::axes::{Machine, Options, Setting, Settings, Transport};
+use crate::model::axes::{Behaviour, Machine, Options, Setting, Settings, Transport};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::{Invocation, Launcher, Placement};
 use crate::site::tables::Language;
@@ -217,8 +217,7 @@ pub struct About {
     pub pmi: &'static [&'static str],
     /// The prefixes of the environment variables that this MPI reads.
     pub variables: &'static [&'static str],
-    /// The variable of this MPI's parameter that lists the libfabric providers which it may use.
-    pub provider_parameter: Option<&'static str>,
+    pub behaviour: Behaviour,
     pub parameters: Parameters,
     pub tuning: &'static dyn tuning::Tunable,
 }

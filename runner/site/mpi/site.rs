@@ -37,6 +37,7 @@ pub fn override_layers(about: &About, ours: &mut Options, site: &Site) {
         ours.push(("UCX_NET_DEVICES", "all".to_owned()));
     }
     let by_parameter = about
+        .behaviour
         .provider_parameter
         .and_then(|name| value_of(ours, name));
     let provider = value_of(ours, "FI_PROVIDER").or(by_parameter);

@@ -4,7 +4,7 @@
 //! watched, so a sign of that leaves `transport` unchecked, and never contradicts it.
 
 use crate::base::text::units;
-use crate::model::axes::{Claims, Route, Transport};
+use crate::model::axes::{Claims, Layers, Route, Transport};
 use crate::model::{Launch, Observation, Standing};
 
 /// A launcher sends fewer bytes than this to each rank by TCP, so any more are the program's.
@@ -73,13 +73,8 @@ fn shortcuts(observed: &Observation, claims: &Claims) -> Vec<String> {
     shortcuts
 }
 
-/// Whether `MPIR_CVAR_NOLOCAL` makes MPICH take each rank for the only one on its host. Libraries
-/// that descend from MPICH may not heed it.
+/// Whether the library took each rank for the only one on its host.
 fn treats_ranks_as_remote(observed: &Observation, claims: &Claims) -> bool {
-    let has_variable = observed
-        .layers
-        .iter()
-        .flatten()
-        .any(|layer| layer == "MPIR_CVAR_NOLOCAL=1");
-    has_variable && claims.library.version.starts_with("MPICH")
+    let layers = Layers(observed.layers.as_deref().unwrap_or_default());
+    (claims.behaviour.treats_ranks_as_remote)(&claims.library.version, &layers)
 }

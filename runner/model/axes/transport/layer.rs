@@ -1,129 +1,87 @@
 //! Judges whether UCX or libfabric carried the bytes.
 //!
 //! Counting bytes shows the medium, but not the library that drove it. So this module looks at the
-//! libraries, components and variables that the ranks had. A layer is named `ucx` or `ofi`.
+//! libraries, components and variables that the ranks had. What they prove differs between
+//! MPIs, so the MPI's [`Behaviour`](crate::model::axes::Behaviour) judges that.
 
-use super::Route;
+use crate::model::Observation;
 use crate::model::Standing::Confirmed;
 use crate::model::axes::evidence::{confirmed, contradicted, unchecked, unobserved};
 use crate::model::axes::{Claims, Evidence, Transport};
-use crate::model::{Family, Observation};
+
+/// A library between an MPI and the network. `Display` gives its name in [`Layers`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Layer {
+    Ucx,
+    Ofi,
+}
+
+impl Layer {
+    /// The layer's name in messages.
+    pub fn title(self) -> &'static str {
+        match self {
+            Layer::Ucx => "UCX",
+            Layer::Ofi => "libfabric",
+        }
+    }
+}
 
 /// The entries of [`Observation::layers`], such as `ucx`, `pml_ob1` or `FI_PROVIDER=tcp`.
-struct Layers<'a>(&'a [String]);
+pub struct Layers<'a>(pub &'a [String]);
 
 impl Layers<'_> {
-    fn has(&self, wanted: &str) -> bool {
+    /// Whether there is exactly this entry.
+    pub fn has(&self, wanted: &str) -> bool {
         self.0.iter().any(|layer| layer == wanted)
     }
 
+    /// Whether the ranks had a layer's library loaded.
+    pub fn has_loaded(&self, layer: Layer) -> bool {
+        self.has(&layer.to_string())
+    }
+
     /// The rest of the first entry that starts with `prefix`.
-    fn after(&self, prefix: &str) -> Option<&str> {
+    pub fn after(&self, prefix: &str) -> Option<&str> {
         self.0.iter().find_map(|layer| layer.strip_prefix(prefix))
     }
+}
+
+/// A label's claim that a layer carried the bytes, with what an MPI judges it by.
+pub struct LayerClaim<'a> {
+    pub layer: Layer,
+    pub layers: Layers<'a>,
+    /// The library's version text.
+    pub version: &'a str,
+    pub observed: &'a Observation,
 }
 
 /// Judges the layer that the label names. Any other transport is confirmed with an empty detail.
 pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     let (layer, detail) = match &claims.settings.transport {
-        Transport::Ucx(detail) => ("ucx", detail),
-        Transport::Ofi(detail) => ("ofi", detail),
+        Transport::Ucx(detail) => (Layer::Ucx, detail),
+        Transport::Ofi(detail) => (Layer::Ofi, detail),
         _ => return confirmed(""),
     };
     let Some(layers) = observed.layers.as_deref().map(Layers) else {
         return unobserved(observed, "layers");
     };
-    let evidence = match claims.library.family {
-        Family::OpenMpi => under_open_mpi(layer, &layers),
-        Family::Mpich => under_mpich(layer, &layers, &claims.library.version, observed),
+    let claim = LayerClaim {
+        layer,
+        layers,
+        version: &claims.library.version,
+        observed,
     };
+    let evidence = (claims.behaviour.judge_layer)(&claim);
     match detail {
-        Some(detail) if evidence.0 == Confirmed => {
-            judge_providers(layer, detail, claims.library.family, &layers, &evidence.1)
-        }
+        Some(detail) if evidence.0 == Confirmed => judge_providers(
+            &claim,
+            detail,
+            claims.behaviour.provider_parameter,
+            &evidence.1,
+        ),
         _ => evidence,
     }
-}
-
-/// The name of a layer in messages.
-fn title(layer: &str) -> &str {
-    if layer == "ucx" { "UCX" } else { "libfabric" }
-}
-
-/// Judges the layer by the component that Open MPI chose.
-fn under_open_mpi(layer: &str, layers: &Layers) -> Evidence {
-    let component = if layer == "ucx" { "pml_ucx" } else { "mtl_ofi" };
-    let chosen = if let Some(name) = layers.after("mtl_") {
-        Some(format!("mtl_{name}"))
-    } else {
-        layers.after("pml_").map(|name| format!("pml_{name}"))
-    };
-    match chosen {
-        Some(chosen) if chosen == component => confirmed(format!("Open MPI chose {component}")),
-        Some(chosen) => contradicted(format!("Open MPI chose {chosen}, not {component}")),
-        None => unchecked("Open MPI does not show which component it chose"),
-    }
-}
-
-/// Judges the layer by the network module of an MPI of the MPICH family.
-fn under_mpich(layer: &str, layers: &Layers, version: &str, observed: &Observation) -> Evidence {
-    let name = title(layer);
-    let Some(module) = network_module(layer, layers, version) else {
-        return if layers.has(layer) {
-            unchecked(format!(
-                "{name} was loaded, but nothing shows that it carried the bytes"
-            ))
-        } else {
-            contradicted(format!("{name} was not loaded"))
-        };
-    };
-    let by_network = observed
-        .traffic
-        .iter()
-        .any(|traffic| matches!(Route::of(traffic), Route::Tcp(_) | Route::Rdma(_)));
-    if module != layer {
-        contradicted(format!(
-            "the library's network module is {}, not {name}",
-            title(module)
-        ))
-    } else if by_network || layers.has("MPIR_CVAR_NOLOCAL=1") || layers.has("I_MPI_FABRICS=ofi") {
-        confirmed(format!("the library's network module is {name}"))
-    } else {
-        unchecked(format!(
-            "the library's own shared memory may have been used in place of {name}"
-        ))
-    }
-}
-
-/// The network module that the MPI used, if that can be told from its `version` text and the
-/// layers.
-///
-/// A process has one network module. It may be built into the library, so that no file of its own
-/// is loaded.
-fn network_module<'a>(wanted: &str, layers: &Layers, version: &'a str) -> Option<&'a str> {
-    if version.contains("Intel(R)") {
-        // Intel MPI reaches UCX through a provider of libfabric.
-        let is_ucx = wanted == "ucx" && layers.has("ucx") && layers.has("FI_PROVIDER=mlx");
-        return Some(if is_ucx { "ucx" } else { "ofi" });
-    }
-    let Some(device_line) = version.lines().find(|line| line.contains("Device:")) else {
-        return match (layers.has("ucx"), layers.has("ofi")) {
-            (true, false) => Some("ucx"),
-            (false, true) => Some("ofi"),
-            _ => None,
-        };
-    };
-    let built_in: Vec<&str> = device_line
-        .split([':', ',', ' ', '\t'])
-        .filter(|word| ["ucx", "ofi"].contains(word))
-        .collect();
-    if let [only] = built_in[..] {
-        return Some(only);
-    }
-    let asked = layers.after("MPIR_CVAR_CH4_NETMOD=")?;
-    built_in
-        .into_iter()
-        .find(|module| asked.eq_ignore_ascii_case(module))
 }
 
 /// Judges whether the ranks were held to the providers, or UCX transports, that `detail` lists.
@@ -131,25 +89,24 @@ fn network_module<'a>(wanted: &str, layers: &Layers, version: &'a str) -> Option
 /// Several providers share a medium, so the ranks must also have been allowed no other than the
 /// label's. `reason` says how the layer itself was confirmed.
 fn judge_providers(
-    layer: &str,
+    claim: &LayerClaim,
     detail: &str,
-    family: Family,
-    layers: &Layers,
+    provider_parameter: Option<&str>,
     reason: &str,
 ) -> Evidence {
-    let variables: &[&str] = match (layer, family) {
-        ("ucx", _) => &["UCX_TLS="],
-        (_, Family::OpenMpi) => &["OMPI_MCA_mtl_ofi_provider_include=", "FI_PROVIDER="],
-        (_, Family::Mpich) => &["FI_PROVIDER="],
+    let variables = match claim.layer {
+        Layer::Ucx => [None, Some("UCX_TLS")],
+        Layer::Ofi => [provider_parameter, Some("FI_PROVIDER")],
     };
     let named = core_providers(detail);
     let is_named = |provider: &String| named.contains(provider);
     let lists: Vec<&str> = variables
         .iter()
-        .filter_map(|name| layers.after(name))
+        .flatten()
+        .filter_map(|name| claim.layers.after(&format!("{name}=")))
         .collect();
     // A list that starts with a caret only says what is excluded.
-    if layer == "ofi" && !detail.starts_with('^') {
+    if claim.layer == Layer::Ofi && !detail.starts_with('^') {
         for list in &lists {
             if !list.starts_with('^') && !core_providers(list).iter().any(is_named) {
                 return contradicted(format!("the ranks were held to the provider {list}"));

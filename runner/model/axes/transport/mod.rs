@@ -10,6 +10,7 @@ mod route;
 
 use std::fmt;
 
+pub use layer::{Layer, LayerClaim, Layers};
 pub use route::Route;
 
 use super::{Claims, Evidence, Form, Machine, Setting, split_detail, unknown};

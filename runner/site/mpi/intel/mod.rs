@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use super::site::value_of;
 use super::{About, Flavour, Site, mpich, set};
 use crate::model::Unavailable;
-use crate::model::axes::{Machine, Options, Settings, Transport};
+use crate::model::axes::{
+    Behaviour, Evidence, Layer, LayerClaim, Machine, Options, Settings, Transport,
+};
 use crate::site::launcher::{Hydra, Invocation, Placement};
 use crate::site::tables::Language;
 
@@ -28,11 +30,26 @@ const ABOUT: About = About {
     },
     variables: &["I_MPI_", "MPIR_"],
     tuning: &tuning::IntelTuning,
+    behaviour: Behaviour {
+        judge_layer,
+        ..mpich::ABOUT.behaviour
+    },
     ..mpich::ABOUT
 };
 
 const BOOTSTRAP: &str = "I_MPI_HYDRA_BOOTSTRAP";
 const PMI_LIBRARY: &str = "I_MPI_PMI_LIBRARY";
+
+/// Judges the layer that carried the bytes. Intel MPI always uses libfabric, and reaches UCX through
+/// the provider `mlx`.
+fn judge_layer(claim: &LayerClaim) -> Evidence {
+    let layers = &claim.layers;
+    let is_ucx =
+        claim.layer == Layer::Ucx && layers.has_loaded(Layer::Ucx) && layers.has("FI_PROVIDER=mlx");
+    let module = if is_ucx { Layer::Ucx } else { Layer::Ofi };
+    let avoids_shared_memory = mpich::layer::has_nolocal(layers) || layers.has("I_MPI_FABRICS=ofi");
+    mpich::layer::judge_module(claim, module, avoids_shared_memory)
+}
 
 /// Finds Slurm's PMI-2 library in the prefix that `srun` is installed in.
 fn slurms_pmi_library() -> Option<PathBuf> {

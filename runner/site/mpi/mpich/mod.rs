@@ -1,6 +1,7 @@
 //! MPICH: the control variables that select a transport. Its descendants take their defaults from
 //! here.
 
+pub(super) mod layer;
 mod tree;
 mod tuning;
 
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::abi::Abi;
 use super::{About, Flavour, Parameters, is_built_for_pmix, set, ucx_port};
-use crate::model::axes::{Machine, Options, Settings, Transport, Wait};
+use crate::model::axes::{Behaviour, Machine, Options, Settings, Transport, Wait};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::Hydra;
 use crate::site::tables::Language;
@@ -43,7 +44,15 @@ pub(super) const ABOUT: About = About {
     pmi: &["pmi2"],
     variables: &["MPIR_", "MPICH_", "HYDRA_"],
     tuning: &tuning::MpichTuning,
-    provider_parameter: None,
+    behaviour: Behaviour {
+        judge_layer: layer::judge,
+        provider_parameter: None,
+        yields_at_once: false,
+        // Libraries that descend from MPICH may not heed the variable.
+        treats_ranks_as_remote: |version, layers| {
+            version.starts_with("MPICH") && layer::has_nolocal(layers)
+        },
+    },
     parameters: Parameters {
         noun: "control variable",
         listed_by: "mpivars",

@@ -11,7 +11,10 @@ use std::path::{Path, PathBuf};
 use super::abi::Abi;
 use super::site::value_of;
 use super::{About, Flavour, Parameters, Site, set, ucx_port};
-use crate::model::axes::{Machine, Options, Transport};
+use crate::model::axes::{
+    Behaviour, Evidence, Layer, LayerClaim, Machine, Options, Transport, confirmed, contradicted,
+    unchecked,
+};
 use crate::model::{Family, LibraryInfo};
 use crate::site::launcher::{Invocation, Placement};
 use crate::site::tables::Language;
@@ -49,7 +52,12 @@ const ABOUT: About = About {
     pmi: &["pmix"],
     variables: &["OMPI_", "PRTE_MCA_", "PMIX_MCA_", "OPAL_"],
     tuning: &tuning::OpenMpiTuning,
-    provider_parameter: Some("OMPI_MCA_mtl_ofi_provider_include"),
+    behaviour: Behaviour {
+        judge_layer,
+        provider_parameter: Some("OMPI_MCA_mtl_ofi_provider_include"),
+        yields_at_once: true,
+        treats_ranks_as_remote: |_, _| false,
+    },
     parameters: Parameters {
         noun: "MCA parameter",
         listed_by: "ompi_info --all",
@@ -263,6 +271,24 @@ impl Flavour for OpenMpi {
             r"(?:mpirun|mpiexec|prterun): (?:killing job|abort is already in progress)",
             r"The user-provided time limit for job execution has been reached",
         ]
+    }
+}
+
+/// Judges the layer by the component that Open MPI chose.
+fn judge_layer(claim: &LayerClaim) -> Evidence {
+    let component = match claim.layer {
+        Layer::Ucx => "pml_ucx",
+        Layer::Ofi => "mtl_ofi",
+    };
+    let chosen = if let Some(name) = claim.layers.after("mtl_") {
+        Some(format!("mtl_{name}"))
+    } else {
+        claim.layers.after("pml_").map(|name| format!("pml_{name}"))
+    };
+    match chosen {
+        Some(chosen) if chosen == component => confirmed(format!("Open MPI chose {component}")),
+        Some(chosen) => contradicted(format!("Open MPI chose {chosen}, not {component}")),
+        None => unchecked("Open MPI does not show which component it chose"),
     }
 }
 
