@@ -81,12 +81,12 @@ pub(super) fn build(compiler: &Compiler, folder: &Path, purpose: &str) -> Result
 
 /// Checks the tools that a build needs, and returns cargo's path. The error says what to install.
 fn check_prerequisites(compiler: &Compiler) -> Result<PathBuf, Missing> {
-    let cargo = prerequisites::cargo()?;
+    let cargo = prerequisites::find_cargo()?;
     compiler.check()?;
-    prerequisites::c_compiler("cc")?;
+    prerequisites::find_c_compiler("cc")?;
     // The build would notice a wrong path too, but only after most of a minute.
     if std::env::var_os("LIBCLANG_PATH").is_some() {
-        prerequisites::libclang()?;
+        prerequisites::find_libclang()?;
     }
     Ok(cargo)
 }
