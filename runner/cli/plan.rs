@@ -12,7 +12,7 @@ use crate::present::Format;
 use crate::present::terminal::{print, say};
 use crate::site::kit::Resolver;
 use crate::suite::Suite;
-use crate::suite::plan::{Cell, Plan};
+use crate::suite::plan::{Cell, Estimate, Plan, RoundsToCount};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -59,13 +59,11 @@ fn write_text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
         0 => String::new(),
         count => format!(" ({count} skipped)"),
     };
-    let (min_launches, min_seconds) = plan.estimate(false);
-    let min_effort = effort(min_launches, min_seconds);
-    writeln!(out, "\n{name}: {cells}{skipped}, {min_effort}")?;
-    let (max_launches, max_seconds) = plan.estimate(true);
-    if max_launches > min_launches {
-        let max_effort = effort(max_launches, max_seconds);
-        writeln!(out, "if comparisons stay open: up to {max_effort}")?;
+    let due = plan.estimate(RoundsToCount::Due);
+    writeln!(out, "\n{name}: {cells}{skipped}, {}", effort(due))?;
+    let allowed = plan.estimate(RoundsToCount::Allowed);
+    if allowed.launches > due.launches {
+        writeln!(out, "if comparisons stay open: up to {}", effort(allowed))?;
     }
     Ok(())
 }
@@ -85,9 +83,9 @@ fn sizes_suffix(cell: &Cell) -> String {
     }
 }
 
-fn effort(launches: u64, seconds: f64) -> String {
-    let launches = plural(launches as usize, "launch");
-    format!("{launches}, about {}", duration(seconds))
+fn effort(estimate: Estimate) -> String {
+    let launches = plural(estimate.launches as usize, "launch");
+    format!("{launches}, about {}", duration(estimate.seconds))
 }
 
 /// One cell as a JSON object.

@@ -45,6 +45,9 @@ pub enum Payload {
 
 type Available<T> = Result<T, Unavailable>;
 
+/// Finds the MPI that a name stands for in a suite. The outer error is a mistake in the suite.
+type FindMpi = fn(&str, &Suite) -> Result<Available<Mpi>>;
+
 /// A suite with the MPIs, kernels and plugins that its names stand for on this machine.
 pub struct Resolver {
     pub suite: Arc<Suite>,
@@ -66,10 +69,17 @@ impl Resolver {
     /// Looks up all that the suite's matrices name. A kit is built only where a plugin must be
     /// asked what it holds, or a library for its algorithms.
     pub fn new(suite: Suite) -> Result<Arc<Resolver>> {
+        Resolver::finding_mpis_by(suite, |name, suite| {
+            Mpi::find_for(name, suite.mpis.get(name), suite.launch.launcher)
+        })
+    }
+
+    /// Like [`Resolver::new`], with `find` in place of the search of this machine for an MPI.
+    pub(super) fn finding_mpis_by(suite: Suite, find: FindMpi) -> Result<Arc<Resolver>> {
         let suite = Arc::new(suite);
         let mut resolver = Resolver {
             suite: suite.clone(),
-            mpis: find_mpis(&suite)?,
+            mpis: find_mpis(&suite, find)?,
             kernels: BTreeMap::new(),
             plugins: BTreeMap::new(),
         };
@@ -309,7 +319,7 @@ fn bundled() -> impl Iterator<Item = (&'static str, &'static KernelInfo)> {
 }
 
 /// Finds each MPI that the matrices name, once.
-fn find_mpis(suite: &Suite) -> Result<Vec<(String, Available<Arc<Mpi>>)>> {
+fn find_mpis(suite: &Suite, find: FindMpi) -> Result<Vec<(String, Available<Arc<Mpi>>)>> {
     let known = suite.mpi_names();
     let mut mpis = Vec::new();
     for matrix in &suite.matrices {
@@ -323,7 +333,7 @@ fn find_mpis(suite: &Suite) -> Result<Vec<(String, Available<Arc<Mpi>>)>> {
         };
         for name in names {
             if mpis.iter().all(|(found, _)| *found != name) {
-                let mpi = Mpi::find_for(&name, suite.mpis.get(&name), suite.launch.launcher)?;
+                let mpi = find(&name, suite)?;
                 mpis.push((name, mpi.map(Arc::new)));
             }
         }

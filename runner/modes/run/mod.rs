@@ -11,7 +11,7 @@ use crate::base::text::units::{duration, plural};
 use crate::engine::drive::{self, Driver, Rounds};
 use crate::model::{Exit, Sections};
 use crate::store::Run;
-use crate::suite::plan::Plan;
+use crate::suite::plan::{Plan, RoundsToCount};
 
 #[derive(Debug)]
 pub struct RunMode;
@@ -38,9 +38,9 @@ impl Mode for RunMode {
         if let Some(budget) = budget {
             return format!("{cells}, for up to {}", duration(budget));
         }
-        let (launches, seconds) = plan.estimate(false);
-        let launches = plural(launches as usize, "launch");
-        format!("{cells}, {launches}, about {}", duration(seconds))
+        let due = plan.estimate(RoundsToCount::Due);
+        let launches = plural(due.launches as usize, "launch");
+        format!("{cells}, {launches}, about {}", duration(due.seconds))
     }
 
     fn drivers(&self, plan: &Arc<Plan>, _run: &Run) -> Vec<Box<dyn Driver>> {

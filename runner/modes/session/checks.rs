@@ -24,9 +24,8 @@ pub fn check_plan(plan: &Arc<Plan>) -> Result<()> {
 }
 
 fn warn_if_gate_cannot_fire(gate: &GateSize) {
-    let (rounds, max_rounds) = gate.rounds;
-    let has = max_rounds.unwrap_or(rounds);
-    let look_count = looks(rounds, max_rounds).len();
+    let has = gate.max_rounds.unwrap_or(gate.rounds);
+    let look_count = looks(gate.rounds, gate.max_rounds).len();
     let needs = launches_to_fire_sequentially(gate.points, look_count);
     if has < needs {
         let place = &gate.place;

@@ -21,7 +21,7 @@ use crate::site::batch::{self, BatchSystem, Submission};
 use crate::site::kit::Resolver;
 use crate::store::{Run, Store};
 use crate::suite::Suite;
-use crate::suite::plan::Plan;
+use crate::suite::plan::{Plan, RoundsToCount};
 
 /// A job asks for this multiple of the plan's estimate. The estimate is rough, and a job that ends
 /// early costs nothing.
@@ -272,17 +272,19 @@ fn job_seconds(plan: &Plan, args: &Args, stored: Option<&Run>) -> f64 {
     let mode = modes::of(sections);
     let spare = mode.spare_job_seconds(plan);
     if let Some(budget) = budget {
-        let (_, min_seconds) = plan.estimate(false);
-        return BUDGET_FACTOR * budget + ESTIMATE_FACTOR * min_seconds + spare;
+        let due = plan.estimate(RoundsToCount::Due);
+        return BUDGET_FACTOR * budget + ESTIMATE_FACTOR * due.seconds + spare;
     }
 
-    let (max_launches, max_seconds) = plan.estimate(true);
+    let allowed = plan.estimate(RoundsToCount::Allowed);
     // Where a mode adds cells as it goes, the cells do not say what is left.
     let share_left = match stored {
-        Some(run) if !mode.adds_cells() => launches_left(run) as f64 / max_launches.max(1) as f64,
+        Some(run) if !mode.adds_cells() => {
+            launches_left(run) as f64 / allowed.launches.max(1) as f64
+        }
         _ => 1.0,
     };
-    let for_launches = ESTIMATE_FACTOR * share_left * max_seconds;
+    let for_launches = ESTIMATE_FACTOR * share_left * allowed.seconds;
     let for_own_budget = BUDGET_FACTOR * mode.own_budget(sections).unwrap_or(0.0);
     for_launches.max(for_own_budget) + spare
 }

@@ -67,3 +67,37 @@ fn is_system_library(path: &Path) -> bool {
 pub fn is_script(name: &str) -> bool {
     SCRIPT_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_of_ldd_gives_the_path_of_a_library_that_was_found() {
+        let linked = "\tlibsolve.so.1 => /opt/my (new) app/libsolve.so.1 (0x00007f3a)";
+        assert_eq!(
+            path_in_ldd_line(linked),
+            Some("/opt/my (new) app/libsolve.so.1")
+        );
+        assert_eq!(
+            path_in_ldd_line("\t./libpreloaded.so (0x00007f3a)"),
+            Some("./libpreloaded.so")
+        );
+        assert_eq!(path_in_ldd_line("\tlibmissing.so => not found"), None);
+    }
+
+    #[test]
+    fn only_whole_names_of_folders_make_a_library_the_systems() {
+        assert!(is_system_library(Path::new(
+            "/usr/lib/x86_64-linux-gnu/libm.so.6"
+        )));
+        assert!(!is_system_library(Path::new("/usr/local/lib/libsolve.so")));
+        assert!(!is_system_library(Path::new("/library/libsolve.so")));
+    }
+
+    #[test]
+    fn a_script_is_known_by_its_ending() {
+        assert!(is_script("bin/solve.py"));
+        assert!(!is_script("solve.py.log"));
+    }
+}

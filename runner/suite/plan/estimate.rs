@@ -40,6 +40,23 @@ const EXTRA_SYNCHRONISATIONS: usize = 4;
 const SPINNING_TURN_SECONDS: f64 = 0.05;
 const YIELDING_TURN_SECONDS: f64 = 0.007;
 
+/// Which of a run's rounds an estimate counts.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum RoundsToCount {
+    /// The rounds that each cell gets in any case.
+    Due,
+    /// All that `max_rounds` allows, as if every comparison stayed open.
+    Allowed,
+}
+
+/// The expected size of a run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Estimate {
+    pub launches: u64,
+    /// The duration of all launches together.
+    pub seconds: f64,
+}
+
 /// By the hash of a kind of launch: the time that such launches took, divided by the model's time.
 type Factors = BTreeMap<u64, f64>;
 
@@ -227,20 +244,19 @@ impl Plan {
         others_on_core * steps * synchronisations * turn_seconds
     }
 
-    /// The number of launches of a run and their total seconds. These are for the rounds that are
-    /// due, or with `at_most` for all that `max_rounds` allows.
-    pub fn estimate(&self, at_most: bool) -> (u64, f64) {
+    /// The number of launches of a run, and how long they will take.
+    pub fn estimate(&self, counted: RoundsToCount) -> Estimate {
         let mut launches = 0;
         let mut seconds = 0.0;
         for cell in self.runnable() {
             let rounds = match cell.measure.max_rounds {
-                Some(max_rounds) if at_most => max_rounds,
+                Some(max_rounds) if counted == RoundsToCount::Allowed => max_rounds,
                 _ => cell.measure.rounds,
             };
             launches += u64::from(rounds);
             seconds += f64::from(rounds) * self.launch_seconds(cell);
         }
-        (launches, seconds)
+        Estimate { launches, seconds }
     }
 }
 

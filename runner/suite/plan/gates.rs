@@ -37,8 +37,10 @@ pub struct GateSize {
     pub place: String,
     /// How many points the gate judges, counting each metric.
     pub points: usize,
-    /// `rounds` and `max_rounds` of the judged cell that may get the fewest launches.
-    pub rounds: (u32, Option<u32>),
+    /// The rounds that are due to the judged cell that may get the fewest launches.
+    pub rounds: u32,
+    /// The rounds that the same cell may get while the gate is undecided.
+    pub max_rounds: Option<u32>,
 }
 
 /// Reads `[compare]` and `[[limit]]` tables.
@@ -75,8 +77,8 @@ impl GateReader<'_> {
         let selection = self.select(table.filter.as_ref())?;
         let mut metrics = Vec::new();
         for node in &table.metrics {
-            let (name, _) = find_metric(node, picked(selection.as_ref(), self.cells))?;
-            metrics.push(name.to_owned());
+            let metric = find_metric(node, picked(selection.as_ref(), self.cells))?;
+            metrics.push(metric.name.to_owned());
         }
         let mut spec = CompareSpec {
             filter: stored_filter(selection.as_ref()),
@@ -173,9 +175,9 @@ impl GateReader<'_> {
 
     fn limit<'s>(&self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
         let selection = self.select(table.filter.as_ref())?;
-        let (metric, unit) = find_metric(&table.metric, picked(selection.as_ref(), self.cells))?;
-        let min = read_bound(table.min.as_ref(), unit)?;
-        let max = read_bound(table.max.as_ref(), unit)?;
+        let metric = find_metric(&table.metric, picked(selection.as_ref(), self.cells))?;
+        let min = read_bound(table.min.as_ref(), metric.unit)?;
+        let max = read_bound(table.max.as_ref(), metric.unit)?;
         if let Some(min) = min
             && let Some(max) = max
             && min > max
@@ -185,7 +187,7 @@ impl GateReader<'_> {
         }
         let spec = Limit {
             filter: stored_filter(selection.as_ref()),
-            metric: metric.to_owned(),
+            metric: metric.name.to_owned(),
             min,
             max,
             worst: table.worst,
@@ -241,23 +243,34 @@ fn read_bound(node: Option<&Node>, unit: &str) -> Result<Option<f64>> {
     Ok(Some(bound))
 }
 
-/// The name of a typed metric as a kernel of these cells spells it, and the metric's unit.
+/// A metric that a gate names.
+struct GatedMetric<'c> {
+    /// The name as a kernel spells it.
+    name: &'c str,
+    unit: &'c str,
+}
+
+/// Looks a typed metric up among those of these cells' kernels.
 fn find_metric<'c>(
     node: &'c Node,
     cells: impl Iterator<Item = &'c Cell> + Clone,
-) -> Result<(&'c str, &'c str)> {
+) -> Result<GatedMetric<'c>> {
     let name = node.text()?;
     let declared = cells.clone().flat_map(|cell| &cell.kernel.info.metrics);
     for metric in declared.clone() {
         if metric.name.eq_ignore_ascii_case(name) {
-            return Ok((&metric.name, &metric.unit));
+            return Ok(GatedMetric {
+                name: &metric.name,
+                unit: &metric.unit,
+            });
         }
     }
     if !cells.clone().any(has_unknown_metrics) {
         let names = declared.map(|metric| metric.name.as_str());
         return Err(node.span.unknown("metric", name, names.sorted().dedup()));
     }
-    Ok((name, unit_of_undeclared_metric(name, cells)))
+    let unit = unit_of_undeclared_metric(name, cells);
+    Ok(GatedMetric { name, unit })
 }
 
 /// Whether a cell's kernel declares no metrics yet, and so may turn out to have any.
@@ -359,13 +372,13 @@ impl Gate<'_, CompareSpec> {
             .clone()
             .map(|cell| self.size_count(cell).max(1))
             .sum();
-        let rounds = judged
-            .map(|cell| self.rounds_of(cell))
-            .min_by_key(|(rounds, max_rounds)| max_rounds.unwrap_or(*rounds))?;
+        let least_launched =
+            judged.min_by_key(|cell| self.max_rounds(cell).unwrap_or(cell.measure.rounds))?;
         Some(GateSize {
             place: self.span.place(),
             points: sizes * self.spec.metrics.len().max(1),
-            rounds,
+            rounds: least_launched.measure.rounds,
+            max_rounds: self.max_rounds(least_launched),
         })
     }
 
@@ -386,11 +399,11 @@ impl Gate<'_, CompareSpec> {
         }
     }
 
-    /// A cell's `rounds` and `max_rounds`. Only a comparison within the run gets further rounds.
-    fn rounds_of(&self, cell: &Cell) -> (u32, Option<u32>) {
+    /// A cell's `max_rounds`. Only a comparison within the run gets further rounds.
+    fn max_rounds(&self, cell: &Cell) -> Option<u32> {
         match self.baseline {
-            Some(_) => (cell.measure.rounds, cell.measure.max_rounds),
-            None => (cell.measure.rounds, None),
+            Some(_) => cell.measure.max_rounds,
+            None => None,
         }
     }
 }

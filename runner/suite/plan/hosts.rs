@@ -21,7 +21,7 @@ pub fn values(node: &Node, all: &Hosts, room: usize) -> Result<Vec<Value>> {
     match keyword.as_deref() {
         Ok("each") => Ok(known.into_iter().map(Value::from).collect()),
         Ok("pairs") => pairs(node, &known, room),
-        _ => Ok(vec![listed(node, &known, all.unnamed)?]),
+        _ => Ok(vec![listed(node, &known, all)?]),
     }
 }
 
@@ -41,10 +41,10 @@ fn pairs(node: &Node, known: &[&str], room: usize) -> Result<Vec<Value>> {
 }
 
 /// The value for an item that lists hosts by name.
-fn listed(node: &Node, known: &[&str], accepts_any: bool) -> Result<Value> {
+fn listed(node: &Node, known: &[&str], all: &Hosts) -> Result<Value> {
     let mut names = Vec::new();
     for item in node.some_items("hosts")? {
-        let expanded = expand_names(&item.word()?, known, accepts_any);
+        let expanded = expand_names(&item.word()?, known, all);
         names.extend(expanded.map_err(|problem| item.span.blame(problem))?);
     }
     if let Some(name) = names.iter().duplicates().next() {
@@ -59,8 +59,9 @@ fn listed(node: &Node, known: &[&str], accepts_any: bool) -> Result<Value> {
 
 /// The names in a list like `n[1-2],n7`, spelled as the run spells them.
 ///
-/// `accepts_any` lets unknown names through, for when the batch system has yet to pick the hosts.
-fn expand_names(list: &str, known: &[&str], accepts_any: bool) -> Result<Vec<String>, Problem> {
+/// `known` are the names of `all`. Others are let through if the batch system has yet to pick the
+/// hosts.
+fn expand_names(list: &str, known: &[&str], all: &Hosts) -> Result<Vec<String>, Problem> {
     let hint = "expected \"each\", \"pairs\", or names like \"n[1-2],n7\"";
     let typed =
         hosts::expand_nodelist(list).map_err(|cause| Problem::new(cause.to_string(), hint))?;
@@ -68,7 +69,7 @@ fn expand_names(list: &str, known: &[&str], accepts_any: bool) -> Result<Vec<Str
     for name in typed {
         match known.iter().find(|known| known.eq_ignore_ascii_case(&name)) {
             Some(known) => names.push(known.to_string()),
-            None if accepts_any => names.push(name),
+            None if all.unnamed => names.push(name),
             None => return Err(unknown_host(&name, known)),
         }
     }

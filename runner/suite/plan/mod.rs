@@ -27,6 +27,7 @@ use miette::Result;
 pub use algorithm::Chosen;
 pub use cell::Cell;
 pub use dependencies::{is_script, libraries};
+pub use estimate::{Estimate, RoundsToCount};
 use gates::GateReader;
 pub use gates::GateSize;
 pub use launch_spec::LaunchSpec;
@@ -170,14 +171,12 @@ impl Plan {
 
     /// Whether the cells differ in a key. For some keys, having no value is a difference too.
     fn varies(&self, key: &Key) -> bool {
-        let absence_counts = matches!(
-            key,
-            Key::Hosts
-                | Key::Axis(_)
-                | Key::Env(_)
-                | Key::Mca(_)
-                | Key::BuiltIn(BuiltIn::RanksPerHost)
-        );
+        let absence_counts = match key {
+            Key::Hosts | Key::Axis(_) | Key::Env(_) | Key::Mca(_) => true,
+            // A cell lacks a stated `memory` only if its kernel has its own buffers.
+            Key::BuiltIn(axis) => *axis != BuiltIn::Memory,
+            Key::Kernel | Key::Param(_) | Key::Measure(_) | Key::Algorithm => false,
+        };
         match values_of(key, self.cells.iter()).len() {
             0 => false,
             1 => absence_counts && self.cells.iter().any(|cell| cell.value(key).is_none()),
