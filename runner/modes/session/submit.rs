@@ -17,7 +17,7 @@ use crate::engine::execute;
 use crate::model::{Exit, SuiteSource};
 use crate::modes::{self, stored};
 use crate::present::terminal::{print, say};
-use crate::site::batch::{self, BatchSystem, Submission};
+use crate::site::batch::{self, BatchSystem, Resources, Submission};
 use crate::site::kit::Resolver;
 use crate::store::{Run, Store};
 use crate::suite::Suite;
@@ -140,7 +140,7 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
 /// Plans the job and builds its kits, so that mistakes show now and not when the job starts.
 fn checked_plan(source: &SuiteSource, args: &Args, stored: Option<&Run>) -> Result<Arc<Plan>> {
     let suite = Suite::parse(source)?;
-    refuse_time_in_submit_args(&suite.launch.resources.submit_args)?;
+    refuse_time_in_submit_args(&suite.launch.resources)?;
     let plan = plan_job(suite)?;
     super::check_plan(&plan)?;
     let plan = execute::with_kits(plan)?;
@@ -152,25 +152,12 @@ fn checked_plan(source: &SuiteSource, args: &Args, stored: Option<&Run>) -> Resu
 }
 
 /// Fails if `submit_args` sets the job's time limit, since the run would then not know of it.
-fn refuse_time_in_submit_args(submit_args: &[String]) -> Result<()> {
-    // `-W` is the time limit to LSF, but PBS takes attributes with it, as `-W NAME=VALUE`.
-    let has_pbs_attributes = submit_args
-        .windows(2)
-        .any(|pair| pair[0] == "-W" && pair[1].contains('='));
-    for arg in submit_args {
-        let sets_time = match arg.as_str() {
-            "-W" => !has_pbs_attributes,
-            "-t" | "--time" => true,
-            _ => ["walltime=", "h_rt=", "--time=", "--time-limit"]
-                .iter()
-                .any(|word| arg.contains(word)),
-        };
-        if sets_time {
-            bail!(
-                help = "set `time_limit` instead, so that the run knows when to stop",
-                "`submit_args` sets the job's time with {arg}"
-            );
-        }
+fn refuse_time_in_submit_args(resources: &Resources) -> Result<()> {
+    if let Some(arg) = resources.time_limit_arg() {
+        bail!(
+            help = "set `time_limit` instead, so that the run knows when to stop",
+            "`submit_args` sets the job's time with {arg}"
+        );
     }
     Ok(())
 }
