@@ -12,7 +12,7 @@ use super::MAX_LOG;
 pub enum Ending {
     Exited(ExitStatus),
     /// We ended it at its deadline.
-    Overdue,
+    TimedOut,
     /// We ended it because we got this signal.
     Interrupted(i32),
     /// We ended it because it was waiting for an answer from the terminal, which is ours.
@@ -37,7 +37,7 @@ impl Ending {
                     format!("was killed by {name}")
                 }
             },
-            Ending::Overdue => "did not end in time".to_owned(),
+            Ending::TimedOut => "did not end in time".to_owned(),
             Ending::Interrupted(_) => "was interrupted".to_owned(),
             Ending::Prompted => "tried to use the terminal, as for a password".to_owned(),
             Ending::Flooded => format!("printed over {} MiB", MAX_LOG >> 20),

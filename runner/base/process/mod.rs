@@ -204,7 +204,7 @@ impl Supervised {
                 return Ok(ending);
             }
             let Some(time_left) = self.deadline.checked_duration_since(Instant::now()) else {
-                return Ok(Ending::Overdue);
+                return Ok(Ending::TimedOut);
             };
             let timeout = if self.log.is_some() {
                 time_left.min(LOG_CHECK_INTERVAL)
@@ -372,7 +372,7 @@ mod tests {
     fn a_child_is_ended_at_its_deadline() {
         assert_eq!(
             shell("sleep 600", Duration::from_millis(50)).ending,
-            Ending::Overdue
+            Ending::TimedOut
         );
     }
 }

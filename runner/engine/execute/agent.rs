@@ -66,7 +66,7 @@ impl Agent {
         command.args(self.options).args([&host.name, "true"]);
         match capture(&mut command, timeout) {
             Ok(answer) if answer.ending.success() => None,
-            Ok(answer) if answer.ending == Ending::Overdue => {
+            Ok(answer) if answer.ending == Ending::TimedOut => {
                 Some(format!("no answer in {} s", timeout.as_secs()))
             }
             Ok(answer) => Some(format!(

@@ -132,7 +132,7 @@ fn job_fault(
     let program = invocation.program.display();
     match capture(&mut invocation.command(), timeout) {
         Ok(answer) if answer.ending.success() => None,
-        Ok(answer) if answer.ending == Ending::Overdue => {
+        Ok(answer) if answer.ending == Ending::TimedOut => {
             let waited = duration(timeout.as_secs_f64());
             Some(JobFault {
                 has_hung: true,

@@ -218,7 +218,7 @@ impl Transcript {
     pub fn fault(&self) -> Fault {
         if self.records.contains(&Record::WrongData) {
             Fault::WrongData
-        } else if self.ending == Ending::Overdue && self.objection().is_none() {
+        } else if self.ending == Ending::TimedOut && self.objection().is_none() {
             Fault::Timeout
         } else {
             Fault::Crash
@@ -243,7 +243,7 @@ impl Transcript {
 
     /// How the launcher ended, and the line of its output that is most likely to say why.
     pub fn death(&self, when: &str) -> String {
-        if self.ending == Ending::Overdue {
+        if self.ending == Ending::TimedOut {
             let mut reason = format!("timed out after {}, {when}", duration(self.timeout));
             let [out, err] = &self.before_deadline;
             if let Some(cause) = cause_of_hang(&out.text(), &err.text()) {
@@ -270,7 +270,7 @@ impl Transcript {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         match self.ending {
-            Ending::Overdue => warnings.push(
+            Ending::TimedOut => warnings.push(
                 "the job hung in MPI_Finalize, after all work was done, and was ended".to_owned(),
             ),
             Ending::Exited(status) if !status.success() => {
