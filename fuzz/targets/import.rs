@@ -2,15 +2,15 @@
 #![no_main]
 
 use mpitrial::analysis::Dataset;
-use mpitrial::store::import::{Assembler, Options, Source, read};
+use mpitrial::store::import::{Assembler, ImportOptions, LineSource, read};
 use mpitrial::store::Run;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(source) = Source::new(bytes) else {
+    let Ok(source) = LineSource::new(bytes) else {
         return;
     };
     let mut assembler = Assembler::new(tempfile::tempfile().unwrap());
-    let options = Options {
+    let options = ImportOptions {
         file: "".as_ref(),
         format: None,
         skampi_one_way: false,

@@ -7,7 +7,7 @@ mod contests;
 use itertools::Itertools;
 
 use super::cell::Cell;
-use super::dataset::At;
+use super::dataset::CellPoint;
 use super::point::as_cost;
 use super::stats::{self, ALPHA, Ratio};
 use super::totals::Totals;
@@ -38,10 +38,10 @@ pub struct Candidate<'a> {
 
 /// The outcome of a contest at one size.
 pub struct Best<'a> {
-    pub winner: At<'a>,
+    pub winner: CellPoint<'a>,
     /// The other candidates that are not shown to be worse, the best first.
     pub ties: Vec<Cell<'a>>,
-    pub baseline: Option<At<'a>>,
+    pub baseline: Option<CellPoint<'a>>,
     /// How many times as good as the baseline the winner is.
     pub gain: Option<Ratio>,
     /// Whether the baseline is the winner or among the ties.
@@ -50,7 +50,7 @@ pub struct Best<'a> {
 
 /// A candidate at one size.
 struct Entrant<'a> {
-    at: At<'a>,
+    at: CellPoint<'a>,
     /// See [`costs`].
     costs: Vec<f64>,
     /// The costs, followed by an infinite one for each launch that timed out.
@@ -114,7 +114,7 @@ impl<'a> Entrant<'a> {
 
 /// The launches' values of a point's first metric as costs, ascending. Returns None unless the point is
 /// usable and all its values are positive.
-pub fn costs(at: At) -> Option<Vec<f64>> {
+pub fn costs(at: CellPoint) -> Option<Vec<f64>> {
     if !at.point.is_usable() {
         return None;
     }
@@ -131,7 +131,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// The point of the given size, in the first of the candidate's cells that has one.
-    pub fn at(&self, size: u64) -> Option<At<'a>> {
+    pub fn at(&self, size: u64) -> Option<CellPoint<'a>> {
         self.cells.iter().find_map(|cell| cell.at(size))
     }
 

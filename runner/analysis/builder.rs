@@ -15,7 +15,7 @@ use self::samples::Samples;
 use super::adjustment;
 use super::cell::Cell;
 use super::comparison::{Basis, Comparison, Pair, Unpaired, UnpairedReason};
-use super::dataset::At;
+use super::dataset::CellPoint;
 use super::deciding::{self, PairTests};
 use super::point::Metric;
 use super::sequential;
@@ -74,12 +74,12 @@ impl<'a, 's> Builder<'a, 's> {
     }
 
     /// Whether the point belongs to another comparison.
-    fn is_excepted(&self, at: At) -> bool {
+    fn is_excepted(&self, at: CellPoint) -> bool {
         self.except.iter().any(|selector| at.matches(selector))
     }
 
     /// Whether a metric was asked for, and the point's kernel declares only other metrics.
-    fn lacks_wanted_metric(&self, at: At) -> bool {
+    fn lacks_wanted_metric(&self, at: CellPoint) -> bool {
         let Some(wanted) = &self.comparison.metric else {
             return false;
         };
@@ -88,7 +88,7 @@ impl<'a, 's> Builder<'a, 's> {
     }
 
     /// Lists a point as having no ratio, unless the comparison is not about that point.
-    fn leave_unpaired(&mut self, at: At<'a>, kind: UnpairedReason, reason: &str) {
+    fn leave_unpaired(&mut self, at: CellPoint<'a>, kind: UnpairedReason, reason: &str) {
         if self.lacks_wanted_metric(at) || self.is_excepted(at) {
             return;
         }
@@ -116,7 +116,7 @@ impl<'a, 's> Builder<'a, 's> {
     /// Lists points of the baseline that the new side lacks.
     pub fn add_lone_baseline_points(
         &mut self,
-        points: impl IntoIterator<Item = At<'a>>,
+        points: impl IntoIterator<Item = CellPoint<'a>>,
         kind: UnpairedReason,
         reason: &str,
     ) {
@@ -151,7 +151,7 @@ impl<'a, 's> Builder<'a, 's> {
             if !self.filter_picks(at, latest, new) || self.is_excepted(at) {
                 continue;
             }
-            let partners: Vec<At> = baselines
+            let partners: Vec<CellPoint> = baselines
                 .iter()
                 .filter_map(|cell| cell.at(at.point.size))
                 .collect();
@@ -160,7 +160,7 @@ impl<'a, 's> Builder<'a, 's> {
             }
         }
 
-        let mut lacking: Vec<At> = baselines
+        let mut lacking: Vec<CellPoint> = baselines
             .iter()
             .flat_map(|cell| cell.located())
             .filter(|&at| new.point(at.point.size).is_none() && self.filter_picks(at, latest, new))
@@ -178,22 +178,22 @@ impl<'a, 's> Builder<'a, 's> {
 
     /// Whether the filter picks a pair of cells at the size of `at`. A key that the new cell lacks is looked
     /// up in the baseline.
-    fn filter_picks(&self, at: At<'a>, baseline: Cell<'a>, new: Cell<'a>) -> bool {
+    fn filter_picks(&self, at: CellPoint<'a>, baseline: Cell<'a>, new: Cell<'a>) -> bool {
         self.filter.iter().all(|(key, wanted)| {
             let cell = if new.keys.contains_key(key) {
                 new
             } else {
                 baseline
             };
-            At { cell, ..at }.has(key, wanted)
+            CellPoint { cell, ..at }.has(key, wanted)
         })
     }
 
     /// Compares a point with its partners in the baseline's runs, and adds the pair.
     fn compare_points(
         &mut self,
-        partners: &[At<'a>],
-        new: At<'a>,
+        partners: &[CellPoint<'a>],
+        new: CellPoint<'a>,
         interleaved: bool,
     ) -> Result<(), NoRatio> {
         let (latest, earlier) = self.comparable_partners(partners, new)?;
@@ -223,8 +223,8 @@ impl<'a, 's> Builder<'a, 's> {
     /// If none can, the error is that of the latest partner.
     fn comparable_partners(
         &self,
-        partners: &[At<'a>],
-        new: At<'a>,
+        partners: &[CellPoint<'a>],
+        new: CellPoint<'a>,
     ) -> Result<(Partner<'a>, Vec<Partner<'a>>), NoRatio> {
         let wanted = self.comparison.metric.as_deref();
         let is_gate = self.comparison.margin.is_some();
@@ -248,8 +248,8 @@ impl<'a, 's> Builder<'a, 's> {
     /// Tests the samples, and adds a pair that still awaits its verdict. `metric` is the new side's.
     fn add_pair(
         &mut self,
-        baseline: At<'a>,
-        new: At<'a>,
+        baseline: CellPoint<'a>,
+        new: CellPoint<'a>,
         metric: &'a Metric<'a>,
         samples: &Samples<'a>,
         interleaved: bool,
@@ -365,4 +365,4 @@ impl<'a, 's> Builder<'a, 's> {
 }
 
 /// A point of the baseline, with the metric by which it is compared with the new point.
-type Partner<'a> = (At<'a>, MetricPair<'a>);
+type Partner<'a> = (CellPoint<'a>, MetricPair<'a>);

@@ -11,7 +11,7 @@ use std::mem::discriminant;
 
 use itertools::Itertools;
 
-use super::dataset::At;
+use super::dataset::CellPoint;
 use super::point::{Point, Reading};
 use crate::model::REFINE_STAGE;
 use crate::model::{
@@ -238,21 +238,21 @@ impl<'a> CellResult<'a> {
     }
 
     /// All points, each together with this cell.
-    pub fn located(&'a self) -> impl Iterator<Item = At<'a>> {
+    pub fn located(&'a self) -> impl Iterator<Item = CellPoint<'a>> {
         self.points
             .iter()
-            .map(move |point| At { cell: self, point })
+            .map(move |point| CellPoint { cell: self, point })
     }
 
     /// The points whose numbers may be believed.
-    pub fn usable(&'a self) -> impl Iterator<Item = At<'a>> {
+    pub fn usable(&'a self) -> impl Iterator<Item = CellPoint<'a>> {
         self.located().filter(|at| at.point.is_usable())
     }
 
     /// The point of the given size, together with this cell.
-    pub fn at(&'a self, size: u64) -> Option<At<'a>> {
+    pub fn at(&'a self, size: u64) -> Option<CellPoint<'a>> {
         let point = self.point(size)?;
-        Some(At { cell: self, point })
+        Some(CellPoint { cell: self, point })
     }
 
     /// The point of the given size.

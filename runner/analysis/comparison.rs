@@ -2,7 +2,7 @@
 //!
 //! The `builder` module fills these types in. The judgement and the outputs read them.
 
-use super::dataset::{At, is_run_axis};
+use super::dataset::{CellPoint, is_run_axis};
 use super::provenance::{self, Difference};
 use super::stats::{Interval, Summary};
 use super::verdict::{Verdict, launches_to_fire_sequentially, worse};
@@ -45,8 +45,8 @@ pub struct Comparison<'a> {
 #[derive(Debug, Clone)]
 pub struct Pair<'a> {
     /// The baseline's point, in the latest baseline run that has it.
-    pub baseline: At<'a>,
-    pub new: At<'a>,
+    pub baseline: CellPoint<'a>,
+    pub new: CellPoint<'a>,
     pub metric: &'a MetricInfo,
     pub baseline_summary: Summary,
     pub new_summary: Summary,
@@ -154,7 +154,7 @@ impl Overrides {
 #[derive(Debug, Clone)]
 pub struct Unpaired<'a> {
     /// The new side's point, unless only the baseline has one.
-    pub at: At<'a>,
+    pub at: CellPoint<'a>,
     pub kind: UnpairedReason,
     pub reason: String,
 }
@@ -271,7 +271,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Both points of each pair, and then the unpaired points.
-    pub(super) fn all_points(&self) -> impl Iterator<Item = At<'a>> {
+    pub(super) fn all_points(&self) -> impl Iterator<Item = CellPoint<'a>> {
         let paired = self.pairs.iter().flat_map(|pair| [pair.baseline, pair.new]);
         let unpaired = self.unpaired.iter().map(|unpaired| unpaired.at);
         paired.chain(unpaired)

@@ -28,7 +28,7 @@ pub struct Dataset<'a> {
 
 /// A point with its cell.
 #[derive(Debug, Clone, Copy)]
-pub struct At<'a> {
+pub struct CellPoint<'a> {
     pub cell: &'a CellResult<'a>,
     pub point: &'a Point<'a>,
 }
@@ -136,7 +136,7 @@ impl<'a> Dataset<'a> {
     }
 
     /// All points of all cells.
-    pub fn points(&self) -> impl Iterator<Item = At<'_>> {
+    pub fn points(&self) -> impl Iterator<Item = CellPoint<'_>> {
         self.cells.iter().flat_map(CellResult::located)
     }
 
@@ -194,7 +194,7 @@ impl<'a> Dataset<'a> {
     }
 }
 
-impl At<'_> {
+impl CellPoint<'_> {
     /// Whether the selector picks this point.
     pub fn matches(&self, selector: &Selector) -> bool {
         selector.iter().all(|(key, wanted)| self.has(key, wanted))

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::cell::Cell;
-use super::dataset::{At, Dataset, grouped, is_run_axis};
+use super::dataset::{CellPoint, Dataset, grouped, is_run_axis};
 use super::point::{Metric, as_cost};
 use super::stats;
 use crate::model::{MetricInfo, RUN_KEY, Value};
@@ -23,7 +23,7 @@ pub struct Effect<'a> {
     pub typical: f64,
     /// The greatest factor between `best` and `worst`, either way.
     pub largest: f64,
-    pub largest_at: At<'a>,
+    pub largest_at: CellPoint<'a>,
     /// How many pairs of points have the two values.
     pub pairs: usize,
     /// In how many of these pairs the medians' intervals do not overlap.
@@ -36,7 +36,7 @@ pub struct Effect<'a> {
 #[derive(Clone, Copy)]
 struct Rival<'a> {
     value: &'a Value,
-    at: At<'a>,
+    at: CellPoint<'a>,
     metric: &'a Metric<'a>,
 }
 
@@ -146,7 +146,7 @@ fn follows_axis(cell: Cell, key: &str, moving: &[&str]) -> bool {
 }
 
 /// Returns None unless the point has a value on the axis, and a positive cost by the metric.
-fn rival<'a>(at: At<'a>, axis: &str, metric: &str) -> Option<Rival<'a>> {
+fn rival<'a>(at: CellPoint<'a>, axis: &str, metric: &str) -> Option<Rival<'a>> {
     let rival = Rival {
         value: at.cell.keys.get(axis)?,
         at,

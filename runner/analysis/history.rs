@@ -16,7 +16,7 @@ use self::bad_nights::without_bad_nights;
 use super::between_runs::Matches;
 use super::cell::Cell;
 use super::comparison::Basis;
-use super::dataset::{At, Dataset, run_names};
+use super::dataset::{CellPoint, Dataset, run_names};
 use super::starts;
 use super::stats::Summary;
 use super::verdict::{Verdict, worse};
@@ -39,7 +39,7 @@ pub struct History<'a> {
 #[derive(Debug, Clone)]
 pub struct Trend<'a> {
     /// The point in the latest run that has it.
-    pub at: At<'a>,
+    pub at: CellPoint<'a>,
     pub metric: &'a MetricInfo,
     /// A summary for each run. None where the point is absent, is not usable, or measured something else.
     pub runs: Vec<Option<Summary>>,
@@ -214,7 +214,7 @@ fn trend<'a>(
 }
 
 /// The point of the given size in each run in which it is usable, with the index of that run.
-fn usable_points<'a>(cells: &[Option<Cell<'a>>], size: u64) -> Vec<(usize, At<'a>)> {
+fn usable_points<'a>(cells: &[Option<Cell<'a>>], size: u64) -> Vec<(usize, CellPoint<'a>)> {
     let mut points = Vec::new();
     for (run, cell) in cells.iter().enumerate() {
         if let Some(cell) = cell
@@ -228,7 +228,10 @@ fn usable_points<'a>(cells: &[Option<Cell<'a>>], size: u64) -> Vec<(usize, At<'a
 }
 
 /// Chooses the latest run's first metric. For a program, it chooses `wall` if some run has no `elapsed`.
-fn metric_to_follow<'a>(latest: At<'a>, points: &[(usize, At)]) -> Option<&'a MetricInfo> {
+fn metric_to_follow<'a>(
+    latest: CellPoint<'a>,
+    points: &[(usize, CellPoint)],
+) -> Option<&'a MetricInfo> {
     let lead = latest.point.lead()?.info;
     let is_elapsed = ProgramTime::of(lead) == Some(ProgramTime::Elapsed);
     if !is_elapsed
@@ -245,8 +248,8 @@ fn metric_to_follow<'a>(latest: At<'a>, points: &[(usize, At)]) -> Option<&'a Me
 /// Whether a point of some run has the latest run's metric, with the same meaning. If the meaning differs,
 /// a note says how.
 fn measures_the_same(
-    other: At,
-    latest: At,
+    other: CellPoint,
+    latest: CellPoint,
     metric: &MetricInfo,
     notes: &mut BTreeSet<String>,
 ) -> bool {

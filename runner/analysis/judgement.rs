@@ -23,7 +23,7 @@ use crate::store::Run;
 
 /// All that a gate rests on, and its outcome. Every output and the exit code come from this.
 #[derive(Debug, Clone)]
-pub struct Verdicts<'a> {
+pub struct GateResults<'a> {
     /// The run or runs under judgement.
     pub dataset: &'a Dataset<'a>,
     pub comparisons: Vec<Comparison<'a>>,
@@ -47,15 +47,15 @@ pub struct Judgement {
 
 /// Judges a run by the comparisons and limits of its own suite. `strict` adds every requirement.
 pub fn judge(run: &Run, strict: bool) -> Judgement {
-    Verdicts::as_planned(&Dataset::of(run), strict).judgement
+    GateResults::as_planned(&Dataset::of(run), strict).judgement
 }
 
-impl<'a> Verdicts<'a> {
+impl<'a> GateResults<'a> {
     /// Judges by the comparisons and limits of the runs' suites. A run that was made with `--strict` is
     /// judged strictly, whatever `strict` says.
     pub fn as_planned(dataset: &'a Dataset, strict: bool) -> Self {
         let strict = strict || dataset.is_strict();
-        Verdicts::new(dataset, dataset.comparisons(), dataset.limits(), strict)
+        GateResults::new(dataset, dataset.comparisons(), dataset.limits(), strict)
     }
 
     /// Judges by the given comparisons and limits. `strict` adds every requirement.
@@ -66,7 +66,7 @@ impl<'a> Verdicts<'a> {
         strict: bool,
     ) -> Self {
         let judgement = Judgement::of(dataset, &comparisons, &limits, strict);
-        Verdicts {
+        GateResults {
             dataset,
             comparisons,
             limits,

@@ -4,7 +4,7 @@
 
 use itertools::Itertools;
 
-use super::dataset::{At, Dataset};
+use super::dataset::{CellPoint, Dataset};
 use super::point::LaunchValue;
 use super::stats::{self, ALPHA, Interval, Summary};
 use super::{power, sequential, totals};
@@ -24,7 +24,7 @@ pub struct LimitCheck<'a> {
 /// One point held against a limit.
 #[derive(Debug, Clone)]
 pub struct LimitPoint<'a> {
-    pub at: At<'a>,
+    pub at: CellPoint<'a>,
     pub metric: &'a MetricInfo,
     /// None unless the point is usable and has the metric.
     pub summary: Option<Summary>,
@@ -139,7 +139,7 @@ impl Bounds {
 }
 
 /// Holds one point against a limit. Returns None if the point's kernel lacks the limit's metric.
-fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
+fn check<'a>(limit: &Limit, at: CellPoint<'a>) -> Option<LimitPoint<'a>> {
     let mut declared = at.cell.kernel.metrics.iter();
     let info = declared.find(|info| info.name == limit.metric)?;
     let launches: &[LaunchValue] = match at.point.metric(&limit.metric) {

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::comparison::{FAR_MARGINS_BETWEEN_RUNS, FAR_MARGINS_WITHIN_A_RUN};
-use super::dataset::At;
+use super::dataset::CellPoint;
 use super::point::{Metric, as_cost};
 use super::stats;
 use super::verdict::launches_to_fire;
@@ -59,7 +59,7 @@ impl Margins {
 
     /// Recommends margins for a gate over all these points, whose values must be positive. Returns None if
     /// there are no points.
-    pub(super) fn recommend(points: &[(At, &Metric)], rounds: u32) -> Option<Margins> {
+    pub(super) fn recommend(points: &[(CellPoint, &Metric)], rounds: u32) -> Option<Margins> {
         let recordings: Vec<Recording> = points
             .iter()
             .map(|&(at, metric)| Recording::of(at, metric))
@@ -152,7 +152,7 @@ impl Draw {
 }
 
 impl Recording {
-    fn of(at: At, metric: &Metric) -> Recording {
+    fn of(at: CellPoint, metric: &Metric) -> Recording {
         let better = metric.info.better;
         let values: Vec<f64> = metric
             .values()

@@ -1,7 +1,7 @@
 //! Notes on a program that took far longer in a way that the compared metric does not show.
 
 use super::comparison::Pair;
-use super::dataset::At;
+use super::dataset::CellPoint;
 use super::stats;
 use super::verdict::Verdict;
 use crate::base::text::change;
@@ -38,7 +38,7 @@ pub(super) fn note_on_other_times(pair: &Pair) -> Option<String> {
 }
 
 /// The launches' values of one of a program's times, ascending.
-fn values(at: At, time: ProgramTime) -> Option<Vec<f64>> {
+fn values(at: CellPoint, time: ProgramTime) -> Option<Vec<f64>> {
     let metric = at
         .point
         .metrics

@@ -7,7 +7,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 
-use super::dataset::{At, Dataset};
+use super::dataset::{CellPoint, Dataset};
 use super::deciding::{self, PairTests};
 use super::drift::{self, Allowance};
 use super::margin::Margins;
@@ -34,7 +34,7 @@ pub struct SelfCheck<'a> {
 /// How well a gate would work on one point.
 #[derive(Debug, Clone)]
 pub struct Sensitivity<'a> {
-    pub at: At<'a>,
+    pub at: CellPoint<'a>,
     pub metric: &'a Metric<'a>,
     /// Half of the point's launches, which is what one side gets when they are split.
     pub rounds: usize,
@@ -67,7 +67,7 @@ impl<'a> SelfCheck<'a> {
     /// Checks the points that are `ok`, and have enough launches and only positive values. `gate_rounds` are
     /// the rounds of the runs that are to be gated.
     pub fn of(dataset: &'a Dataset<'a>, margin: f64, gate_rounds: u32) -> SelfCheck<'a> {
-        let mut points: Vec<(At, &Metric)> = Vec::new();
+        let mut points: Vec<(CellPoint, &Metric)> = Vec::new();
         for at in dataset.points() {
             if at.point.is_usable()
                 && let Some(metric) = at.point.lead()
@@ -116,7 +116,7 @@ enum Split {
 }
 
 /// The verdicts that `compare` would give if half of each point's launches were the new side.
-fn against_themselves(points: &[(At, &Metric)], margin: f64, split: Split) -> Vec<Verdict> {
+fn against_themselves(points: &[(CellPoint, &Metric)], margin: f64, split: Split) -> Vec<Verdict> {
     let evidence: Vec<PairTests> = points
         .iter()
         .map(|&(at, metric)| split_evidence(at, metric, margin, split))
@@ -125,7 +125,7 @@ fn against_themselves(points: &[(At, &Metric)], margin: f64, split: Split) -> Ve
 }
 
 /// Tests one half of a point's launches against the other.
-fn split_evidence(at: At, metric: &Metric, margin: f64, split: Split) -> PairTests {
+fn split_evidence(at: CellPoint, metric: &Metric, margin: f64, split: Split) -> PairTests {
     let mut baseline = Vec::new();
     let mut new = Vec::new();
     for (index, &launch) in metric.launches.iter().enumerate() {

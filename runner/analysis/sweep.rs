@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::cell::Cell;
-use super::dataset::At;
+use super::dataset::CellPoint;
 use super::point::Metric;
 use super::stats;
 
@@ -20,14 +20,14 @@ const COMMON_STEP: f64 = 1.05;
 const MIN_SIZES: usize = 3;
 
 /// A point with one of its metrics.
-type Measured<'a> = (At<'a>, &'a Metric<'a>);
+type Measured<'a> = (CellPoint<'a>, &'a Metric<'a>);
 
 /// The key figures of a cell that was measured at several sizes.
 pub struct Sweep<'a> {
     /// The time at the smallest size, if that is small and the kernel is about time.
-    pub latency: Option<(At<'a>, &'a Metric<'a>)>,
+    pub latency: Option<(CellPoint<'a>, &'a Metric<'a>)>,
     /// The greatest median bandwidth.
-    pub peak: Option<(At<'a>, &'a Metric<'a>)>,
+    pub peak: Option<(CellPoint<'a>, &'a Metric<'a>)>,
     /// The first size that reaches half of the peak. None if the smallest already does.
     pub half_peak: Option<u64>,
     /// The jumps that reports show, in ascending order of size. Each must appear in most of at least

@@ -5,7 +5,7 @@
 //! comparison of the medians.
 
 use super::adjustment::Side;
-use super::dataset::At;
+use super::dataset::CellPoint;
 use super::drift::Allowance;
 use super::point::{LaunchValue, as_cost};
 use super::significance::{Groups, Method, Question, Tests};
@@ -67,7 +67,7 @@ impl TotalVerdict {
 
 /// Whether the total time is looked at for a metric of this point. Only a time or a rate adds up, and a suite
 /// that asks for the least sample or a percentile wants no mean.
-pub(super) fn apply_to(at: At, metric: &MetricInfo) -> bool {
+pub(super) fn apply_to(at: CellPoint, metric: &MetricInfo) -> bool {
     change::is_speed(&metric.unit)
         && matches!(at.cell.plan.statistic, Statistic::Median | Statistic::Mean)
 }
@@ -115,7 +115,7 @@ impl Totals {
     }
 
     /// Compares the first metrics of two points of one run.
-    pub fn between(baseline: At, new: At, margin: f64) -> Option<Totals> {
+    pub fn between(baseline: CellPoint, new: CellPoint, margin: f64) -> Option<Totals> {
         let theirs = baseline.point.lead()?;
         let ours = new.point.lead()?;
         if !apply_to(baseline, theirs.info) || !apply_to(new, ours.info) {

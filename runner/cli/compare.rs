@@ -9,7 +9,7 @@ use miette::{Result, bail};
 
 use super::stored::{self, Adjusting, Where, oldest_first, open_values};
 use crate::analysis::query;
-use crate::analysis::{self, Comparison, Dataset, Overrides, Verdicts};
+use crate::analysis::{self, Comparison, Dataset, GateResults, Overrides};
 use crate::base::text::suggest;
 use crate::base::text::units::one_line;
 use crate::model::Exit;
@@ -149,7 +149,7 @@ fn along_axis(args: &Args, axis: &str, baseline: &str) -> Result<Exit> {
     let spec = query::along_axis(&dataset, axis, Some(baseline))?;
     let spec = overrides(args, &[&dataset])?.apply(spec);
     let comparisons = dataset.compare(&spec);
-    let verdicts = Verdicts::new(&dataset, comparisons, Vec::new(), args.strict);
+    let verdicts = GateResults::new(&dataset, comparisons, Vec::new(), args.strict);
     show(args, &verdicts)
 }
 
@@ -222,9 +222,9 @@ fn with_limits<'a>(
     asked: &Overrides,
     dataset: &'a Dataset,
     comparisons: Vec<Comparison<'a>>,
-) -> Verdicts<'a> {
+) -> GateResults<'a> {
     if args.no_gate {
-        return Verdicts::new(dataset, comparisons, Vec::new(), false);
+        return GateResults::new(dataset, comparisons, Vec::new(), false);
     }
     let mut limits = dataset.limits();
     if !asked.filter.is_empty() {
@@ -234,7 +234,7 @@ fn with_limits<'a>(
         limits.retain(|check| !check.points.is_empty());
     }
     let is_strict = args.strict || dataset.is_strict();
-    Verdicts::new(dataset, comparisons, limits, is_strict)
+    GateResults::new(dataset, comparisons, limits, is_strict)
 }
 
 /// The formats in which verdicts can be printed.
@@ -243,7 +243,7 @@ fn gate_formats() -> Vec<Format> {
 }
 
 /// Prints the verdicts, and returns the exit code that follows from them.
-fn show(args: &Args, verdicts: &Verdicts) -> Result<Exit> {
+fn show(args: &Args, verdicts: &GateResults) -> Result<Exit> {
     match args.format {
         Format::Junit => print(|out| export::write_junit(verdicts, out))?,
         format => format.print(

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use clap::{ArgMatches, Command};
 use miette::{IntoDiagnostic, Result};
 
-use crate::analysis::{Dataset, Judgement, Verdicts, unfinished};
+use crate::analysis::{Dataset, GateResults, Judgement, unfinished};
 use crate::engine::drive::Driver;
 use crate::model::{Exit, Sections};
 use crate::present::export::RowSink;
@@ -101,7 +101,7 @@ pub trait Mode: Debug + Sync {
 
     /// The verdict on a run, with its exit code. `strict` adds every requirement of a gate.
     fn judge(&self, _run: &Run, dataset: &Dataset, strict: bool) -> Judgement {
-        Verdicts::as_planned(dataset, strict).judgement
+        GateResults::as_planned(dataset, strict).judgement
     }
 
     /// The whole report.

@@ -24,7 +24,7 @@ pub struct Document {
     pub answers: Vec<Answer>,
     pub overview: Option<Figure>,
     pub terms: Vec<Fact>,
-    pub effects: Vec<Effect>,
+    pub effects: Vec<EffectBar>,
     pub notices: Vec<Notice>,
     pub omitted: Vec<String>,
     pub filters: Vec<Filter>,
@@ -75,7 +75,7 @@ pub struct Answer {
 
 /// How much one axis matters for one kernel. `weight` is the length of its bar, from 0 to 100.
 #[derive(Debug, Serialize)]
-pub struct Effect {
+pub struct EffectBar {
     pub scope: String,
     pub filter: String,
     pub axis: String,
@@ -93,14 +93,14 @@ pub struct Notice {
     pub title: String,
     pub text: String,
     pub next_step: String,
-    pub cells: Vec<Link>,
+    pub cells: Vec<PageLink>,
     pub more_cells: usize,
     pub filter: String,
 }
 
 /// A reference to a part of the page. It has no `id` if that part was left out.
 #[derive(Debug, Serialize)]
-pub struct Link {
+pub struct PageLink {
     pub name: String,
     pub id: Option<String>,
 }
@@ -109,12 +109,12 @@ pub struct Link {
 #[derive(Debug, Serialize)]
 pub struct Filter {
     pub axis: String,
-    pub choices: Vec<Choice>,
+    pub choices: Vec<FilterChoice>,
 }
 
 /// One value that a [`Filter`] offers.
 #[derive(Debug, Serialize)]
-pub struct Choice {
+pub struct FilterChoice {
     pub name: String,
     pub filter: String,
 }
@@ -203,7 +203,7 @@ pub struct CellEntry {
     pub log: Option<String>,
     pub command: Option<String>,
     pub repeat: Option<String>,
-    pub suite: Option<Link>,
+    pub suite: Option<PageLink>,
 }
 
 impl Document {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::document::{Answer, Document, Figure, Row, Section, Table, Tone};
 use super::names::{Names, at_size, point_entries, point_heads};
 use super::phrases::{self, ends};
-use super::plot::{Line, Plot, Spacing, Ticks};
+use super::plot::{Plot, PlotLine, Spacing, Ticks};
 use super::verdicts::difference;
 use crate::analysis::{Basis, Change, History, Trend, Verdict, differences, grouped};
 use crate::base::text::change;
@@ -301,7 +301,7 @@ fn drawn<'h, 'a>(history: &'h History<'a>, full: bool) -> Vec<&'h Trend<'a>> {
 
 fn figure(history: &History, trend: &Trend) -> Figure {
     let unit = &trend.metric.unit;
-    let mut line = Line::default();
+    let mut line = PlotLine::default();
     for (index, (summary, (run, name))) in trend.runs.iter().zip(&history.runs).enumerate() {
         if let Some(summary) = summary {
             let place = format!("{name}, {}", phrases::date(&run.header.started));

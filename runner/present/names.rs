@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::document::{Choice, Document, Filter};
-use crate::analysis::{At, Cell, Dataset, grouped};
+use super::document::{Document, Filter, FilterChoice};
+use crate::analysis::{Cell, CellPoint, Dataset, grouped};
 use crate::base::text::units;
 use crate::model::{ParamKind, Value};
 
@@ -127,7 +127,7 @@ impl<'a> Names<'a> {
     }
 
     /// Such as `pingpong, tcp at 8 B`.
-    pub fn point(&self, at: At<'a>) -> String {
+    pub fn point(&self, at: CellPoint<'a>) -> String {
         self.cell(at.cell) + &at_size(at)
     }
 
@@ -179,7 +179,7 @@ impl<'a> Names<'a> {
             {
                 let filter = token(index, place);
                 if shown.contains(filter.as_str()) {
-                    choices.push(Choice {
+                    choices.push(FilterChoice {
                         name: value.to_string(),
                         filter,
                     });
@@ -259,18 +259,18 @@ pub fn has_sizes(cell: Cell) -> bool {
 }
 
 /// The point's size, or `None` for a kernel that has no size.
-pub fn size_in_bytes(at: At) -> Option<u64> {
+pub fn size_in_bytes(at: CellPoint) -> Option<u64> {
     let has_size = at.point.size > 0 || has_sizes(at.cell);
     has_size.then_some(at.point.size)
 }
 
 /// Such as `8 B`, or `None` for a kernel that has no size.
-pub fn size(at: At) -> Option<String> {
+pub fn size(at: CellPoint) -> Option<String> {
     size_in_bytes(at).map(units::size)
 }
 
 /// Such as ` at 8 B`, or an empty text for a kernel that has no size.
-pub fn at_size(at: At) -> String {
+pub fn at_size(at: CellPoint) -> String {
     match size(at) {
         Some(size) => format!(" at {size}"),
         None => String::new(),
@@ -289,7 +289,7 @@ pub fn point_heads(keys: &[String], others: &[&str]) -> Vec<String> {
 pub fn point_entries<'v>(
     keys: &[String],
     value_of: impl Fn(&str) -> Option<&'v Value>,
-    at: At,
+    at: CellPoint,
 ) -> Vec<String> {
     let mut entries = Vec::new();
     for key in keys {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::document::{Answer, Figure, Panel, Row, Section, Table};
 use super::names::{self, Names, point_entries, point_heads};
 use super::phrases::{self, join_parts};
-use super::plot::{COLOURS, Line, Mark, Plot, Spacing, Ticks, bounds};
+use super::plot::{COLOURS, Mark, Plot, PlotLine, Spacing, Ticks, bounds};
 use crate::analysis::stats::Interval;
 use crate::analysis::{Comparison, Pair, Speedup, grouped};
 use crate::base::text::units;
@@ -266,7 +266,7 @@ impl<'a> ScalingPlots<'_, 'a> {
 
     /// The line of some points, with a mark for each of the `speedups`, which include the
     /// baseline's.
-    fn line(&self, measure: Measure, points: &[Point<'_, 'a>], speedups: &[Speedup]) -> Line {
+    fn line(&self, measure: Measure, points: &[Point<'_, 'a>], speedups: &[Speedup]) -> PlotLine {
         let axis = self.comparison.axis();
         let baseline = points[0].0.baseline;
         let size = names::size(baseline).unwrap_or_default();
@@ -280,11 +280,11 @@ impl<'a> ScalingPlots<'_, 'a> {
         }
         let mut cells = vec![baseline.cell];
         cells.extend(points.iter().map(|(pair, _)| pair.new.cell));
-        Line {
+        PlotLine {
             name,
             filter: self.names.filter(cells),
             marks,
-            ..Line::default()
+            ..PlotLine::default()
         }
     }
 

@@ -14,8 +14,8 @@ use super::phrases::{self, Slowdown};
 use super::{profile, scaling};
 use crate::analysis::stats::Interval;
 use crate::analysis::{
-    Basis, Comparison, Difference, Judgement, LimitCheck, LimitOutcome, LimitPoint, Pair, Speedup,
-    Verdicts,
+    Basis, Comparison, Difference, GateResults, Judgement, LimitCheck, LimitOutcome, LimitPoint,
+    Pair, Speedup,
 };
 use crate::base::text::units::{self, or_missing, plural};
 use crate::model::Exit;
@@ -28,7 +28,7 @@ const MAX_FACT_LENGTH: usize = 120;
 const FACT_CONTEXT: usize = 20;
 
 /// What `compare` shows.
-pub fn verdicts(verdicts: &Verdicts) -> Document {
+pub fn verdicts(verdicts: &GateResults) -> Document {
     let names = Names::new(verdicts.dataset);
     let keys = verdicts.dataset.naming_keys();
     let mut sections = verdicts.comparisons.iter().map(comparison).collect_vec();

@@ -7,7 +7,7 @@
 use miette::Result;
 use serde_json::Value;
 
-use super::node::{Node, Table};
+use super::node::{CheckedTable, Node};
 
 /// One key of a table that is read into a `T`.
 pub(super) struct Declaration<T> {
@@ -39,13 +39,13 @@ pub(super) fn key_names<T>(keys: &[Declaration<T>]) -> Vec<&'static str> {
 
 /// Reads the keys of one table, each at most once. Reading stops at the first mistake.
 pub(super) struct KeyReader<'a, T> {
-    table: Table<'a>,
+    table: CheckedTable<'a>,
     names: &'a Names,
     unread: Vec<&'a Declaration<T>>,
 }
 
 impl<'a, T> KeyReader<'a, T> {
-    pub fn new(table: Table<'a>, keys: &'a [Declaration<T>], names: &'a Names) -> Self {
+    pub fn new(table: CheckedTable<'a>, keys: &'a [Declaration<T>], names: &'a Names) -> Self {
         KeyReader {
             table,
             names,

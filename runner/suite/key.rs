@@ -8,7 +8,7 @@ use miette::Result;
 use serde_json::Value;
 
 use super::measure;
-use super::node::{Entry, Kind, Node};
+use super::node::{Node, NodeKind, TomlEntry};
 use super::schema::{KeySchema, amount, named, one_or_list, scalar, word};
 use super::stack::extras::check_variable_name;
 use crate::base::text::Problem;
@@ -241,15 +241,15 @@ impl fmt::Display for Key {
 }
 
 /// A table's entries, with the entries of its inner tables under dotted names like `params.window`.
-pub fn flatten(table: &Node) -> Result<Vec<Entry>> {
+pub fn flatten(table: &Node) -> Result<Vec<TomlEntry>> {
     let mut flat = Vec::new();
     for entry in table.entries()? {
         let outer = entry.key.as_str();
         let may_be_group = outer != "exclude" && Key::plain(outer).is_none();
         match &entry.node.kind {
-            Kind::Table(inner) if may_be_group => {
-                for Entry { key, node } in inner {
-                    flat.push(Entry {
+            NodeKind::Table(inner) if may_be_group => {
+                for TomlEntry { key, node } in inner {
+                    flat.push(TomlEntry {
                         key: key.span.with(format!("{outer}.{}", key.value)),
                         node: node.clone(),
                     });

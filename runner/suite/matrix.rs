@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::declaration::{Declaration, Names, key_names};
 use super::key::{Key, axis_schemas, flatten};
-use super::node::{Entry, Node};
+use super::node::{Node, TomlEntry};
 use super::schema::{amount, described, one_or_list, table, text};
 use super::sizes;
 use crate::base::text::source::{Span, Spanned};
@@ -98,7 +98,7 @@ pub fn read_key(node: &Node, own_axes: &[String]) -> Result<Spanned<Key>> {
     Ok(node.span.with(key))
 }
 
-fn read_axis(Entry { key, node }: &Entry, others: &[String]) -> Result<Axis> {
+fn read_axis(TomlEntry { key, node }: &TomlEntry, others: &[String]) -> Result<Axis> {
     let parsed = Key::parse(key, others).map_err(|problem| key.span.blame(problem))?;
     Ok(Axis {
         key: key.span.with(parsed),
@@ -183,7 +183,7 @@ impl Matrix {
         Ok(matrix)
     }
 
-    fn set(&mut self, entry: &Entry, names: &Names) -> Result<()> {
+    fn set(&mut self, entry: &TomlEntry, names: &Names) -> Result<()> {
         if let Some(key) = KEYS.iter().find(|key| key.name == entry.key.as_str())
             && let Some(read) = key.read
         {

@@ -4,7 +4,7 @@
 use miette::Result;
 use serde_json::json;
 
-use super::node::{Kind, Node};
+use super::node::{Node, NodeKind};
 use super::schema::{self, KeySchema, amount, count, flag, one_or_list, word_among};
 use crate::base::text::quantity::fraction;
 use crate::model::protocol::{Observe, Sampling, Warmup};
@@ -314,7 +314,9 @@ pub(super) fn axes_schema() -> serde_json::Value {
 /// An integer is a number of iterations, and anything else is a time.
 fn read_warmup(node: &Node) -> Result<Warmup> {
     match node.kind {
-        Kind::Scalar(Value::Int(_)) => Ok(Warmup::Iterations(node.integer(0, i64::MAX)? as u64)),
+        NodeKind::Scalar(Value::Int(_)) => {
+            Ok(Warmup::Iterations(node.integer(0, i64::MAX)? as u64))
+        }
         _ => Ok(Warmup::Seconds(node.seconds()?)),
     }
 }

@@ -22,20 +22,20 @@ const MAX_COUNT: i64 = 1_000_000;
 #[derive(Debug, Clone)]
 pub struct Node {
     pub span: Span,
-    pub kind: Kind,
+    pub kind: NodeKind,
 }
 
 /// What a node holds.
 #[derive(Debug, Clone)]
-pub enum Kind {
+pub enum NodeKind {
     Scalar(Value),
     List(Vec<Node>),
-    Table(Vec<Entry>),
+    Table(Vec<TomlEntry>),
 }
 
 /// A key of a table, with its value.
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct TomlEntry {
     pub key: Spanned<String>,
     pub node: Node,
 }
@@ -64,16 +64,16 @@ impl Node {
             DeValue::String(text) if text.contains('\0') => {
                 return Err(span.error("text holds a NUL", "remove it"));
             }
-            DeValue::String(text) => Kind::Scalar(Value::Text(text.into_owned())),
-            DeValue::Boolean(flag) => Kind::Scalar(Value::Bool(flag)),
+            DeValue::String(text) => NodeKind::Scalar(Value::Text(text.into_owned())),
+            DeValue::Boolean(flag) => NodeKind::Scalar(Value::Bool(flag)),
             DeValue::Integer(int) => match i64::from_str_radix(int.as_str(), int.radix()) {
-                Ok(int) => Kind::Scalar(Value::Int(int)),
+                Ok(int) => NodeKind::Scalar(Value::Int(int)),
                 Err(_) => {
                     return Err(span.error("this number is too large", "it must fit in 64 bits"));
                 }
             },
             DeValue::Float(float) => match float.as_str().parse::<f64>() {
-                Ok(float) if float.is_finite() => Kind::Scalar(Value::Float(float)),
+                Ok(float) if float.is_finite() => NodeKind::Scalar(Value::Float(float)),
                 _ => return Err(span.error("this number is not finite", "give an ordinary number")),
             },
             DeValue::Datetime(_) => {
@@ -88,16 +88,16 @@ impl Node {
                         offset,
                     )?);
                 }
-                Kind::List(nodes)
+                NodeKind::List(nodes)
             }
             DeValue::Table(table) => {
                 let mut entries = Vec::new();
                 for (key, value) in table {
                     let key = span_of(key.span()).with(key.into_inner().into_owned());
                     let node = Node::from_toml(span_of(value.span()), value.into_inner(), offset)?;
-                    entries.push(Entry { key, node });
+                    entries.push(TomlEntry { key, node });
                 }
-                Kind::Table(entries)
+                NodeKind::Table(entries)
             }
         };
         Ok(Node { span, kind })
@@ -108,12 +108,12 @@ impl Node {
     /// `expected` is a noun with its article, and may go on with an example.
     pub fn mistyped(&self, expected: &str) -> miette::Report {
         let found = match &self.kind {
-            Kind::Scalar(Value::Bool(_)) => "a boolean",
-            Kind::Scalar(Value::Int(_)) => "an integer",
-            Kind::Scalar(Value::Float(_)) => "a decimal number",
-            Kind::Scalar(Value::Text(_)) => "text",
-            Kind::List(_) => "a list",
-            Kind::Table(_) => "a table",
+            NodeKind::Scalar(Value::Bool(_)) => "a boolean",
+            NodeKind::Scalar(Value::Int(_)) => "an integer",
+            NodeKind::Scalar(Value::Float(_)) => "a decimal number",
+            NodeKind::Scalar(Value::Text(_)) => "text",
+            NodeKind::List(_) => "a list",
+            NodeKind::Table(_) => "a table",
         };
         self.span.error(
             format!("wrong type: found {found}"),
@@ -124,7 +124,7 @@ impl Node {
     /// The node's value, which must not be a list or a table.
     pub fn scalar(&self) -> Result<&Value> {
         match &self.kind {
-            Kind::Scalar(value) => Ok(value),
+            NodeKind::Scalar(value) => Ok(value),
             _ => Err(self.mistyped("a single value")),
         }
     }
@@ -132,7 +132,7 @@ impl Node {
     /// The node's value, which must be a string.
     pub fn text(&self) -> Result<&str> {
         match &self.kind {
-            Kind::Scalar(Value::Text(text)) => Ok(text),
+            NodeKind::Scalar(Value::Text(text)) => Ok(text),
             _ => Err(self.mistyped("text in quotes")),
         }
     }
@@ -150,7 +150,7 @@ impl Node {
     /// The node's value, which must be a boolean.
     pub fn flag(&self) -> Result<bool> {
         match self.kind {
-            Kind::Scalar(Value::Bool(flag)) => Ok(flag),
+            NodeKind::Scalar(Value::Bool(flag)) => Ok(flag),
             _ => Err(self.mistyped("true or false")),
         }
     }
@@ -158,7 +158,7 @@ impl Node {
     /// The node's value, which must be an integer from `min` to `max`.
     pub fn integer(&self, min: i64, max: i64) -> Result<i64> {
         match self.kind {
-            Kind::Scalar(Value::Int(int)) => self.within(int, min, max),
+            NodeKind::Scalar(Value::Int(int)) => self.within(int, min, max),
             _ => Err(self.mistyped("an integer")),
         }
     }
@@ -225,7 +225,7 @@ impl Node {
     /// A list's items, or anything else as the only item.
     pub fn items(&self) -> &[Node] {
         match &self.kind {
-            Kind::List(items) => items,
+            NodeKind::List(items) => items,
             _ => std::slice::from_ref(self),
         }
     }
@@ -255,7 +255,7 @@ impl Node {
     /// The arguments of a program, one for each item. A single text with spaces is refused, since
     /// no shell would split it.
     pub fn words(&self) -> Result<Vec<Spanned<String>>> {
-        if let Kind::Scalar(Value::Text(text)) = &self.kind
+        if let NodeKind::Scalar(Value::Text(text)) = &self.kind
             && text.contains(char::is_whitespace)
         {
             let split: Vec<&str> = text.split_whitespace().collect();
@@ -266,22 +266,22 @@ impl Node {
     }
 
     /// The entries of the node, which must be a table.
-    pub fn entries(&self) -> Result<&[Entry]> {
+    pub fn entries(&self) -> Result<&[TomlEntry]> {
         match &self.kind {
-            Kind::Table(entries) => Ok(entries),
+            NodeKind::Table(entries) => Ok(entries),
             _ => Err(self.mistyped("a table")),
         }
     }
 
     /// The node as a table, which must have no keys but the `known` ones.
-    pub fn table(&self, known: &[&str]) -> Result<Table<'_>> {
+    pub fn table(&self, known: &[&str]) -> Result<CheckedTable<'_>> {
         let entries = self.entries()?;
-        for Entry { key, .. } in entries {
+        for TomlEntry { key, .. } in entries {
             if !known.contains(&key.as_str()) {
                 return Err(key.span.unknown("key", key, known));
             }
         }
-        Ok(Table {
+        Ok(CheckedTable {
             span: &self.span,
             entries,
         })
@@ -290,12 +290,12 @@ impl Node {
 
 /// A table whose keys have been checked.
 #[derive(Debug, Clone, Copy)]
-pub struct Table<'a> {
+pub struct CheckedTable<'a> {
     pub span: &'a Span,
-    pub entries: &'a [Entry],
+    pub entries: &'a [TomlEntry],
 }
 
-impl<'a> Table<'a> {
+impl<'a> CheckedTable<'a> {
     pub fn get(&self, key: &str) -> Option<&'a Node> {
         let entry = self.entries.iter().find(|entry| *entry.key == key)?;
         Some(&entry.node)
@@ -319,7 +319,7 @@ impl<'a> Table<'a> {
     }
 
     /// The entries of an inner table. A missing key counts as an empty table.
-    pub fn entries_of(&self, key: &str) -> Result<&'a [Entry]> {
+    pub fn entries_of(&self, key: &str) -> Result<&'a [TomlEntry]> {
         Ok(self.read(key, Node::entries)?.unwrap_or_default())
     }
 

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use miette::Result;
 
 use super::declaration::key_names;
-use super::node::{Entry, Kind, Node};
+use super::node::{Node, NodeKind, TomlEntry};
 use super::read;
 use crate::base::text::source::{Source, Span};
-use crate::base::text::variables::Variables;
+use crate::base::text::variables::RecordedEnv;
 use crate::model::Value;
 
 /// Reads a flag's `KEY=VALUE` as if it had been typed in a table. The value is TOML, or else bare
@@ -21,8 +21,8 @@ pub fn assignment(
     flag: &str,
     text: &str,
     folder: &Path,
-    variables: &Arc<Variables>,
-) -> Result<Entry> {
+    variables: &Arc<RecordedEnv>,
+) -> Result<TomlEntry> {
     let source = Source {
         name: flag.to_owned(),
         text: text.to_owned(),
@@ -39,7 +39,7 @@ pub fn assignment(
     }
     let key_span = whole.part(0..key.len());
     let value_span = trimmed(whole.part(key.len() + 1..text.len()));
-    Ok(Entry {
+    Ok(TomlEntry {
         key: key_span.with(key.trim().to_owned()),
         node: Node::value_at(&value_span).unwrap_or_else(|| bare_words(&value_span)),
     })
@@ -60,7 +60,7 @@ fn bare_words(span: &Span) -> Node {
     }
     Node {
         span: span.clone(),
-        kind: Kind::List(words),
+        kind: NodeKind::List(words),
     }
 }
 
@@ -68,7 +68,7 @@ fn bare_words(span: &Span) -> Node {
 fn bare_word(span: &Span) -> Node {
     Node::value_at(span).unwrap_or_else(|| Node {
         span: span.clone(),
-        kind: Kind::Scalar(Value::from(span.text())),
+        kind: NodeKind::Scalar(Value::from(span.text())),
     })
 }
 
@@ -105,7 +105,7 @@ pub fn apply_set(
     root: &mut Node,
     text: &str,
     folder: &Path,
-    variables: &Arc<Variables>,
+    variables: &Arc<RecordedEnv>,
 ) -> Result<()> {
     let entry = assignment("--set", text, folder, variables)?;
     // The two ways of naming hosts replace each other.
@@ -117,7 +117,7 @@ pub fn apply_set(
 }
 
 /// Applies `--rounds` to a suite's tree. It sets `rounds` and removes every `max_rounds`.
-pub fn apply_rounds(root: &mut Node, rounds: u32, variables: &Arc<Variables>) -> Result<()> {
+pub fn apply_rounds(root: &mut Node, rounds: u32, variables: &Arc<RecordedEnv>) -> Result<()> {
     let text = format!("measure.rounds={rounds}");
     let entry = assignment("--rounds", &text, Path::new(""), variables)?;
     apply(root, entry)?;
@@ -127,14 +127,14 @@ pub fn apply_rounds(root: &mut Node, rounds: u32, variables: &Arc<Variables>) ->
 }
 
 /// Sets a key in a suite's tree. A key of the matrix is replaced in every matrix.
-fn apply(root: &mut Node, Entry { key, node }: Entry) -> Result<()> {
+fn apply(root: &mut Node, TomlEntry { key, node }: TomlEntry) -> Result<()> {
     let mut path: Vec<&str> = key.split('.').collect();
     if path.len() > 1 && matches!(path[0], "matrix" | "defaults") {
         path.remove(0);
     }
     let is_matrix_key = match path[..] {
         ["mpi"] | ["axis", _] => true,
-        ["measure", _] => matches!(node.kind, Kind::List(_)),
+        ["measure", _] => matches!(node.kind, NodeKind::List(_)),
         _ => !key_names(read::KEYS).contains(&path[0]),
     };
     if is_matrix_key || path[0] == "measure" {
@@ -160,12 +160,12 @@ fn remove(node: &mut Node, path: &[&str]) {
         return;
     };
     match &mut node.kind {
-        Kind::List(tables) => {
+        NodeKind::List(tables) => {
             for table in tables {
                 remove(table, path);
             }
         }
-        Kind::Table(entries) => {
+        NodeKind::Table(entries) => {
             // The rest of the path may have been typed as one key in quotes.
             let dotted = path.join(".");
             entries.retain(|entry| *entry.key != dotted);
@@ -175,7 +175,7 @@ fn remove(node: &mut Node, path: &[&str]) {
                 }
             }
         }
-        Kind::Scalar(_) => {}
+        NodeKind::Scalar(_) => {}
     }
 }
 
@@ -187,17 +187,17 @@ fn insert(node: &mut Node, path: &[&str], key_span: &Span, value: &Node) -> Resu
         return Ok(());
     };
     match &mut node.kind {
-        Kind::List(tables) => {
+        NodeKind::List(tables) => {
             for table in tables {
                 insert(table, path, key_span, value)?;
             }
             Ok(())
         }
-        Kind::Table(entries) => {
+        NodeKind::Table(entries) => {
             let inner = value_or_new_table(entries, first, key_span);
             insert(inner, rest, key_span, value)
         }
-        Kind::Scalar(_) => Err(key_span.error(
+        NodeKind::Scalar(_) => Err(key_span.error(
             format!("there is no table to set `{first}` in"),
             "what comes before it is a single value",
         )),
@@ -205,15 +205,15 @@ fn insert(node: &mut Node, path: &[&str], key_span: &Span, value: &Node) -> Resu
 }
 
 /// The value of a key among a table's entries. A missing key is added, with an empty table.
-fn value_or_new_table<'e>(entries: &'e mut Vec<Entry>, key: &str, span: &Span) -> &'e mut Node {
+fn value_or_new_table<'e>(entries: &'e mut Vec<TomlEntry>, key: &str, span: &Span) -> &'e mut Node {
     let found = entries.iter().position(|entry| *entry.key == key);
     let index = found.unwrap_or(entries.len());
     if found.is_none() {
-        entries.push(Entry {
+        entries.push(TomlEntry {
             key: span.with(key.to_owned()),
             node: Node {
                 span: span.clone(),
-                kind: Kind::Table(Vec::new()),
+                kind: NodeKind::Table(Vec::new()),
             },
         });
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use miette::Result;
 
 use super::declaration::{Declaration, KeyReader, Names, key_names};
-use super::node::{Entry, Kind, Node, Table};
+use super::node::{CheckedTable, Node, NodeKind, TomlEntry};
 use super::schema::{described, matrix_reference, named, one_or_list, table, text};
 use super::stack::{axis_value, launch_table, mpi_table};
 use super::{
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::base::text::secrets;
 use crate::base::text::source::{Source, Span, Spanned};
-use crate::base::text::variables::Variables;
+use crate::base::text::variables::RecordedEnv;
 use crate::model::SuiteSource;
 use crate::site::mpi;
 use crate::site::tables::LaunchTable;
@@ -138,7 +138,7 @@ impl Suite {
             .text
             .strip_prefix(BYTE_ORDER_MARK)
             .unwrap_or(&source.text);
-        let variables = Arc::new(Variables::new(source.variables.clone()));
+        let variables = Arc::new(RecordedEnv::new(source.variables.clone()));
         let file = Source {
             name: source.name.clone(),
             text: text.to_owned(),
@@ -201,9 +201,9 @@ impl Suite {
 }
 
 /// The suite's outermost table. A key of the matrix that stands there gets an error of its own.
-fn top_table(root: &Node) -> Result<Table<'_>> {
+fn top_table(root: &Node) -> Result<CheckedTable<'_>> {
     let known = key_names(KEYS);
-    for Entry { key, .. } in root.entries()? {
+    for TomlEntry { key, .. } in root.entries()? {
         if !known.contains(&key.as_str()) && Key::parse(key, &[]).is_ok() {
             let message = format!("`{}` is a key of the matrix", key.value);
             return Err(key.span.error(message, "put it under [matrix]"));
@@ -213,7 +213,7 @@ fn top_table(root: &Node) -> Result<Table<'_>> {
 }
 
 /// The NAME of each table `[key.NAME]`.
-fn names_under(top: Table<'_>, key: &str) -> Result<Vec<String>> {
+fn names_under(top: CheckedTable<'_>, key: &str) -> Result<Vec<String>> {
     let entries = top.entries_of(key)?;
     Ok(entries.iter().map(|entry| entry.key.to_string()).collect())
 }
@@ -228,7 +228,7 @@ fn read_named<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<BTree
 }
 
 /// The matrices, with `[defaults]` filled in. If there are none, `[defaults]` is the only matrix.
-fn read_matrices(top: Table<'_>, names: &Names) -> Result<Vec<Matrix>> {
+fn read_matrices(top: CheckedTable<'_>, names: &Names) -> Result<Vec<Matrix>> {
     let mut defaults = Matrix::empty(top.span);
     if let Some(node) = top.get("defaults") {
         defaults = Matrix::read(node, &defaults, names)?;
@@ -273,7 +273,7 @@ fn read_own_axes(node: &Node, names: &Names) -> Result<BTreeMap<String, Vec<Arc<
 /// Reads each `--where` as a selector with a single key.
 fn read_filters(
     source: &SuiteSource,
-    variables: &Arc<Variables>,
+    variables: &Arc<RecordedEnv>,
     own_axes: &[String],
 ) -> Result<Vec<Selector>> {
     let mut filters = Vec::new();
@@ -281,7 +281,7 @@ fn read_filters(
         let entry = overrides::assignment("--where", text, &source.working_folder, variables)?;
         let table = Node {
             span: Span::all_of(&entry.key.span.source),
-            kind: Kind::Table(vec![entry]),
+            kind: NodeKind::Table(vec![entry]),
         };
         filters.push(Selector::read(&table, own_axes)?);
     }

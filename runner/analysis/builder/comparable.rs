@@ -1,7 +1,7 @@
 //! Decides whether two points can be compared, and by which metric.
 
 use crate::analysis::comparison::UnpairedReason;
-use crate::analysis::dataset::At;
+use crate::analysis::dataset::CellPoint;
 use crate::analysis::point::Metric;
 use crate::analysis::starts;
 use crate::model::{MetricInfo, Status};
@@ -39,8 +39,8 @@ pub(super) struct MetricPair<'a> {
 /// Finds the metric to test: `wanted`, or else the first that both points have. A gate also refuses a
 /// kernel's metric that means something else on each side.
 pub(super) fn metric_to_test<'a>(
-    baseline: At<'a>,
-    new: At<'a>,
+    baseline: CellPoint<'a>,
+    new: CellPoint<'a>,
     wanted: Option<&str>,
     is_gate: bool,
 ) -> Result<MetricPair<'a>, NoRatio> {
@@ -67,7 +67,11 @@ pub(super) fn metric_to_test<'a>(
 }
 
 /// Fails if the new point lacks the metric, and the baseline lacks it too or does not declare it.
-fn require_metric_on_a_side(baseline: At, new: At, name: &str) -> Result<(), NoRatio> {
+fn require_metric_on_a_side(
+    baseline: CellPoint,
+    new: CellPoint,
+    name: &str,
+) -> Result<(), NoRatio> {
     let declared = &baseline.cell.kernel.metrics;
     let is_declared = declared.iter().any(|info| info.name == name);
     if lacks_metric(new, name) && (lacks_metric(baseline, name) || !is_declared) {
@@ -78,12 +82,12 @@ fn require_metric_on_a_side(baseline: At, new: At, name: &str) -> Result<(), NoR
 }
 
 /// Whether a point is usable, and yet has no meaningful value of the metric.
-fn lacks_metric(at: At, name: &str) -> bool {
+fn lacks_metric(at: CellPoint, name: &str) -> bool {
     at.point.is_usable() && at.point.metric(name).is_none_or(Metric::is_void)
 }
 
 /// Fails unless the numbers of both points may be believed.
-fn require_usable(baseline: At, new: At) -> Result<(), NoRatio> {
+fn require_usable(baseline: CellPoint, new: CellPoint) -> Result<(), NoRatio> {
     let both_had_their_turn = !baseline.cell.is_unlaunched() && !new.cell.is_unlaunched();
     match (baseline.point.counted_status, new.point.counted_status) {
         (Status::Ok, Status::Ok) => Ok(()),
@@ -100,7 +104,7 @@ fn require_usable(baseline: At, new: At) -> Result<(), NoRatio> {
 }
 
 /// Returns a text such as "the baseline was skipped: REASON".
-fn why_unusable(side: &str, at: At) -> String {
+fn why_unusable(side: &str, at: CellPoint) -> String {
     let status = at.point.status;
     let reason = at.point.reason.unwrap_or("no reason is known");
     if status == Status::Failed {
@@ -110,7 +114,7 @@ fn why_unusable(side: &str, at: At) -> String {
     }
 }
 
-fn require_same_work(baseline: At, new: At) -> Result<(), NoRatio> {
+fn require_same_work(baseline: CellPoint, new: CellPoint) -> Result<(), NoRatio> {
     if let Some(baseline_work) = baseline.cell.plan.work
         && let Some(new_work) = new.cell.plan.work
         && baseline_work != new_work
@@ -124,8 +128,8 @@ fn require_same_work(baseline: At, new: At) -> Result<(), NoRatio> {
 
 /// Finds the baseline's first metric that the new point has too, with the same unit and direction.
 fn shared_metric<'a>(
-    baseline: At<'a>,
-    new: At<'a>,
+    baseline: CellPoint<'a>,
+    new: CellPoint<'a>,
     wanted: Option<&str>,
 ) -> Option<MetricPair<'a>> {
     for candidate in &baseline.point.metrics {
@@ -148,7 +152,11 @@ fn shared_metric<'a>(
 }
 
 /// Fails if the sides define the metric differently, or started their samples differently.
-fn require_same_meaning(baseline: At, new: At, metrics: MetricPair) -> Result<(), NoRatio> {
+fn require_same_meaning(
+    baseline: CellPoint,
+    new: CellPoint,
+    metrics: MetricPair,
+) -> Result<(), NoRatio> {
     require_same_definition(metrics.baseline.info, metrics.new.info)?;
     if starts::differ(baseline.cell, new.cell) {
         return Err(NoRatio::incomparable(starts::DIFFERENCE.to_owned()));

@@ -4,7 +4,7 @@ use super::Change;
 use super::bad_nights::without_bad_nights;
 use super::steps::changes;
 use crate::analysis::comparison::Basis;
-use crate::analysis::dataset::At;
+use crate::analysis::dataset::CellPoint;
 use crate::analysis::point::LaunchValue;
 use crate::analysis::{stats, totals};
 use crate::model::MetricInfo;
@@ -14,7 +14,7 @@ const MIN_CHANGE: f64 = 0.25;
 
 /// The changes in the typical launch's mean. `points` has the point in each run that counts, with the run's index.
 pub(super) fn changes_in_means(
-    points: &[(usize, At)],
+    points: &[(usize, CellPoint)],
     metric: &MetricInfo,
     margin: f64,
 ) -> Vec<Change> {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::is_all_skipped;
 use crate::analysis::cell::Cell;
 use crate::analysis::comparison::{Basis, Comparison, Pair, UnpairedReason};
-use crate::analysis::dataset::{At, Dataset};
+use crate::analysis::dataset::{CellPoint, Dataset};
 use crate::analysis::limits::{FAR_OUTSIDE, LimitCheck, LimitOutcome, LimitPoint};
 use crate::analysis::same_code::{SameCode, same_code};
 use crate::analysis::verdict::Verdict;
@@ -118,7 +118,7 @@ impl Reasons {
     pub fn require_no_skips<'a>(
         &mut self,
         dataset: &Dataset,
-        points: impl Iterator<Item = At<'a>>,
+        points: impl Iterator<Item = CellPoint<'a>>,
     ) {
         let what = "skipped, and `no-skips` is required";
         let without_points = dataset.cells.iter().filter(|cell| cell.points.is_empty());

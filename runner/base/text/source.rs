@@ -12,7 +12,7 @@ use miette::{
 };
 
 use super::Problem;
-use super::variables::{Expanded, Variables, expand};
+use super::variables::{Expanded, RecordedEnv, expand};
 
 /// A suite file, or the argument of one flag.
 #[derive(Debug, Default)]
@@ -21,7 +21,7 @@ pub struct Source {
     pub text: String,
     /// The folder that paths in the text are relative to.
     pub folder: PathBuf,
-    pub variables: Arc<Variables>,
+    pub variables: Arc<RecordedEnv>,
 }
 
 /// A range of bytes in a source.

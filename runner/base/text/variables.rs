@@ -9,12 +9,12 @@ use super::secrets::{self, looks_secret};
 
 /// The environment as a run first saw it, so that the suite means the same when the run is resumed.
 #[derive(Debug, Default)]
-pub struct Variables(Mutex<BTreeMap<String, Option<String>>>);
+pub struct RecordedEnv(Mutex<BTreeMap<String, Option<String>>>);
 
-impl Variables {
+impl RecordedEnv {
     /// Starts from the values that a run has already seen. `None` is a variable that was not set.
-    pub fn new(known: BTreeMap<String, Option<String>>) -> Variables {
-        Variables(Mutex::new(known))
+    pub fn new(known: BTreeMap<String, Option<String>>) -> RecordedEnv {
+        RecordedEnv(Mutex::new(known))
     }
 
     /// The variables that have been looked up so far, except secrets.
@@ -45,7 +45,7 @@ pub struct Expanded {
 }
 
 /// Expands `${VAR}` and `${VAR:-default}`. `$${` is a plain `${`.
-pub fn expand(text: &str, variables: &Variables) -> Result<Expanded, Problem> {
+pub fn expand(text: &str, variables: &RecordedEnv) -> Result<Expanded, Problem> {
     let mut expanded = Expanded {
         text: String::new(),
         secret: false,
@@ -70,7 +70,7 @@ pub fn expand(text: &str, variables: &Variables) -> Result<Expanded, Problem> {
 
 impl Expanded {
     /// Appends the value of a `reference`, which is `VAR` or `VAR:-default`.
-    fn push_variable(&mut self, reference: &str, variables: &Variables) -> Result<(), Problem> {
+    fn push_variable(&mut self, reference: &str, variables: &RecordedEnv) -> Result<(), Problem> {
         let (name, default) = match reference.split_once(":-") {
             Some((name, default)) => (name, Some(default)),
             None => (reference, None),
@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn variables_expand_and_an_unset_one_is_an_error() {
-        let expand = |text| expand(text, &Variables::default());
+        let expand = |text| expand(text, &RecordedEnv::default());
         assert_eq!(
             expand("a${CARGO_PKG_NAME}/$b").unwrap().text,
             "ampitrial/$b"

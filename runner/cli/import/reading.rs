@@ -10,7 +10,9 @@ use super::{Args, Pingpong, warn_of};
 use crate::base::files::cannot;
 use crate::model::Key;
 use crate::present::terminal::warn;
-use crate::store::import::{self, Assembled, Assembler, Contents, Options, Output, Remark, Source};
+use crate::store::import::{
+    self, Assembled, Assembler, Contents, ImportOptions, LineSource, Output, Remark,
+};
 
 /// Reads all files. Their launches wait in a temporary file until the caller stores them.
 pub fn read_all(inputs: &[InputFile], args: &Args) -> Result<Assembled> {
@@ -25,7 +27,7 @@ pub fn read_all(inputs: &[InputFile], args: &Args) -> Result<Assembled> {
     let mut assembler = Assembler::new(temporary_file);
     let mut files = FileLists::default();
     for input in inputs {
-        let source = Source::open(&input.path)?;
+        let source = LineSource::open(&input.path)?;
         let mut written = Ok(());
         let contents = import::read(source, options(input, args), &mut |output| {
             if written.is_ok() {
@@ -88,8 +90,8 @@ impl FileLists<'_> {
     }
 }
 
-fn options<'a>(input: &'a InputFile, args: &Args) -> Options<'a> {
-    Options {
+fn options<'a>(input: &'a InputFile, args: &Args) -> ImportOptions<'a> {
+    ImportOptions {
         file: &input.path,
         format: args.format,
         skampi_one_way: args.skampi_pingpong == Pingpong::OneWay,

@@ -20,7 +20,7 @@ pub use driver::HealthCheck;
 pub use section::{AT_ONCE_KEY, CheckedHost, Health, HealthTest, ORDER_KEY, Step, Unit, unit_of};
 
 use super::{Mode, ModeRows, stored};
-use crate::analysis::{Dataset, Judgement, Verdicts};
+use crate::analysis::{Dataset, GateResults, Judgement};
 use crate::base::text::units::plural;
 use crate::engine::drive::Driver;
 use crate::model::{Exit, ModeSection, Sections};
@@ -111,7 +111,7 @@ impl Mode for HealthMode {
     fn judge(&self, run: &Run, dataset: &Dataset, strict: bool) -> Judgement {
         match Diagnosis::of(run) {
             Some(diagnosis) => diagnosis.judgement(),
-            None => Verdicts::as_planned(dataset, strict).judgement,
+            None => GateResults::as_planned(dataset, strict).judgement,
         }
     }
 
@@ -119,7 +119,7 @@ impl Mode for HealthMode {
         let Some(diagnosis) = Diagnosis::of_dataset(dataset) else {
             return present::report(dataset, options, |_| {});
         };
-        let verdicts = Verdicts {
+        let verdicts = GateResults {
             dataset,
             comparisons: Vec::new(),
             limits: Vec::new(),

@@ -12,7 +12,7 @@ use crate::analysis::Totals;
 use crate::analysis::cost_sign;
 use crate::analysis::costs;
 use crate::analysis::stats::{self, ALPHA, Ratio};
-use crate::analysis::{At, Dataset};
+use crate::analysis::{CellPoint, Dataset};
 use crate::model::{MessagePattern, STAGE_KEY, Status};
 use crate::modes::tune::{Rule, Tuning};
 
@@ -57,18 +57,18 @@ impl Gain {
 }
 
 /// Compares the total times of one size, with the tolerance as the margin.
-fn totals(default: At, tuned: At) -> Option<Totals> {
+fn totals(default: CellPoint, tuned: CellPoint) -> Option<Totals> {
     Totals::between(default, tuned, TOLERANCE - 1.0)
 }
 
 /// Whether the file may well be slower in total at this size.
-fn may_stall(default: At, tuned: At) -> bool {
+fn may_stall(default: CellPoint, tuned: CellPoint) -> bool {
     totals(default, tuned)
         .is_some_and(|totals| totals.suspected_slowdown(TOLERANCE - 1.0).is_some())
 }
 
 /// The p-value of the typical launch being slower with the file, by more than the tolerance.
-fn p_of_slowdown(default: At, tuned: At) -> Option<f64> {
+fn p_of_slowdown(default: CellPoint, tuned: CellPoint) -> Option<f64> {
     let default_costs = costs(default)?;
     let allowed = default_costs
         .iter()
@@ -78,7 +78,7 @@ fn p_of_slowdown(default: At, tuned: At) -> Option<f64> {
 }
 
 /// For each launch that has all the points, the geometric mean of its costs at them. The result ascends.
-fn cost_by_launch(points: &[At]) -> Vec<f64> {
+fn cost_by_launch(points: &[CellPoint]) -> Vec<f64> {
     let mut logs_by_round: HashMap<u32, Vec<f64>> = HashMap::new();
     for metric in points.iter().filter_map(|at| at.point.lead()) {
         let sign = cost_sign(metric.info.better);
@@ -108,7 +108,7 @@ impl<'a> Sides<'a> {
     }
 
     /// The points that have a result on both sides. In each pair, the default's point comes first.
-    pub fn points(&self) -> impl Iterator<Item = (At<'a>, At<'a>)> + use<'a> {
+    pub fn points(&self) -> impl Iterator<Item = (CellPoint<'a>, CellPoint<'a>)> + use<'a> {
         let tuned = self.tuned;
         self.default
             .usable()
@@ -129,7 +129,7 @@ impl<'a> Sides<'a> {
 
     /// What the wanted sizes gain together. A launch counts once, with the geometric mean of those sizes.
     pub fn gain(&self, is_wanted: impl Fn(u64) -> bool) -> Option<Gain> {
-        let (default_points, tuned_points): (Vec<At>, Vec<At>) = self
+        let (default_points, tuned_points): (Vec<CellPoint>, Vec<CellPoint>) = self
             .points()
             .filter(|(at, _)| is_wanted(at.point.size))
             .unzip();

@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use crate::analysis::{At, Contest, Dataset};
+use crate::analysis::{CellPoint, Contest, Dataset};
 use crate::base::text::units::{self, plural};
 use crate::model::Status;
 use crate::modes::tune::final_check::{FinalCheck, Sides};
@@ -13,7 +13,7 @@ use crate::modes::tune::{Rule, Stage, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING
 use crate::present::document::{Answer, Document, Entry, Figure, Row, Section, Table, Tone};
 use crate::present::names;
 use crate::present::phrases::{self, Slowdown};
-use crate::present::plot::{Block, GridRow, Square, Standing, grid};
+use crate::present::plot::{GridBlock, GridRow, Square, SquareStanding, grid};
 use crate::present::{candidate_name, contest_keys, gain_entry};
 
 /// Adds the tuning's section, and replaces the answers, effects and picture, which would be those
@@ -214,7 +214,7 @@ impl<'a> TunedRun<'a> {
                 squares,
             });
         }
-        let block = Block {
+        let block = GridBlock {
             title: format!("{TUNING_FILE} against the default"),
             shared: String::new(),
             rows,
@@ -227,7 +227,7 @@ impl<'a> TunedRun<'a> {
     }
 
     /// The square of one size of one case. Only a size that a rule covers counts as decided.
-    fn square(&self, case: &str, sides: &Sides, default: At) -> Option<Square> {
+    fn square(&self, case: &str, sides: &Sides, default: CellPoint) -> Option<Square> {
         let size = default.point.size;
         let gain = sides.gain(|other| other == size)?;
         let slowdown = Slowdown::of_gain(gain.ratio)?;
@@ -237,9 +237,9 @@ impl<'a> TunedRun<'a> {
             .iter()
             .any(|rule| sides.has(rule) && rule.covers(size));
         let standing = if is_covered && slowdown.least() > 1.0 {
-            Standing::Decided
+            SquareStanding::Decided
         } else {
-            Standing::Undecided
+            SquareStanding::Undecided
         };
         Some(Square {
             size: names::size_in_bytes(default),

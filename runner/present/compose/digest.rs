@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::claims::Claim;
 use super::pairs::{baseline_name, cell_indices};
 use super::{Subject, entries};
-use crate::analysis::{At, Comparison, Pair, grouped};
+use crate::analysis::{CellPoint, Comparison, Pair, grouped};
 use crate::base::text::units::plural;
 use crate::model::ProgramTime;
 use crate::present::document::{Document, Entry, Row, Section, Table};
@@ -65,7 +65,7 @@ pub fn add(subject: &Subject, document: &mut Document) {
 }
 
 /// Sorts points by size, and puts each compared point after its baseline.
-fn sort_under_baselines(subject: &Subject, points: &mut [At]) {
+fn sort_under_baselines(subject: &Subject, points: &mut [CellPoint]) {
     points.sort_by_key(|&at| {
         let pair = (0..MAX_COMPARISONS).find_map(|index| subject.pair(index, at));
         let baseline = pair.map_or(at.cell.index, |pair| pair.baseline.cell.index);
@@ -75,11 +75,11 @@ fn sort_under_baselines(subject: &Subject, points: &mut [At]) {
 
 /// The chosen points, by cell and size.
 #[derive(Default)]
-struct Chosen<'a>(BTreeMap<(usize, u64), At<'a>>);
+struct Chosen<'a>(BTreeMap<(usize, u64), CellPoint<'a>>);
 
 impl<'a> Chosen<'a> {
     /// Adds all the points, or none if they do not all fit.
-    fn add(&mut self, points: impl IntoIterator<Item = At<'a>>) {
+    fn add(&mut self, points: impl IntoIterator<Item = CellPoint<'a>>) {
         let mut all = self.0.clone();
         for at in points.into_iter().take(4 * MAX_ROWS) {
             all.insert((at.cell.index, at.point.size), at);
@@ -90,12 +90,12 @@ impl<'a> Chosen<'a> {
     }
 }
 
-fn sides<'a>(pair: &Pair<'a>) -> [At<'a>; 2] {
+fn sides<'a>(pair: &Pair<'a>) -> [CellPoint<'a>; 2] {
     [pair.baseline, pair.new]
 }
 
 /// Chooses the points to show, the most important first. A compared point comes with its baseline.
-fn choose<'a>(subject: &Subject<'a>) -> Vec<At<'a>> {
+fn choose<'a>(subject: &Subject<'a>) -> Vec<CellPoint<'a>> {
     let pairs = subject
         .comparisons
         .iter()
@@ -141,14 +141,14 @@ fn choose<'a>(subject: &Subject<'a>) -> Vec<At<'a>> {
 /// One table of the digest.
 struct Digest<'s, 'a> {
     subject: &'s Subject<'a>,
-    points: &'s [At<'a>],
+    points: &'s [CellPoint<'a>],
     /// The keys that each get a column, or `None` if one column has the cells' whole names.
     key_columns: Option<Vec<&'s str>>,
 }
 
 impl<'s, 'a> Digest<'s, 'a> {
     /// The table for points of one kernel, with a column for each key in which they differ.
-    fn with_key_columns(subject: &'s Subject<'a>, points: &'s [At<'a>]) -> Digest<'s, 'a> {
+    fn with_key_columns(subject: &'s Subject<'a>, points: &'s [CellPoint<'a>]) -> Digest<'s, 'a> {
         let first = points[0].cell;
         let mut keys = Vec::new();
         for key in subject.names.distinguishing_axes(first) {
@@ -208,7 +208,7 @@ impl<'s, 'a> Digest<'s, 'a> {
     }
 
     /// A point's row, which shows the metric that it is compared in, or else its leading metric.
-    fn row(&self, at: At<'a>) -> Option<Row> {
+    fn row(&self, at: CellPoint<'a>) -> Option<Row> {
         let comparisons = 0..self.comparisons().len();
         let compared = comparisons.clone().find_map(|index| {
             self.subject
@@ -234,7 +234,7 @@ impl<'s, 'a> Digest<'s, 'a> {
         Some(Row::new(row))
     }
 
-    fn name_entries(&self, at: At<'a>) -> Vec<Entry> {
+    fn name_entries(&self, at: CellPoint<'a>) -> Vec<Entry> {
         let names = &self.subject.names;
         let Some(keys) = &self.key_columns else {
             return vec![names.cell(at.cell).into()];
@@ -251,7 +251,7 @@ impl<'s, 'a> Digest<'s, 'a> {
         entries
     }
 
-    fn change_entry(&self, comparison: usize, at: At) -> Entry {
+    fn change_entry(&self, comparison: usize, at: CellPoint) -> Entry {
         if let Some(pair) = self.subject.pair(comparison, at) {
             entries::change(pair).unwrap_or_default()
         } else if self.pair_against(comparison, at).is_some() {
@@ -262,7 +262,7 @@ impl<'s, 'a> Digest<'s, 'a> {
     }
 
     /// The first pair of this table that has the given point as its baseline.
-    fn pair_against(&self, comparison: usize, baseline: At) -> Option<&'a Pair<'a>> {
+    fn pair_against(&self, comparison: usize, baseline: CellPoint) -> Option<&'a Pair<'a>> {
         self.points
             .iter()
             .filter_map(|&new| self.subject.pair(comparison, new))

@@ -1,7 +1,7 @@
 //! Writes a point's numbers as entries of a table, for `tables` and for the terminal's `digest`.
 
 use crate::analysis::stats::Interval;
-use crate::analysis::{At, Cell, Metric, Pair};
+use crate::analysis::{Cell, CellPoint, Metric, Pair};
 use crate::base::text::units::{self, SharedUnit};
 use crate::model::MetricInfo;
 use crate::present::document::{Entry, Tone};
@@ -9,7 +9,7 @@ use crate::present::phrases::{self, Slowdown, join_parts};
 
 /// The point's median of a metric. A point that cannot be believed shows its status in place of its
 /// number.
-pub fn median(at: At, info: &MetricInfo) -> Option<Entry> {
+pub fn median(at: CellPoint, info: &MetricInfo) -> Option<Entry> {
     let metric = at.point.metric(&info.name);
     if at.point.is_usable() {
         return Some(estimate(at.cell, metric?));

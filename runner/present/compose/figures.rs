@@ -6,12 +6,12 @@ use std::collections::HashMap;
 use super::group::{Group, PlotSeries, XAxis, position_name};
 use super::pairs::baseline_name;
 use super::{Subject, measured, tables};
-use crate::analysis::{At, Comparison, Metric, Sweep};
+use crate::analysis::{CellPoint, Comparison, Metric, Sweep};
 use crate::base::text::units;
 use crate::model::MetricInfo;
 use crate::present::document::Figure;
 use crate::present::phrases::{self, Slowdown, join_parts};
-use crate::present::plot::{Line, Mark, Parity, Plot, Spacing, Svg, Ticks};
+use crate::present::plot::{Mark, Parity, Plot, PlotLine, Spacing, Svg, Ticks};
 
 /// The most metrics that are plotted. Further metrics have only their tables.
 const MAX_METRICS: usize = 3;
@@ -23,7 +23,7 @@ pub type Reaches<'a> = HashMap<&'a str, (f64, f64)>;
 
 /// The metrics of a point that are plotted. A point that cannot be believed has none, and the
 /// bandwidth of 0 bytes is left out.
-pub fn drawn_metrics<'a>(at: At<'a>) -> impl Iterator<Item = &'a Metric<'a>> {
+pub fn drawn_metrics<'a>(at: CellPoint<'a>) -> impl Iterator<Item = &'a Metric<'a>> {
     at.point
         .metrics
         .iter()
@@ -57,7 +57,7 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>, reaches: &Reaches) -> Ve
 }
 
 /// The mark of a point's median and launches, if the point has the metric to plot.
-fn metric_mark(at: At, info: &MetricInfo) -> Option<Mark> {
+fn metric_mark(at: CellPoint, info: &MetricInfo) -> Option<Mark> {
     let metric = drawn_metrics(at).find(|metric| metric.info.name == info.name)?;
     Some(Mark {
         launches: metric.values().collect(),
@@ -139,7 +139,7 @@ impl<'a> GroupPlots<'_, 'a> {
     }
 
     /// The mark of a point's ratio of this metric, in the comparison with this index.
-    fn ratio_mark(&self, index: usize, metric: &MetricInfo, at: At) -> Option<Mark> {
+    fn ratio_mark(&self, index: usize, metric: &MetricInfo, at: CellPoint) -> Option<Mark> {
         let comparison = &self.subject.comparisons[index];
         // A line across the compared axis starts from its baseline.
         if let XAxis::Key(key) = self.group.x_axis
@@ -172,7 +172,11 @@ impl<'a> GroupPlots<'_, 'a> {
     }
 
     /// A line for each series in which `mark_of` gives any point a mark.
-    fn lines(&self, mark_of: impl Fn(At<'a>) -> Option<Mark>, shows_jumps: bool) -> Vec<Line> {
+    fn lines(
+        &self,
+        mark_of: impl Fn(CellPoint<'a>) -> Option<Mark>,
+        shows_jumps: bool,
+    ) -> Vec<PlotLine> {
         let mut lines = Vec::new();
         for series in &self.group.series {
             let mut marks = Vec::new();
@@ -185,7 +189,7 @@ impl<'a> GroupPlots<'_, 'a> {
             if marks.is_empty() {
                 continue;
             }
-            lines.push(Line {
+            lines.push(PlotLine {
                 name: series.name.clone(),
                 colour: series.colour,
                 filter: self.subject.names.filter(series.cells()),
@@ -202,7 +206,7 @@ impl<'a> GroupPlots<'_, 'a> {
     }
 
     /// What a tip calls the point's position, such as `8 B` or `threads=4`.
-    fn position(&self, at: At) -> String {
+    fn position(&self, at: CellPoint) -> String {
         match self.group.x_axis {
             XAxis::Key(key) => self.subject.names.settings(at.cell, [key]),
             other => position_name(self.subject, other, at),

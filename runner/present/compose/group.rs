@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::Subject;
-use crate::analysis::{At, Cell};
+use crate::analysis::{Cell, CellPoint};
 use crate::base::text::units;
 use crate::present::plot::COLOURS;
 
@@ -29,7 +29,7 @@ pub struct PlotSeries<'a> {
     pub name: String,
     pub colour: usize,
     /// Each point with its x, in ascending order. There is at least one.
-    pub points: Vec<(f64, At<'a>)>,
+    pub points: Vec<(f64, CellPoint<'a>)>,
 }
 
 /// The series that share one panel of the report.
@@ -40,7 +40,7 @@ pub struct Group<'a> {
 }
 
 impl<'a> PlotSeries<'a> {
-    pub fn first_point(&self) -> At<'a> {
+    pub fn first_point(&self) -> CellPoint<'a> {
         self.points[0].1
     }
 
@@ -53,7 +53,7 @@ impl<'a> PlotSeries<'a> {
 }
 
 impl<'a> Group<'a> {
-    pub fn points(&self) -> impl Iterator<Item = At<'a>> {
+    pub fn points(&self) -> impl Iterator<Item = CellPoint<'a>> {
         self.series
             .iter()
             .flat_map(|series| &series.points)
@@ -79,7 +79,7 @@ impl<'a> Group<'a> {
     }
 
     /// Each x once, in ascending order, with a point that has it.
-    pub fn positions(&self) -> Vec<(f64, At<'a>)> {
+    pub fn positions(&self) -> Vec<(f64, CellPoint<'a>)> {
         let mut positions = self
             .series
             .iter()
@@ -111,13 +111,13 @@ impl<'a> Group<'a> {
 }
 
 /// Sorts points by their x, and keeps the first point of each x.
-pub fn sort_and_dedup_by_x(points: &mut Vec<(f64, At)>) {
+pub fn sort_and_dedup_by_x(points: &mut Vec<(f64, CellPoint)>) {
     points.sort_by(|(one, _), (other, _)| one.total_cmp(other));
     points.dedup_by_key(|(x, _)| *x);
 }
 
 /// What a point's position across a plot is called.
-pub fn position_name(subject: &Subject, x_axis: XAxis, at: At) -> String {
+pub fn position_name(subject: &Subject, x_axis: XAxis, at: CellPoint) -> String {
     match x_axis {
         XAxis::Size => units::size(at.point.size),
         XAxis::Key(key) => subject.names.value(at.cell, key, &at.cell.keys[key]),

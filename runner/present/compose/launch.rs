@@ -8,7 +8,7 @@ use crate::base::text::units;
 use crate::model::{Launch, Observation, Stay, ThreadUsage, Timeline};
 use crate::present::document::{Figure, Row, Table};
 use crate::present::names;
-use crate::present::plot::{self, Placement, Share, SharePart, Track};
+use crate::present::plot::{self, Share, SharePart, ThreadCpus, Track};
 use crate::store::Run;
 
 /// Of a job with more threads than this, those with the least CPU share are shown.
@@ -346,7 +346,7 @@ impl<'a> ShownLaunch<'a> {
         let mut placements = Vec::new();
         for thread in threads {
             if let Some(allowed) = &thread.usage.cpus {
-                placements.push(Placement {
+                placements.push(ThreadCpus {
                     name: thread.name.clone(),
                     allowed,
                     used: thread.seen_on(timelines),

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::Subject;
 use super::group::{Group, PlotSeries, XAxis, sort_and_dedup_by_x};
-use crate::analysis::{At, Cell, grouped};
+use crate::analysis::{Cell, CellPoint, grouped};
 use crate::model::Value;
 use crate::present::names;
 use crate::present::phrases::ends;
@@ -38,11 +38,11 @@ type Identity<'a> = Vec<Option<&'a Value>>;
 /// A series before it has a name and a colour.
 struct UnnamedSeries<'a> {
     identity: Identity<'a>,
-    points: Vec<(f64, At<'a>)>,
+    points: Vec<(f64, CellPoint<'a>)>,
 }
 
 impl<'a> UnnamedSeries<'a> {
-    fn first_point(&self) -> At<'a> {
+    fn first_point(&self) -> CellPoint<'a> {
         self.points[0].1
     }
 }
@@ -151,7 +151,7 @@ impl<'a> Layout<'a> {
     }
 
     /// A series of one point.
-    fn row(&self, at: At<'a>) -> UnnamedSeries<'a> {
+    fn row(&self, at: CellPoint<'a>) -> UnnamedSeries<'a> {
         UnnamedSeries {
             identity: self.identity(at.cell),
             points: vec![(0.0, at)],
@@ -160,7 +160,7 @@ impl<'a> Layout<'a> {
 
     /// The points that are on no line. If those are few, the points that complete their rows join
     /// them.
-    fn left_over(&self, mut points: Vec<At<'a>>, lines: &[Group]) -> Vec<At<'a>> {
+    fn left_over(&self, mut points: Vec<CellPoint<'a>>, lines: &[Group]) -> Vec<CellPoint<'a>> {
         let drawn: HashSet<usize> = lines
             .iter()
             .flat_map(Group::points)
@@ -195,7 +195,7 @@ impl<'a> Layout<'a> {
     /// `min_points` says how many points a line across a key needs, or `None` to pass the key over.
     fn lines_across_keys(
         &self,
-        points: &[At<'a>],
+        points: &[CellPoint<'a>],
         min_points: fn(&str) -> Option<usize>,
     ) -> Vec<Group<'a>> {
         let mut keys: Vec<&str> = self.keys.iter().map(String::as_str).collect();
@@ -388,7 +388,7 @@ impl<'a> Layout<'a> {
 }
 
 /// The points that have a number for the key, with that number as their x. Each x is there once.
-fn placed_along<'a>(key: &str, points: &[At<'a>]) -> Vec<(f64, At<'a>)> {
+fn placed_along<'a>(key: &str, points: &[CellPoint<'a>]) -> Vec<(f64, CellPoint<'a>)> {
     let mut placed = Vec::new();
     for &at in points {
         if let Some(x) = at.cell.keys.get(key).and_then(|value| value.as_number()) {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::Subject;
-use crate::analysis::{At, Cell, grouped, stats};
+use crate::analysis::{Cell, CellPoint, grouped, stats};
 use crate::base::text::units;
 use crate::model::{Attachments, Better, Launch, MetricInfo, PairRow, Status, Timing};
 use crate::present::document::{Document, Figure, Notice, Panel, Row, Section, Table, Tone};
@@ -26,7 +26,7 @@ const MAX_NAMED_WORST: usize = 3;
 
 /// One metric of one point, for each pair of ranks.
 struct Matrix<'a> {
-    at: At<'a>,
+    at: CellPoint<'a>,
     metric: &'a MetricInfo,
     /// The median over the launches, by sender and then by receiver.
     values: Vec<Vec<Option<f64>>>,

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Subject;
-use crate::analysis::{At, Cell, Jump, Metric, Sweep, grouped};
+use crate::analysis::{Cell, CellPoint, Jump, Metric, Sweep, grouped};
 use crate::base::text::{change, units};
 use crate::model::Better;
 use crate::present::document::{Answer, with_note};
@@ -14,12 +14,12 @@ use crate::present::phrases::{self, ends};
 const MAX_JUMPS: usize = 3;
 
 /// Such as "162 ns at 8 B".
-fn median_at_size(at: At, metric: &Metric) -> String {
+fn median_at_size(at: CellPoint, metric: &Metric) -> String {
     phrases::median(metric) + &at_size(at)
 }
 
 /// As [`median_at_size`], with the interval or range in brackets.
-fn median_with_certainty(at: At, metric: &Metric) -> String {
+fn median_with_certainty(at: CellPoint, metric: &Metric) -> String {
     let certainty = phrases::certainty(&metric.summary, &metric.info.unit);
     format!("{} ({certainty})", median_at_size(at, metric))
 }
@@ -53,7 +53,7 @@ pub fn cell<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
 }
 
 /// A sentence on the point's metrics besides its leading one. It is empty if there are none.
-fn other_metrics(at: At) -> String {
+fn other_metrics(at: CellPoint) -> String {
     let lead = at.point.lead().map(|lead| lead.info);
     let others = at
         .point
@@ -92,7 +92,7 @@ pub fn kernel<'a>(subject: &Subject<'a>, cells: &[Cell<'a>]) -> Option<Answer> {
 
 /// Names the best and the worst of points that have one size, in a sentence that lacks its first
 /// "the".
-fn range_of_medians<'a>(subject: &Subject<'a>, points: &[At<'a>]) -> Option<String> {
+fn range_of_medians<'a>(subject: &Subject<'a>, points: &[CellPoint<'a>]) -> Option<String> {
     let info = points[0].point.lead()?.info;
     let mut medians = Vec::new();
     for at in points {

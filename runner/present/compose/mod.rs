@@ -29,11 +29,13 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::document::{Answer, Document, Effect, Section};
+use super::document::{Answer, Document, EffectBar, Section};
 use super::names::Names;
 use super::{Options, best, history, profile, scaling, verdicts};
 use crate::analysis::findings::{self, Finding};
-use crate::analysis::{At, Cell, Comparison, Dataset, History, Pair, Verdicts, is_run_axis};
+use crate::analysis::{
+    Cell, CellPoint, Comparison, Dataset, GateResults, History, Pair, is_run_axis,
+};
 use crate::model::CompareSpec;
 
 /// The most rows in a report's table of limits, history, scaling or profiles, or in a mode's own table.
@@ -69,7 +71,7 @@ struct PairKey {
 }
 
 impl PairKey {
-    fn new(comparison: usize, at: At) -> PairKey {
+    fn new(comparison: usize, at: CellPoint) -> PairKey {
         PairKey {
             comparison,
             cell: at.cell.index,
@@ -79,7 +81,7 @@ impl PairKey {
 }
 
 /// Adds the facts and the provenance that every report has to a document that a mode has composed.
-pub fn add_provenance(verdicts: &Verdicts, document: &mut Document) {
+pub fn add_provenance(verdicts: &GateResults, document: &mut Document) {
     let subject = Subject::new(verdicts, &Options::default());
     document.facts = overview::facts(&subject);
     document.provenance = overview::provenance(&subject);
@@ -89,7 +91,7 @@ pub fn add_provenance(verdicts: &Verdicts, document: &mut Document) {
 /// The whole report of a dataset. `amend` lets a mode change the first screen, and add sections
 /// before the detail.
 pub fn report(dataset: &Dataset, options: &Options, amend: impl FnOnce(&mut Document)) -> Document {
-    let mut verdicts = Verdicts::as_planned(dataset, false);
+    let mut verdicts = GateResults::as_planned(dataset, false);
     if let Some(asked) = &options.compare {
         verdicts.comparisons = asked_comparisons(dataset, asked);
     }
@@ -135,7 +137,7 @@ pub fn report(dataset: &Dataset, options: &Options, amend: impl FnOnce(&mut Docu
 /// The headline, tables of the main numbers, and the notices. The command tells the gate's outcome.
 /// `add_own_results` lets a mode show its results in place of those tables, and says whether it did.
 pub fn summary(dataset: &Dataset, add_own_results: impl FnOnce(&mut Document) -> bool) -> Document {
-    let verdicts = Verdicts::as_planned(dataset, false);
+    let verdicts = GateResults::as_planned(dataset, false);
     let subject = Subject::new(&verdicts, &Options::default());
     let mut document = subject.first_screen(&HashSet::new());
     document.answers = answers::of(&subject, true);
@@ -184,7 +186,7 @@ fn shorten_for_terminal(section: &mut Section) {
 }
 
 /// Names the axes with a clear effect on one kernel, if the kernel has several axes to rank.
-fn what_matters_most(effects: &[Effect]) -> Option<Answer> {
+fn what_matters_most(effects: &[EffectBar]) -> Option<Answer> {
     let clear = effects
         .iter()
         .filter(|effect| effect.clear)
@@ -214,7 +216,7 @@ fn scaling_and_profile(subject: &Subject) -> Vec<Section> {
 }
 
 /// Adds one section with a table for each limit, where `compare` shows a section for each.
-fn add_limits<'a>(subject: &Subject<'a>, verdicts: &Verdicts<'a>, document: &mut Document) {
+fn add_limits<'a>(subject: &Subject<'a>, verdicts: &GateResults<'a>, document: &mut Document) {
     if verdicts.limits.is_empty() {
         return;
     }
@@ -275,7 +277,7 @@ fn add_history(subject: &Subject, document: &mut Document) {
 
 /// Adds the plain numbers, for users' templates that make their own tables.
 fn add_numbers(subject: &Subject, options: &Options, document: &mut Document) {
-    for At { cell, point } in subject.wanted.iter().flat_map(|cell| cell.located()) {
+    for CellPoint { cell, point } in subject.wanted.iter().flat_map(|cell| cell.located()) {
         for metric in &point.metrics {
             let summary = metric.summary;
             document.points.push(json!({
@@ -324,7 +326,7 @@ fn asked_comparisons<'a>(dataset: &'a Dataset<'a>, asked: &CompareSpec) -> Vec<C
 }
 
 impl<'a> Subject<'a> {
-    fn new(verdicts: &'a Verdicts<'a>, options: &Options) -> Subject<'a> {
+    fn new(verdicts: &'a GateResults<'a>, options: &Options) -> Subject<'a> {
         let dataset = verdicts.dataset;
         let mut pairs = HashMap::new();
         for (index, comparison) in verdicts.comparisons.iter().enumerate() {
@@ -377,7 +379,7 @@ impl<'a> Subject<'a> {
     }
 
     /// The point against its baseline, in the comparison with this index.
-    fn pair(&self, comparison: usize, at: At) -> Option<&'a Pair<'a>> {
+    fn pair(&self, comparison: usize, at: CellPoint) -> Option<&'a Pair<'a>> {
         *self.pairs.get(&PairKey::new(comparison, at))?
     }
 }

@@ -10,7 +10,7 @@ use super::{Subject, cells};
 use crate::analysis::{Cell, Comparison, extension, grouped, why_failed};
 use crate::base::text::units;
 use crate::model::Status;
-use crate::present::document::{Link, Notice, Tone};
+use crate::present::document::{Notice, PageLink, Tone};
 
 const MAX_NOTICES_OF_A_KIND: usize = 5;
 /// Findings get more room, since a run has at most one of each sort, and each may explain the
@@ -102,7 +102,7 @@ fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<us
         .collect_vec();
     let mut links = Vec::new();
     for &cell in cells.iter().take(MAX_LINKS) {
-        links.push(Link {
+        links.push(PageLink {
             name: subject.names.cell(cell),
             id: listed.contains(&cell.index).then(|| cells::id(cell)),
         });

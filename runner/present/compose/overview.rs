@@ -6,7 +6,7 @@ use super::Subject;
 use crate::analysis::{self, Dataset, facts_of, grouped, run_names};
 use crate::base::text::{change, units};
 use crate::model::{Standing, SuiteSource, Value};
-use crate::present::document::{Effect, Fact, Row, Table, Tone};
+use crate::present::document::{EffectBar, Fact, Row, Table, Tone};
 use crate::present::{phrases, verdicts};
 use crate::store::Run;
 
@@ -147,7 +147,7 @@ pub fn standing(standing: Standing) -> (&'static str, Tone) {
 
 /// The axes that matter most, kernel by kernel. A kernel whose only axis is compared gets none,
 /// since its answers already say it all.
-pub fn effects(subject: &Subject) -> Vec<Effect> {
+pub fn effects(subject: &Subject) -> Vec<EffectBar> {
     let mut kernels = grouped(subject.dataset.effects(), |effect| {
         &effect.largest_at.cell.keys["kernel"]
     });
@@ -171,7 +171,7 @@ fn is_compared(subject: &Subject, axis: &str) -> bool {
 }
 
 /// Presents the effect of one axis. `full_bar` is the factor that would fill its bar.
-fn effect(subject: &Subject, effect: &analysis::Effect, full_bar: f64) -> Effect {
+fn effect(subject: &Subject, effect: &analysis::Effect, full_bar: f64) -> EffectBar {
     let names = &subject.names;
     let kernel = &effect.largest_at.cell.keys["kernel"];
     let cells = subject
@@ -179,7 +179,7 @@ fn effect(subject: &Subject, effect: &analysis::Effect, full_bar: f64) -> Effect
         .cells
         .iter()
         .filter(|cell| cell.keys["kernel"] == *kernel);
-    Effect {
+    EffectBar {
         scope: format!("{kernel}, {}", effect.metric.name),
         filter: names.filter(cells),
         axis: names.key(&effect.axis).to_owned(),

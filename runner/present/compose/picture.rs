@@ -10,7 +10,7 @@ use crate::present::document::{Document, Figure, Tone};
 use crate::present::meanings;
 use crate::present::names::{self, at_size};
 use crate::present::phrases::{self, Slowdown, join_parts};
-use crate::present::plot::{Block, GridRow, Square, Standing, grid};
+use crate::present::plot::{GridBlock, GridRow, Square, SquareStanding, grid};
 
 const MAX_ROWS: usize = 16;
 /// With longer names of rows, the settings that a kernel's rows share are named once above them.
@@ -78,7 +78,7 @@ fn compared_sweeps<'a>(subject: &Subject<'a>) -> Vec<ComparedSweep<'a>> {
 
 /// The rows of one comparison. They form one block, unless their names are long: then each kernel's
 /// rows form a block, under the settings that they share.
-fn blocks<'a>(subject: &Subject<'a>, sweeps: &[ComparedSweep<'a>]) -> Vec<Block> {
+fn blocks<'a>(subject: &Subject<'a>, sweeps: &[ComparedSweep<'a>]) -> Vec<GridBlock> {
     let comparison = &subject.comparisons[sweeps[0].comparison];
     let only_value = sweeps
         .iter()
@@ -99,7 +99,7 @@ fn blocks<'a>(subject: &Subject<'a>, sweeps: &[ComparedSweep<'a>]) -> Vec<Block>
     }
 
     if rows.iter().all(|row| row.name.len() <= MAX_NAME_LENGTH) {
-        return vec![Block {
+        return vec![GridBlock {
             title,
             shared: String::new(),
             rows,
@@ -114,7 +114,7 @@ fn blocks<'a>(subject: &Subject<'a>, sweeps: &[ComparedSweep<'a>]) -> Vec<Block>
         } else {
             String::new()
         };
-        blocks.push(Block {
+        blocks.push(GridBlock {
             title: title.clone(),
             shared,
             rows,
@@ -174,13 +174,15 @@ fn take_shared(rows: &mut [GridRow]) -> String {
 fn square(row_name: &str, pair: &Pair) -> Option<Square> {
     let slowdown = Slowdown::of(pair)?;
     let (standing, note) = match phrases::tone(pair) {
-        Tone::Plain if is_within_margin(pair) => (Standing::WithinMargin, ", within the margin"),
-        Tone::Plain if pair.verdict == Verdict::NotWorse => {
-            (Standing::WithinMargin, ", not worse than the margin")
+        Tone::Plain if is_within_margin(pair) => {
+            (SquareStanding::WithinMargin, ", within the margin")
         }
-        Tone::Plain => (Standing::Undecided, ", undecided"),
-        Tone::Bad if pair.margin.is_some() => (Standing::FailsGate, ""),
-        _ => (Standing::Decided, ""),
+        Tone::Plain if pair.verdict == Verdict::NotWorse => {
+            (SquareStanding::WithinMargin, ", not worse than the margin")
+        }
+        Tone::Plain => (SquareStanding::Undecided, ", undecided"),
+        Tone::Bad if pair.margin.is_some() => (SquareStanding::FailsGate, ""),
+        _ => (SquareStanding::Decided, ""),
     };
     let tip = format!(
         "{row_name}{}: {}{note}",

@@ -11,7 +11,7 @@ use super::Subject;
 use crate::analysis::{Cell, is_run_axis};
 use crate::base::text::escape::quote;
 use crate::model::{ParamKind, SuiteSource, Value};
-use crate::present::document::{CellEntry, Link};
+use crate::present::document::{CellEntry, PageLink};
 use crate::present::names;
 use crate::suite;
 
@@ -45,7 +45,7 @@ pub fn add<'a>(
         let stem = file.trim_start_matches('-').trim_end_matches(".toml");
         file = format!("{stem}.toml");
         let place = suites.iter().position(|other| other.text == source.text);
-        entry.suite = Some(Link {
+        entry.suite = Some(PageLink {
             name: file.clone(),
             id: place.map(|place| format!("suite-{}", place + 1)),
         });

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Subject;
 use super::claims::Claim;
 use super::pairs::{cell_indices, common_unit, is_within_margin, scope};
-use crate::analysis::{At, Basis, Comparison, Pair, Verdict, grouped};
+use crate::analysis::{Basis, CellPoint, Comparison, Pair, Verdict, grouped};
 use crate::base::text::{change, units};
 use crate::present::document::{Answer, Tone, with_note};
 use crate::present::names::at_size;
@@ -59,7 +59,7 @@ impl<'a> Sentences<'_, 'a> {
     }
 
     /// Names one side of a pair by its value of the compared axis.
-    fn side_name(&self, side: At) -> String {
+    fn side_name(&self, side: CellPoint) -> String {
         self.subject
             .names
             .setting(side.cell, self.comparison.axis())

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::group::{Group, PlotSeries, XAxis, position_name};
 use super::pairs::baseline_name;
 use super::{Subject, entries, measured};
-use crate::analysis::{At, Cell, Metric, Pair, Sweep};
+use crate::analysis::{Cell, CellPoint, Metric, Pair, Sweep};
 use crate::base::text::units;
 use crate::model::{Better, MetricInfo, Statistic, Timing};
 use crate::present::document::{Entry, Row, Table};
@@ -44,7 +44,7 @@ impl<'a> Column<'a> {
         }
     }
 
-    fn entry(&self, subject: &Subject, at: At) -> Entry {
+    fn entry(&self, subject: &Subject, at: CellPoint) -> Entry {
         let entry = match self.content {
             Content::Median => entries::median(at, self.metric),
             Content::Change(comparison) => {
@@ -62,7 +62,7 @@ impl<'a> Column<'a> {
 fn pair_in_metric<'a>(
     subject: &Subject<'a>,
     comparison: usize,
-    at: At,
+    at: CellPoint,
     metric: &MetricInfo,
 ) -> Option<&'a Pair<'a>> {
     subject
@@ -250,7 +250,7 @@ impl<'a> GroupTables<'_, 'a> {
     }
 
     /// The row of all series at `x`. `example` is any point at that position.
-    fn position_row(&self, x: f64, example: At, columns: &[Column]) -> Row {
+    fn position_row(&self, x: f64, example: CellPoint, columns: &[Column]) -> Row {
         let name = position_name(self.subject, self.group.x_axis, example);
         let mut entries = vec![Entry::from(name)];
         let mut cells = Vec::new();
@@ -309,7 +309,7 @@ impl<'a> GroupTables<'_, 'a> {
     }
 
     /// The row of one point. It starts with `entries`, which name the point.
-    fn point_row(&self, mut entries: Vec<Entry>, at: At<'a>, columns: &[Column]) -> Row {
+    fn point_row(&self, mut entries: Vec<Entry>, at: CellPoint<'a>, columns: &[Column]) -> Row {
         entries.extend(columns.iter().map(|column| column.entry(self.subject, at)));
         Row::new(entries).under(self.subject.names.filter([at.cell]))
     }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::rows::{RowSink, fields};
-use crate::analysis::{At, Best, Contest, Dataset};
+use crate::analysis::{Best, CellPoint, Contest, Dataset};
 use crate::present::candidate_name;
 
 const COLUMNS: &str = "size metric unit winner median ties baseline baseline_median baseline_ties \
@@ -56,6 +56,6 @@ fn best_fields(best: &Best, axes: &[String]) -> [Json; 12] {
 }
 
 /// The median of a point's leading metric.
-fn lead_median(at: At) -> Option<f64> {
+fn lead_median(at: CellPoint) -> Option<f64> {
     at.point.lead().map(|metric| metric.summary.median)
 }

@@ -7,8 +7,8 @@ use serde_json::{Value as Json, json};
 
 use super::rows::{RowSink, fields};
 use crate::analysis::{
-    At, Comparison, Dataset, History, LimitCheck, LimitOutcome, LimitPoint, SelfCheck, Unpaired,
-    UnpairedReason, Verdict, Verdicts,
+    CellPoint, Comparison, Dataset, GateResults, History, LimitCheck, LimitOutcome, LimitPoint,
+    SelfCheck, Unpaired, UnpairedReason, Verdict,
 };
 use crate::present::{ListedRun, pair_record};
 
@@ -26,7 +26,7 @@ const RUN_COLUMNS: &str = "run started suite state outcome exit_code undecided_p
     cells launches failed_launches";
 
 /// Writes a row for each point that a comparison or a limit has, or should have had, a verdict on.
-pub fn verdict_rows(verdicts: &Verdicts, sink: RowSink) -> io::Result<()> {
+pub fn verdict_rows(verdicts: &GateResults, sink: RowSink) -> io::Result<()> {
     let compared_keys = verdicts
         .comparisons
         .iter()
@@ -56,7 +56,7 @@ pub fn verdict_rows(verdicts: &Verdicts, sink: RowSink) -> io::Result<()> {
 
 /// The fields for a point that could not be compared.
 fn unpaired_record(comparison: &Comparison, unpaired: &Unpaired) -> Json {
-    let At { cell, point } = unpaired.at;
+    let CellPoint { cell, point } = unpaired.at;
     let metrics = &cell.kernel.metrics;
     let requested = metrics
         .iter()

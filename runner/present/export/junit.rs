@@ -8,8 +8,8 @@ use std::io;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::analysis::{
-    Comparison, Judgement, LimitCheck, LimitOutcome, Pair, Unpaired, UnpairedReason, Verdict,
-    Verdicts,
+    Comparison, GateResults, Judgement, LimitCheck, LimitOutcome, Pair, Unpaired, UnpairedReason,
+    Verdict,
 };
 use crate::base::text::escape::visible;
 use crate::model::Exit;
@@ -23,7 +23,7 @@ struct Case {
 }
 
 /// Writes a suite for each comparison, then one for each limit, and last the outcome.
-pub fn write_junit(verdicts: &Verdicts, out: &mut dyn io::Write) -> io::Result<()> {
+pub fn write_junit(verdicts: &GateResults, out: &mut dyn io::Write) -> io::Result<()> {
     let keys = verdicts.dataset.naming_keys();
     let mut report = Report::new("mpitrial");
     for comparison in &verdicts.comparisons {

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::Attached;
 use super::rows::{RowSink, Rows, fields};
 use super::slot::Slot;
-use crate::analysis::{At, Cell, Dataset, Metric};
+use crate::analysis::{Cell, CellPoint, Dataset, Metric};
 use crate::model::{Launch, PairRow, State};
 
 /// These columns are followed by the standing of each label, and then by `failed_launches`.
@@ -97,7 +97,7 @@ fn standing_field(cell: Cell, label: &str) -> Json {
 pub fn states(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     let columns = chain(["size", "round", "started"], State::NAMES);
     let mut rows = sink.begin(&dataset.columns, columns)?;
-    for At { cell, point } in dataset.points() {
+    for CellPoint { cell, point } in dataset.points() {
         let Some(metric) = point.lead() else {
             continue;
         };

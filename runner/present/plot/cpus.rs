@@ -41,7 +41,7 @@ pub struct Track<'a> {
 
 /// The CPUs of its host that one thread was allowed on, and those that it ran on.
 #[derive(Debug)]
-pub struct Placement<'a> {
+pub struct ThreadCpus<'a> {
     pub name: String,
     pub allowed: &'a [u32],
     pub used: Vec<u32>,
@@ -180,7 +180,7 @@ const LEVELS: [Level; 6] = [
 
 /// Draws a column for each CPU, under the cores, caches and packages that hold it, and a row for
 /// each thread.
-pub fn placement(topology: &Topology, threads: &[Placement]) -> Svg {
+pub fn placement(topology: &Topology, threads: &[ThreadCpus]) -> Svg {
     let cpus = &topology.cpus;
     let widest = max_text_width(threads.iter().map(|thread| &thread.name));
     let left = widest.max(text_width("package")) + 8.0;
@@ -242,7 +242,7 @@ impl CpuColumns<'_> {
     }
 
     /// Draws a row that is solid where the thread ran, and faint where it was only allowed.
-    fn draw_thread(&self, svg: &mut Svg, thread: &Placement, y: f64) {
+    fn draw_thread(&self, svg: &mut Svg, thread: &ThreadCpus, y: f64) {
         svg.text(self.left - 6.0, y + 12.0, Anchor::End, &thread.name);
         let mut x = self.left;
         for part in self
@@ -263,7 +263,7 @@ impl CpuColumns<'_> {
     }
 }
 
-impl Placement<'_> {
+impl ThreadCpus<'_> {
     fn used_and_allowed(&self, cpu: &Cpu) -> (bool, bool) {
         (self.used.contains(&cpu.id), self.allowed.contains(&cpu.id))
     }

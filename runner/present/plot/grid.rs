@@ -22,7 +22,7 @@ const SHORT_NAME_WIDTH: f64 = 130.0;
 /// How far a square's change is established. Where several sizes share a square, the greatest
 /// standing shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum SquareStanding {
     WithinMargin,
     Undecided,
     Decided,
@@ -37,7 +37,7 @@ pub struct Square {
     /// A factor that is above 1 where the new side is worse.
     pub slowdown: f64,
     pub interval: Option<Interval>,
-    pub standing: Standing,
+    pub standing: SquareStanding,
     pub tip: String,
 }
 
@@ -51,7 +51,7 @@ pub struct GridRow {
 
 /// The rows of one comparison.
 #[derive(Debug)]
-pub struct Block {
+pub struct GridBlock {
     pub title: String,
     /// The settings that all its rows have, if their names leave them out.
     pub shared: String,
@@ -60,7 +60,7 @@ pub struct Block {
 
 /// Draws the blocks, with one heading over neighbours that share a title. `unit` chooses the words
 /// of the legend.
-pub fn grid(blocks: &[Block], unit: &str) -> Svg {
+pub fn grid(blocks: &[GridBlock], unit: &str) -> Svg {
     let mut svg = Svg::default();
     let heads = [
         "comparison",
@@ -88,14 +88,14 @@ pub fn grid(blocks: &[Block], unit: &str) -> Svg {
     svg
 }
 
-fn draw_legend(svg: &mut Svg, blocks: &[Block], unit: &str, y: f64) {
+fn draw_legend(svg: &mut Svg, blocks: &[GridBlock], unit: &str, y: f64) {
     let mut entries = vec![
         ("better", format!("▲ {}", change::direction(0.5, unit))),
         ("worse", format!("▼ {}", change::direction(2.0, unit))),
         ("blank", "? undecided".to_owned()),
     ];
-    let mut squares = blocks.iter().flat_map(Block::squares);
-    if squares.any(|square| square.standing == Standing::WithinMargin) {
+    let mut squares = blocks.iter().flat_map(GridBlock::squares);
+    if squares.any(|square| square.standing == SquareStanding::WithinMargin) {
         entries.push(("within", "= no worse than the margin".to_owned()));
     }
     let mut x = 0.0;
@@ -156,7 +156,7 @@ impl Columns {
     }
 }
 
-impl Block {
+impl GridBlock {
     fn squares(&self) -> impl Iterator<Item = &Square> {
         self.rows.iter().flat_map(|row| &row.squares)
     }
@@ -229,7 +229,7 @@ impl Block {
             .filter(|part| !part.is_empty())
             .join(", ");
         for square in &row.squares {
-            let decided = (square.standing != Standing::Undecided).to_string();
+            let decided = (square.standing != SquareStanding::Undecided).to_string();
             let numbers = [
                 square.size.map(|size| size as f64),
                 Some(square.slowdown),
@@ -263,14 +263,14 @@ impl Square {
     fn draw(&self, svg: &mut Svg, (x, y): (f64, f64), column_width: f64) {
         let width = column_width - 2.0;
         let height = PITCH - 2.0;
-        let is_decided = self.standing >= Standing::Decided;
+        let is_decided = self.standing >= SquareStanding::Decided;
         let is_worse = self.slowdown > 1.0;
         let class = if is_worse { "worse" } else { "better" };
         let arrow = if is_worse { "▼" } else { "▲" };
         let (background, sign) = match self.standing {
-            Standing::Decided | Standing::FailsGate => ("clear", arrow),
-            Standing::Undecided => ("blank", "?"),
-            Standing::WithinMargin => ("within", "="),
+            SquareStanding::Decided | SquareStanding::FailsGate => ("clear", arrow),
+            SquareStanding::Undecided => ("blank", "?"),
+            SquareStanding::WithinMargin => ("within", "="),
         };
 
         // A square without a decided change has its colour only along its lower edge.
@@ -301,9 +301,9 @@ mod tests {
     fn a_square_of_several_sizes_shows_the_one_that_fails_the_gate_beside_a_greater_gain() {
         let square = |size: u64| {
             let (slowdown, standing) = if size == 1050 {
-                (1.15, Standing::FailsGate)
+                (1.15, SquareStanding::FailsGate)
             } else {
-                (0.5, Standing::Decided)
+                (0.5, SquareStanding::Decided)
             };
             let interval = Some(Interval {
                 low: slowdown * 0.99,
@@ -325,7 +325,7 @@ mod tests {
         let drawn = format!(
             "{:?}",
             grid(
-                &[Block {
+                &[GridBlock {
                     title: "t".into(),
                     shared: String::new(),
                     rows: vec![row]

@@ -14,7 +14,7 @@ const MAX_VISIBLE_MARKS: usize = 48;
 
 /// One series of a plot.
 #[derive(Debug, Default)]
-pub struct Line {
+pub struct PlotLine {
     pub name: String,
     pub colour: usize,
     /// The tokens by which the page's filter hides the line.
@@ -36,7 +36,7 @@ pub struct Plot<'a> {
     pub reach: Option<(f64, f64)>,
     /// It is set if the values are ratios.
     pub parity: Option<Parity>,
-    pub lines: Vec<Line>,
+    pub lines: Vec<PlotLine>,
 }
 
 impl Plot<'_> {
@@ -62,7 +62,7 @@ impl Plot<'_> {
     /// Draws the series as lines, over a horizontal axis of this kind and title.
     pub fn lines(&self, (ticks, spacing): (Ticks, Spacing), x_title: &str) -> Svg {
         let mut svg = Svg::default();
-        let top = svg.legend(self.lines.iter().map(Line::legend_entry)) + 8.0;
+        let top = svg.legend(self.lines.iter().map(PlotLine::legend_entry)) + 8.0;
         let bottom = top + HEIGHT;
 
         let y = self.value_axis((bottom, top));
@@ -103,7 +103,7 @@ fn path_through(points: impl Iterator<Item = (f64, f64)>, x: &PlotAxis, y: &Plot
     format!("M{corners}")
 }
 
-impl Line {
+impl PlotLine {
     fn legend_entry(&self) -> LegendEntry<'_> {
         LegendEntry {
             colour: self.colour,

@@ -18,10 +18,10 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthChar;
 
 pub use axis::{Spacing, Ticks};
-pub use cpus::{Placement, Share, SharePart, Track, placement, shares, timeline};
-pub use grid::{Block, GridRow, Square, Standing, grid};
+pub use cpus::{Share, SharePart, ThreadCpus, Track, placement, shares, timeline};
+pub use grid::{GridBlock, GridRow, Square, SquareStanding, grid};
 pub use heat::{HeatMap, histogram};
-pub use lines::{Line, Plot};
+pub use lines::{Plot, PlotLine};
 
 use crate::analysis::stats::Interval;
 use crate::base::text::escape::{Xml, guard};

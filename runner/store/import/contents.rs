@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Output;
 use super::abort::Abort;
 use super::damage::Damage;
-use super::source::Source;
+use super::source::LineSource;
 use super::text::{self, Line};
 
 /// How many remarks of each kind, damage and warnings, are kept. The rest are only counted.
@@ -65,7 +65,7 @@ impl Contents {
 
     /// Reads and tidies the next line. A file that cannot be read to its end, such as a gzipped one
     /// that was cut off, is damaged there.
-    pub(super) fn next_line(&mut self, source: &mut Source) -> Option<String> {
+    pub(super) fn next_line(&mut self, source: &mut LineSource) -> Option<String> {
         match source.line() {
             Ok(line) => line.map(text::tidy),
             Err(error) => {

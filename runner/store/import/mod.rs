@@ -42,7 +42,7 @@ pub use incomplete::ShortTable;
 pub use kernel::differences;
 pub use netpipe::Mode as NetpipeMode;
 pub use paths::{Labelled, PathPattern, PatternError, files_in};
-pub use source::{Source, read_file};
+pub use source::{LineSource, read_file};
 
 use crate::model::{KernelInfo, Launch, StoredCell};
 use text::Line;
@@ -78,7 +78,7 @@ struct Tool {
     format: Format,
     /// Whether the tool's output begins with this line.
     opens: fn(&str) -> bool,
-    reader: fn(&Options) -> Box<dyn Reader>,
+    reader: fn(&ImportOptions) -> Box<dyn Reader>,
 }
 
 /// NetPIPE is first because its file has no heading: it gets all lines before any tool's heading.
@@ -115,7 +115,7 @@ const MAX_CSV_HEADING_LINE: usize = 20;
 
 /// What the caller knows about an input.
 #[derive(Debug, Clone, Copy)]
-pub struct Options<'a> {
+pub struct ImportOptions<'a> {
     /// The file's name may say what the output does not, such as the collective of nccl-tests.
     pub file: &'a Path,
     /// The only format to look for.
@@ -145,19 +145,19 @@ pub struct Output {
 
 /// Gives each line to the reader of the tool whose output began last.
 struct Dispatcher<'a> {
-    options: Options<'a>,
+    options: ImportOptions<'a>,
     format: Format,
     reader: Box<dyn Reader>,
 }
 
-impl Options<'_> {
+impl ImportOptions<'_> {
     fn wants(&self, format: Format) -> bool {
         self.format.is_none_or(|only| only == format)
     }
 }
 
 impl<'a> Dispatcher<'a> {
-    fn new(options: Options<'a>) -> Dispatcher<'a> {
+    fn new(options: ImportOptions<'a>) -> Dispatcher<'a> {
         let first = &TOOLS[0];
         Dispatcher {
             options,
@@ -193,7 +193,11 @@ impl<'a> Dispatcher<'a> {
 }
 
 /// Calls `take` with each table of a text, which may mix several tools' output with anything else.
-pub fn read(mut source: Source, options: Options, take: &mut dyn FnMut(Output)) -> Contents {
+pub fn read(
+    mut source: LineSource,
+    options: ImportOptions,
+    take: &mut dyn FnMut(Output),
+) -> Contents {
     let mut contents = Contents::default();
     let mut dispatcher = Dispatcher::new(options);
     while let Some(text) = contents.next_line(&mut source) {
@@ -232,8 +236,8 @@ pub fn parse(
     text: &(impl AsRef<[u8]> + ?Sized),
     format: Option<Format>,
 ) -> Result<Vec<Output>, ParseError> {
-    let source = Source::new(text.as_ref())?;
-    let options = Options {
+    let source = LineSource::new(text.as_ref())?;
+    let options = ImportOptions {
         file: Path::new(""),
         format,
         skampi_one_way: false,

@@ -23,7 +23,7 @@ const BUFFER_BYTES: usize = 1 << 16;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// The lines of one input, decompressed and decoded.
-pub struct Source<'a> {
+pub struct LineSource<'a> {
     reader: Box<dyn BufRead + 'a>,
     line_end: u8,
     bytes_read: u64,
@@ -33,9 +33,9 @@ pub struct Source<'a> {
     pub number: usize,
 }
 
-impl<'a> Source<'a> {
+impl<'a> LineSource<'a> {
     /// Opens a file, unless it is too large.
-    pub fn open(path: &Path) -> Result<Source<'static>> {
+    pub fn open(path: &Path) -> Result<LineSource<'static>> {
         let file = File::open(path).map_err(cannot("read", path))?;
         if file.metadata().map_err(cannot("read", path))?.len() > MAX_BYTES {
             bail!(
@@ -45,11 +45,11 @@ impl<'a> Source<'a> {
                 over(MAX_BYTES)
             );
         }
-        Source::new(file).map_err(cannot("read", path))
+        LineSource::new(file).map_err(cannot("read", path))
     }
 
     /// Reads a stream, which may be gzipped. It is UTF-16 if a byte-order mark says so.
-    pub fn new(reader: impl Read + 'a) -> io::Result<Source<'a>> {
+    pub fn new(reader: impl Read + 'a) -> io::Result<LineSource<'a>> {
         let (magic, reader) = peek(reader, GZIP_MAGIC.len() as u64)?;
         let unzipped: Box<dyn Read> = if magic == GZIP_MAGIC {
             Box::new(MultiGzDecoder::new(reader))
@@ -65,7 +65,7 @@ impl<'a> Source<'a> {
         } else {
             b'\n'
         };
-        Ok(Source {
+        Ok(LineSource {
             reader: Box::new(BufReader::with_capacity(BUFFER_BYTES, reader)),
             line_end,
             bytes_read: 0,
@@ -145,7 +145,7 @@ fn peek<R: Read>(mut reader: R, length: u64) -> io::Result<(Vec<u8>, impl Read +
 
 /// The whole text of a file of at most 256 MiB.
 pub fn read_file(path: &Path) -> Result<String> {
-    let mut source = Source::open(path)?;
+    let mut source = LineSource::open(path)?;
     source.limit = MAX_HELD_BYTES;
     let mut text = String::new();
     while let Some(line) = source.line().map_err(cannot("read", path))? {

@@ -18,7 +18,7 @@ use pattern::{any_pattern_key, read_patterns};
 use template::Template;
 
 use super::declaration::{Declaration, KeyReader, Names};
-use super::node::{Node, Table};
+use super::node::{CheckedTable, Node};
 use super::placeholder;
 use super::plugin::expanded;
 use super::schema::{self, by_mpi, described, flag, named, one_or_list, scalar, text, word};
@@ -169,7 +169,11 @@ pub(super) const KEYS: &[Declaration<ProgramTable>] = &[
 
 impl ProgramTable {
     /// Reads a `[plugin.NAME]` whose `command` has this value.
-    pub(super) fn read(table: Table<'_>, command: &Node, names: &Names) -> Result<ProgramTable> {
+    pub(super) fn read(
+        table: CheckedTable<'_>,
+        command: &Node,
+        names: &Names,
+    ) -> Result<ProgramTable> {
         let mut program = ProgramTable {
             command: read_by_mpi(command, &names.mpis, CommandLine::read)?,
             build: None,
@@ -354,7 +358,7 @@ fn read_failure(node: &Node) -> Result<String> {
 }
 
 /// Reads `format`, which rules out the keys of a `pattern`.
-fn read_format(table: Table<'_>) -> Result<Option<import::Format>> {
+fn read_format(table: CheckedTable<'_>) -> Result<Option<import::Format>> {
     let Some(node) = table.get("format") else {
         return Ok(None);
     };

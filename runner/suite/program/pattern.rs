@@ -7,7 +7,7 @@ use crate::base::text::quantity::base_unit;
 use crate::base::text::source::Spanned;
 use crate::model::{Better, MetricInfo, Statistic};
 use crate::suite::declaration::{Declaration, KeyReader, Names, key_names};
-use crate::suite::node::{Entry, Node, Table};
+use crate::suite::node::{CheckedTable, Node, TomlEntry};
 use crate::suite::schema::{text, word, word_among};
 
 /// Finds a metric's number in a program's output.
@@ -79,7 +79,7 @@ const RATE_ENDINGS: [&str; 9] = [
 ];
 
 /// The value of a key that describes the `pattern` of a program's table, if the table has such a key.
-pub fn any_pattern_key<'a>(table: Table<'a>) -> Option<&'a Node> {
+pub fn any_pattern_key<'a>(table: CheckedTable<'a>) -> Option<&'a Node> {
     // The key `metric` names the pattern, and stands only in the program's own table.
     let mut keys = vec!["pattern", "unit", "metric"];
     keys.extend(key_names(METRIC_KEYS));
@@ -88,13 +88,13 @@ pub fn any_pattern_key<'a>(table: Table<'a>) -> Option<&'a Node> {
 
 /// Reads the patterns of a program's table: its own `pattern`, and then one for each of its
 /// `metrics`.
-pub(super) fn read_patterns(table: Table<'_>, names: &Names) -> Result<Vec<Pattern>> {
+pub(super) fn read_patterns(table: CheckedTable<'_>, names: &Names) -> Result<Vec<Pattern>> {
     let mut patterns = Vec::new();
     if any_pattern_key(table).is_some() {
         let name = table.read("metric", Node::text)?;
         patterns.push(Pattern::read(table, name, names)?);
     }
-    for Entry { key, node } in table.entries_of("metrics")? {
+    for TomlEntry { key, node } in table.entries_of("metrics")? {
         let is_taken = patterns
             .iter()
             .any(|known| known.metric.name.eq_ignore_ascii_case(key));
@@ -144,7 +144,7 @@ fn is_rate(unit: &str) -> bool {
 
 impl Pattern {
     /// Reads the keys of one pattern. Without a `name`, the metric is named after its unit.
-    fn read(table: Table<'_>, name: Option<&str>, names: &Names) -> Result<Pattern> {
+    fn read(table: CheckedTable<'_>, name: Option<&str>, names: &Names) -> Result<Pattern> {
         let regex = read_regex(table.require("pattern", r"'time: (\S+)'")?)?;
         let unit = table.require("unit", "\"us\"")?.text()?;
         let (base, factor) = base_unit(unit).unwrap_or((unit, 1.0));

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use miette::Result;
 
 use crate::base::text::source::Spanned;
-use crate::suite::node::{Entry, Kind, Node};
+use crate::suite::node::{Node, NodeKind, TomlEntry};
 
 const MAX_TEMPLATE_BYTES: u64 = 16 << 20;
 
@@ -24,7 +24,7 @@ impl Template {
     /// template.
     pub(super) fn read_all(node: &Node) -> Result<Vec<Template>> {
         match &node.kind {
-            Kind::Table(entries) => entries.iter().map(Template::read_renamed).collect(),
+            NodeKind::Table(entries) => entries.iter().map(Template::read_renamed).collect(),
             _ => node.read_items(Template::read_listed),
         }
     }
@@ -35,9 +35,9 @@ impl Template {
         Template::read(Path::new(name), node)
     }
 
-    fn read_renamed(Entry { key, node }: &Entry) -> Result<Template> {
+    fn read_renamed(TomlEntry { key, node }: &TomlEntry) -> Result<Template> {
         // TOML reads a bare key like `input.dat` as a table `input` with a key `dat`.
-        if matches!(node.kind, Kind::Table(_)) {
+        if matches!(node.kind, NodeKind::Table(_)) {
             let hint = "put the whole name in quotes";
             return Err(key.span.error("this name has a dot in it", hint));
         }

@@ -5,7 +5,7 @@ use miette::Result;
 use super::extras::{self, HasExtras};
 use crate::site::tables::Extras;
 use crate::suite::declaration::{Declaration, KeyReader, Names, key_names};
-use crate::suite::node::{Entry, Kind};
+use crate::suite::node::{NodeKind, TomlEntry};
 use crate::suite::schema::{amount, text};
 
 /// The seconds that an axis's `before` or `after` may take, unless the suite gives a `timeout`.
@@ -68,10 +68,10 @@ impl AxisValue {
     /// Reads one entry of `[axis.NAME]`, where `axis` is the NAME.
     pub(in crate::suite) fn read(
         axis: &str,
-        Entry { key, node }: &Entry,
+        TomlEntry { key, node }: &TomlEntry,
         names: &Names,
     ) -> Result<AxisValue> {
-        if !matches!(node.kind, Kind::Table(_)) || key.as_str() == "env" {
+        if !matches!(node.kind, NodeKind::Table(_)) || key.as_str() == "env" {
             let hint = format!(
                 "each value has a table of its own, like [axis.{axis}.on]; the matrix then lists them"
             );

@@ -6,10 +6,10 @@ use serde_json::json;
 use super::read_by_mpi;
 use crate::base::text::Problem;
 use crate::base::text::secrets::{self, looks_secret};
-use crate::base::text::variables::Variables;
+use crate::base::text::variables::RecordedEnv;
 use crate::site::tables::{Extras, Variable};
 use crate::suite::declaration::{Declaration, Names};
-use crate::suite::node::{Entry, Kind, Node};
+use crate::suite::node::{Node, NodeKind, TomlEntry};
 use crate::suite::schema::{by_mpi, named, one_or_list, scalar};
 
 /// A table that has the keys `env` and `launcher_args`.
@@ -45,13 +45,13 @@ fn read_env(extras: &mut Extras, env: &Node, names: &Names) -> Result<()> {
     let mut inner_tables = Vec::new();
     for entry in env.entries()? {
         match entry.node.kind {
-            Kind::Table(_) => inner_tables.push(entry.clone()),
+            NodeKind::Table(_) => inner_tables.push(entry.clone()),
             _ => extras.common_env.push(read_variable(entry)?),
         }
     }
     let by_mpi = Node {
         span: env.span.clone(),
-        kind: Kind::Table(inner_tables),
+        kind: NodeKind::Table(inner_tables),
     };
     extras.env_by_mpi = read_by_mpi(&by_mpi, &names.mpis, read_variables)?;
     Ok(())
@@ -68,7 +68,7 @@ pub(in crate::suite) fn check_variable_name(name: &str) -> Result<(), Problem> {
     Ok(())
 }
 
-fn read_variable(Entry { key, node }: &Entry) -> Result<Variable> {
+fn read_variable(TomlEntry { key, node }: &TomlEntry) -> Result<Variable> {
     check_variable_name(key).map_err(|problem| key.span.blame(problem))?;
     let has_secret_name = looks_secret(key);
     // The variables that a secret is made from must not be remembered in the run's folder.
@@ -94,7 +94,7 @@ fn read_variables(table: &Node) -> Result<Vec<Variable>> {
 
 /// Marks as secret the value of a variable with a secret's name, and the values of the `sources`
 /// that it was made from.
-fn learn_secret(name: &str, value: &str, sources: &Variables) {
+fn learn_secret(name: &str, value: &str, sources: &RecordedEnv) {
     for (source, part) in sources.known() {
         match part {
             Some(part) if part == value => secrets::learn_unless_trivial(&source, &part),

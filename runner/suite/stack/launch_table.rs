@@ -7,7 +7,7 @@ use super::extras::{self, HasExtras};
 use crate::site::launcher::{self, Custom, Launcher};
 use crate::site::tables::{Extras, HostSource, LaunchTable};
 use crate::suite::declaration::{Declaration, KeyReader, Names, key_names};
-use crate::suite::node::{Kind, Node, Table};
+use crate::suite::node::{CheckedTable, Node, NodeKind};
 use crate::suite::schema::{amount, count, flag, one_or_list, scalar, text, word_among};
 
 /// The keys of `[launch]`.
@@ -143,7 +143,7 @@ pub(in crate::suite) fn read(node: &Node, names: &Names) -> Result<LaunchTable> 
 }
 
 /// Reads the `hostfile` or the `hosts` of `[launch]`.
-fn read_host_source(table: Table<'_>) -> Result<HostSource> {
+fn read_host_source(table: CheckedTable<'_>) -> Result<HostSource> {
     match (table.get("hostfile"), table.get("hosts")) {
         (Some(_), Some(list)) => {
             let message = "both `hostfile` and `hosts` are given";
@@ -167,7 +167,7 @@ fn read_host_source(table: Table<'_>) -> Result<HostSource> {
 
 /// Reads a launcher's name, or a command as a list. `None` stands for each MPI's own `mpiexec`.
 fn read_launcher(node: &Node) -> Result<Option<&'static dyn Launcher>> {
-    if !matches!(node.kind, Kind::List(_)) {
+    if !matches!(node.kind, NodeKind::List(_)) {
         return node.one_of("launcher", launcher::NAMED);
     }
     let words = node.some_items("launcher")?;

@@ -10,7 +10,7 @@ pub(super) mod mpi_table;
 
 use miette::Result;
 
-use super::node::{Entry, Kind, Node};
+use super::node::{Node, NodeKind, TomlEntry};
 use crate::base::text::Problem;
 use crate::site::mpi;
 use crate::site::tables::ByMpi;
@@ -21,14 +21,14 @@ pub(super) fn read_by_mpi<T>(
     mpis: &[String],
     read: impl Fn(&Node) -> Result<T>,
 ) -> Result<ByMpi<T>> {
-    let Kind::Table(entries) = &node.kind else {
+    let NodeKind::Table(entries) = &node.kind else {
         return Ok(ByMpi {
             all: Some(read(node)?),
             each: Vec::new(),
         });
     };
     let mut each = Vec::new();
-    for Entry { key, node } in entries {
+    for TomlEntry { key, node } in entries {
         let name = mpi_name(key, mpis).map_err(|problem| key.span.blame(problem))?;
         each.push((name, read(node)?));
     }

@@ -7,7 +7,7 @@ mod table;
 
 use std::io::{self, Cursor, Read};
 
-use super::source::{MAX_HELD_BYTES, Source};
+use super::source::{LineSource, MAX_HELD_BYTES};
 use super::{Contents, Output};
 use row::Columns;
 use table::CsvTable;
@@ -16,7 +16,7 @@ use table::CsvTable;
 /// line of the record just read.
 struct Feed<'a, 's> {
     line: Cursor<String>,
-    source: Source<'s>,
+    source: LineSource<'s>,
     contents: &'a mut Contents,
 }
 
@@ -54,7 +54,7 @@ fn is_heading(line: &str, delimiter: u8) -> bool {
 pub fn read(
     heading: String,
     delimiter: u8,
-    mut source: Source,
+    mut source: LineSource,
     contents: &mut Contents,
     take: &mut dyn FnMut(Output),
 ) {
