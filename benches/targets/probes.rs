@@ -28,8 +28,8 @@ pub fn measure(workbench: &Workbench) {
         for (with, without) in with_probes.iter().zip(without_probes) {
             let size = units::size(with.size);
             let what = format!("`pingpong` at {size} with probes over without, {mpi_name}");
-            let times_with = with.lead().unwrap().values().collect_vec();
-            let times_without = without.lead().unwrap().values().collect_vec();
+            let times_with = with.main_metric().unwrap().values().collect_vec();
+            let times_without = without.main_metric().unwrap().values().collect_vec();
             print_ratio(&what, Some(0.98..=1.02), &times_with, &times_without);
         }
     }

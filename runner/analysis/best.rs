@@ -1,8 +1,8 @@
 //! Finds which values of some axes are best at each point, and which others tie with them.
 //!
-//! The cells that differ only in those axes form a [`Contest`]. A tuning's search works on contests too.
+//! The cells that differ only in those axes are [`Candidates`]. A tuning's search works on them too.
 
-mod contests;
+mod candidates;
 
 use itertools::Itertools;
 
@@ -22,8 +22,8 @@ const CLEARLY_SLOWER: f64 = 1.25;
 const CLEARLY_SLOWER_WITHOUT_INTERVAL: f64 = 1.5;
 
 /// Cells that differ only in the axes: one kernel at one rank count, say.
-pub struct Contest<'a> {
-    pub candidates: Vec<Candidate<'a>>,
+pub struct Candidates<'a> {
+    pub all: Vec<Candidate<'a>>,
     /// The index of the baseline among the candidates.
     pub baseline: Option<usize>,
 }
@@ -36,7 +36,7 @@ pub struct Candidate<'a> {
     pub is_rejected: bool,
 }
 
-/// The outcome of a contest at one size.
+/// The outcome of a set of candidates at one size.
 pub struct Best<'a> {
     pub winner: CellPoint<'a>,
     /// The other candidates that are not shown to be worse, the best first.
@@ -118,7 +118,7 @@ pub fn costs(at: CellPoint) -> Option<Vec<f64>> {
     if !at.point.is_usable() {
         return None;
     }
-    let metric = at.point.lead().filter(|metric| metric.summary.min > 0.0)?;
+    let metric = at.point.main_metric().filter(|metric| metric.summary.min > 0.0)?;
     let better = metric.info.better;
     let costs = metric.values().map(|value| as_cost(value, better));
     Some(stats::sorted(costs))
@@ -141,10 +141,10 @@ impl<'a> Candidate<'a> {
     }
 }
 
-impl<'a> Contest<'a> {
+impl<'a> Candidates<'a> {
     /// The sizes at which any candidate has a result, ascending.
     pub fn sizes(&self) -> Vec<u64> {
-        self.candidates
+        self.all
             .iter()
             .flat_map(|candidate| &candidate.cells)
             .flat_map(|cell| cell.usable())
@@ -157,7 +157,7 @@ impl<'a> Contest<'a> {
     /// Finds the winner at one size. Returns None if no candidate that may win has a result there.
     pub fn best(&self, size: u64) -> Option<Best<'a>> {
         let mut entrants = self
-            .candidates
+            .all
             .iter()
             .filter(|candidate| !candidate.is_rejected)
             .filter_map(|candidate| Entrant::of(candidate, size))
@@ -189,7 +189,7 @@ impl<'a> Contest<'a> {
             baseline_ties: false,
         };
         if let Some(index) = self.baseline
-            && let Some(baseline) = Entrant::of(&self.candidates[index], size)
+            && let Some(baseline) = Entrant::of(&self.all[index], size)
         {
             best.compare_with_baseline(&winner, &baseline, alpha);
         }

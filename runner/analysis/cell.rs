@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::dataset::CellPoint;
 use super::point::{Point, Reading};
-use crate::model::REFINE_STAGE;
+use crate::model::{REFINE_STAGE, Keys};
 use crate::model::{
     Better, Check, Fault, Header, KernelInfo, Launch, NoResult, STAGE_KEY, Selector, Standing,
     Status, StoredCell, Value,
@@ -29,7 +29,7 @@ pub struct CellResult<'a> {
     /// The cell's place among the dataset's cells. With one run, that is its place in the header too.
     pub index: usize,
     /// The cell's own keys, its run's labels as `label.NAME`, and `run` if that key tells it from other cells.
-    pub keys: Cow<'a, BTreeMap<String, Value>>,
+    pub keys: Cow<'a, Keys>,
     /// The cell as its first run planned it: the statistic, the work, the command and so on.
     pub plan: &'a StoredCell,
     pub kernel: &'a KernelInfo,
@@ -63,7 +63,7 @@ impl<'a> CellResult<'a> {
     /// Makes the cell at `index` in the header of the dataset's run `run`. Nothing is derived from its
     /// launches until [`Self::evaluate`].
     pub(super) fn new(
-        keys: Cow<'a, BTreeMap<String, Value>>,
+        keys: Cow<'a, Keys>,
         run: usize,
         index: usize,
         header: &'a Header,

@@ -5,14 +5,14 @@
 //! apart under the key `run`, and so are cells whose numbers do not mean the same.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap};
 use std::hash::Hash;
 
 use itertools::Itertools;
 
 use super::cell::CellResult;
 use super::point::Point;
-use crate::model::{MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value};
+use crate::model::{MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value, Keys};
 use crate::store::Run;
 
 /// The evaluated cells of one or several runs. Every other analysis starts from this.
@@ -243,7 +243,7 @@ fn cells_of(run_index: usize, run: &Run) -> Vec<CellResult<'_>> {
     }
     let mut cells = Vec::with_capacity(header.cells.len());
     for (index, launches) in launches_by_cell.into_iter().enumerate() {
-        let mut keys = Cow::Borrowed(&*header.cells[index].keys);
+        let mut keys = Cow::Borrowed(&header.cells[index].keys);
         for (name, value) in &header.labels {
             keys.to_mut()
                 .insert(format!("label.{name}"), value.as_str().into());
@@ -294,7 +294,7 @@ fn combine<'a>(cells: Vec<CellResult<'a>>, runs: &[Run], may_pool: bool) -> Vec<
 
 /// For each cell, returns the index of the first cell that has the same keys.
 fn first_with_equal_keys(cells: &[CellResult]) -> Vec<usize> {
-    let mut first_with: HashMap<&BTreeMap<String, Value>, usize> = HashMap::new();
+    let mut first_with: HashMap<&Keys, usize> = HashMap::new();
     let mut firsts = Vec::with_capacity(cells.len());
     for (index, cell) in cells.iter().enumerate() {
         firsts.push(*first_with.entry(&cell.keys).or_insert(index));

@@ -88,7 +88,7 @@ impl Dataset<'_> {
                 continue;
             }
             let moving = self.zipped_with(axis);
-            effects.extend(effect(axis, &contests(cells, &moving)));
+            effects.extend(effect(axis, &rival_groups(cells, &moving)));
             covered.extend(moving);
         }
         effects.sort_by(|one, other| other.typical.total_cmp(&one.typical));
@@ -97,29 +97,29 @@ impl Dataset<'_> {
 }
 
 /// The sets of points that differ in nothing but `moving`, which is an axis and the keys zipped to it.
-fn contests<'a>(cells: &[Cell<'a>], moving: &[&str]) -> Vec<Vec<Rival<'a>>> {
-    let Some(metric) = cells.iter().find_map(|&cell| lead_metric_name(cell)) else {
+fn rival_groups<'a>(cells: &[Cell<'a>], moving: &[&str]) -> Vec<Vec<Rival<'a>>> {
+    let Some(metric) = cells.iter().find_map(|&cell| main_metric_name(cell)) else {
         return Vec::new();
     };
     let groups = grouped(cells.iter().copied(), |&cell| {
         (conditions(cell, moving), cell.plan.work)
     });
-    let mut contests = Vec::new();
+    let mut rival_groups = Vec::new();
     for alike in groups.into_iter().filter(|alike| alike.len() > 1) {
         let rivals = alike
             .into_iter()
             .flat_map(|cell| cell.usable())
             .filter_map(|at| rival(at, moving[0], metric));
         let by_size = grouped(rivals, |rival| rival.at.point.size);
-        contests.extend(by_size.into_iter().filter(|rivals| rivals.len() > 1));
+        rival_groups.extend(by_size.into_iter().filter(|rivals| rivals.len() > 1));
     }
-    contests
+    rival_groups
 }
 
 /// The name of the first metric at the cell's largest usable size.
-fn lead_metric_name(cell: Cell<'_>) -> Option<&str> {
+fn main_metric_name(cell: Cell<'_>) -> Option<&str> {
     let largest = cell.usable().last()?;
-    Some(&largest.point.lead()?.info.name)
+    Some(&largest.point.main_metric()?.info.name)
 }
 
 /// The keys of a cell that must be held equal while the axis moves.
@@ -156,15 +156,15 @@ fn rival<'a>(at: CellPoint<'a>, axis: &str, metric: &str) -> Option<Rival<'a>> {
     (cost.is_normal() && cost > 0.0).then_some(rival)
 }
 
-/// Tries the pairs of values that are most often a contest's best and worst, and returns the greatest effect.
-fn effect<'a>(axis: &str, contests: &[Vec<Rival<'a>>]) -> Option<Effect<'a>> {
-    let extremes = contests.iter().filter_map(|rivals| best_and_worst(rivals));
+/// Tries the pairs of values that are most often the best and worst of a group, and returns the greatest effect.
+fn effect<'a>(axis: &str, rival_groups: &[Vec<Rival<'a>>]) -> Option<Effect<'a>> {
+    let extremes = rival_groups.iter().filter_map(|rivals| best_and_worst(rivals));
     let mut candidates = grouped(extremes, |&values| values);
     candidates.sort_by_key(|occurrences| std::cmp::Reverse(occurrences.len()));
     let mut effects = Vec::new();
     for occurrences in candidates.iter().take(MAX_CANDIDATES) {
         let (best, worst) = occurrences[0];
-        effects.extend(effect_between(axis, contests, best, worst));
+        effects.extend(effect_between(axis, rival_groups, best, worst));
     }
     // Of equal effects, the first is taken.
     effects
@@ -172,7 +172,7 @@ fn effect<'a>(axis: &str, contests: &[Vec<Rival<'a>>]) -> Option<Effect<'a>> {
         .min_by(|one, other| other.typical.total_cmp(&one.typical))
 }
 
-/// The values of the axis with the least and the greatest cost in one contest, if they differ.
+/// The values of the axis with the least and the greatest cost in one group of rivals, if they differ.
 fn best_and_worst<'a>(rivals: &[Rival<'a>]) -> Option<(&'a Value, &'a Value)> {
     let (best, worst) = rivals
         .iter()
@@ -181,14 +181,14 @@ fn best_and_worst<'a>(rivals: &[Rival<'a>]) -> Option<(&'a Value, &'a Value)> {
     (best.value != worst.value).then_some((best.value, worst.value))
 }
 
-/// The effect between two values of the axis, from the contests that have both.
+/// The effect between two values of the axis, from the groups of rivals that have both.
 fn effect_between<'a>(
     axis: &str,
-    contests: &[Vec<Rival<'a>>],
+    rival_groups: &[Vec<Rival<'a>>],
     first: &'a Value,
     second: &'a Value,
 ) -> Option<Effect<'a>> {
-    let duels = contests
+    let duels = rival_groups
         .iter()
         .filter_map(|rivals| duel(rivals, first, second))
         .collect_vec();
@@ -216,7 +216,7 @@ fn effect_between<'a>(
     })
 }
 
-/// Picks the points with two given values of the axis from a contest.
+/// Picks the points with two given values of the axis from a group of rivals.
 fn duel<'a>(rivals: &[Rival<'a>], first: &Value, second: &Value) -> Option<Duel<'a>> {
     let first = *rivals.iter().find(|rival| rival.value == first)?;
     let second = *rivals.iter().find(|rival| rival.value == second)?;

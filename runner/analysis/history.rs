@@ -232,14 +232,14 @@ fn metric_to_follow<'a>(
     latest: CellPoint<'a>,
     points: &[(usize, CellPoint)],
 ) -> Option<&'a MetricInfo> {
-    let lead = latest.point.lead()?.info;
-    let is_elapsed = ProgramTime::of(lead) == Some(ProgramTime::Elapsed);
+    let main_metric = latest.point.main_metric()?.info;
+    let is_elapsed = ProgramTime::of(main_metric) == Some(ProgramTime::Elapsed);
     if !is_elapsed
         || points
             .iter()
-            .all(|(_, at)| at.point.metric(&lead.name).is_some())
+            .all(|(_, at)| at.point.metric(&main_metric.name).is_some())
     {
-        return Some(lead);
+        return Some(main_metric);
     }
     let mut metrics = latest.point.metrics.iter().map(|metric| metric.info);
     metrics.find(|info| ProgramTime::of(info) == Some(ProgramTime::Wall))

@@ -41,7 +41,7 @@ mod totals;
 mod verdict;
 mod worst;
 
-pub use best::{Best, Contest, costs};
+pub use best::{Best, Candidates, costs};
 pub use between_runs::compare_runs;
 pub use cell::{Cell, CellResult, why_failed};
 pub use comparison::{Basis, Comparison, Overrides, Pair, Unpaired, UnpairedReason};

@@ -135,7 +135,7 @@ impl<'a> Point<'a> {
     }
 
     /// The metric that gates test: the kernel's first, but not the bandwidth of 0 bytes.
-    pub fn lead(&self) -> Option<&Metric<'a>> {
+    pub fn main_metric(&self) -> Option<&Metric<'a>> {
         self.metrics
             .iter()
             .find(|metric| !metric.is_void())

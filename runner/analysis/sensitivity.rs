@@ -70,7 +70,7 @@ impl<'a> SelfCheck<'a> {
         let mut points: Vec<(CellPoint, &Metric)> = Vec::new();
         for at in dataset.points() {
             if at.point.is_usable()
-                && let Some(metric) = at.point.lead()
+                && let Some(metric) = at.point.main_metric()
                 && metric.summary.count >= Self::MIN_LAUNCHES
                 && metric.summary.min > 0.0
             {

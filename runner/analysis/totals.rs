@@ -116,8 +116,8 @@ impl Totals {
 
     /// Compares the first metrics of two points of one run.
     pub fn between(baseline: CellPoint, new: CellPoint, margin: f64) -> Option<Totals> {
-        let theirs = baseline.point.lead()?;
-        let ours = new.point.lead()?;
+        let theirs = baseline.point.main_metric()?;
+        let ours = new.point.main_metric()?;
         if !apply_to(baseline, theirs.info) || !apply_to(new, ours.info) {
             return None;
         }

@@ -42,13 +42,13 @@ pub fn execute(args: Args) -> Result<Exit> {
         args.axis
     };
     let baselines = baselines(&dataset, &axes, args.baseline.as_deref())?;
-    let contests = dataset.contests(&baselines);
-    if contests.is_empty() {
+    let candidate_sets = dataset.candidate_sets(&baselines);
+    if candidate_sets.is_empty() {
         bail!("no two cells differ only in {}", axes.join(" and "));
     }
     args.format.print(
-        || present::best(&dataset, &baselines, &contests),
-        |sink| export::best_rows(&dataset, &axes, &contests, sink),
+        || present::best(&dataset, &baselines, &candidate_sets),
+        |sink| export::best_rows(&dataset, &axes, &candidate_sets, sink),
     )?;
     // A cell that failed or was contradicted took no part.
     let judgement = Judgement::of(&dataset, &[], &[], false);

@@ -7,7 +7,7 @@ use super::document::{Document, Entry, Row, Section, Table, Tone};
 use super::names;
 use super::phrases::{self, Slowdown};
 use crate::analysis::stats::Ratio;
-use crate::analysis::{Best, Cell, Contest, Dataset, grouped};
+use crate::analysis::{Best, Cell, Candidates, Dataset, grouped};
 use crate::base::text::units;
 use crate::model::{ALGORITHM_KEY, STAGE_KEY, Value};
 
@@ -24,8 +24,8 @@ pub fn candidate_name(cell: Cell, axes: &[String]) -> String {
     }
 }
 
-/// The keys that tell contests apart. The number of ranks is among them even if it does not vary.
-pub fn contest_keys(dataset: &Dataset, axes: &[String]) -> Vec<String> {
+/// The keys that tell sets of candidates apart. The number of ranks is among them even if it does not vary.
+pub fn case_keys(dataset: &Dataset, axes: &[String]) -> Vec<String> {
     let mut keys = dataset.naming_keys();
     if !keys.iter().any(|key| key == "ranks") && !dataset.values_of("ranks").is_empty() {
         keys.insert(1, "ranks".to_owned());
@@ -62,24 +62,24 @@ fn title(baselines: &[(String, Value)]) -> String {
     format!("The best {axes}, against {values}")
 }
 
-fn contest_name(contest: &Contest, keys: &[String]) -> String {
-    contest.candidates[0].planned().describe(keys)
+fn case_name(candidates: &Candidates, keys: &[String]) -> String {
+    candidates.all[0].planned().describe(keys)
 }
 
-/// What `best` shows: a table for each contest, with the winner at each size. `baselines` has each
+/// What `best` shows: a table for each set of candidates, with the winner at each size. `baselines` has each
 /// axis to choose, with the value that gains are measured against.
-pub fn best(dataset: &Dataset, baselines: &[(String, Value)], contests: &[Contest]) -> Document {
+pub fn best(dataset: &Dataset, baselines: &[(String, Value)], candidate_sets: &[Candidates]) -> Document {
     let axes = baselines.iter().map(|(axis, _)| axis.clone()).collect_vec();
-    let keys = contest_keys(dataset, &axes);
+    let keys = case_keys(dataset, &axes);
     let mut tables = Vec::new();
-    for contest in contests {
-        let winners = contest
+    for candidates in candidate_sets {
+        let winners = candidates
             .sizes()
             .into_iter()
-            .filter_map(|size| contest.best(size));
+            .filter_map(|size| candidates.best(size));
         let rows = winners.map(|best| winner_row(&best, &axes)).collect();
         let heads = ["size", "winner", "median", "gain", "ties with"];
-        tables.push(Table::new(&contest_name(contest, &keys), heads, rows).unfolded());
+        tables.push(Table::new(&case_name(candidates, &keys), heads, rows).unfolded());
     }
     let mut section = Section::new("best", title(baselines), "", tables);
     section.notes.push(CAVEAT.to_owned());
@@ -91,7 +91,7 @@ fn winner_row(best: &Best, axes: &[String]) -> Row {
     Row::new([
         names::size(best.winner).into(),
         candidate_name(best.winner.cell, axes).into(),
-        best.winner.point.lead().map(phrases::median).into(),
+        best.winner.point.main_metric().map(phrases::median).into(),
         gain_entry(gain(best), tone(best)),
         units::abbreviated_list(ties).into(),
     ])
@@ -105,12 +105,12 @@ pub(super) fn map(dataset: &Dataset) -> Option<Section> {
         return None;
     }
     let baselines = dataset.with_baselines(&axes);
-    let contests = dataset.contests(&baselines);
-    let mut keys = contest_keys(dataset, &axes);
+    let candidate_sets = dataset.candidate_sets(&baselines);
+    let mut keys = case_keys(dataset, &axes);
     keys.retain(|key| key != "ranks");
-    let tables = grouped(&contests, |contest| contest_name(contest, &keys))
+    let tables = grouped(&candidate_sets, |candidates| case_name(candidates, &keys))
         .iter()
-        .map(|by_ranks| map_table(&contest_name(by_ranks[0], &keys), by_ranks, &axes))
+        .map(|by_ranks| map_table(&case_name(by_ranks[0], &keys), by_ranks, &axes))
         .collect();
     Some(Section::new("best", title(&baselines), CAVEAT, tables))
 }
@@ -119,23 +119,23 @@ fn is_library_setting(axis: &str) -> bool {
     axis == ALGORITHM_KEY || axis.starts_with("env.") || axis.starts_with("mca.")
 }
 
-/// A table with a row for each size, and a column for each of the contests, which differ only in
+/// A table with a row for each size, and a column for each of the sets of candidates, which differ only in
 /// their ranks.
-fn map_table(title: &str, contests: &[&Contest], axes: &[String]) -> Table {
+fn map_table(title: &str, candidate_sets: &[&Candidates], axes: &[String]) -> Table {
     let mut heads = vec!["size".to_owned()];
-    for contest in contests {
-        heads.push(contest_name(contest, &["ranks".to_owned()]));
+    for candidates in candidate_sets {
+        heads.push(case_name(candidates, &["ranks".to_owned()]));
     }
     let mut rows = Vec::new();
-    for size in contests
+    for size in candidate_sets
         .iter()
-        .flat_map(|contest| contest.sizes())
+        .flat_map(|candidates| candidates.sizes())
         .sorted()
         .dedup()
     {
-        let winners = contests
+        let winners = candidate_sets
             .iter()
-            .map(|contest| contest.best(size))
+            .map(|candidates| candidates.best(size))
             .collect_vec();
         let name = winners
             .iter()

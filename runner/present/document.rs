@@ -4,13 +4,12 @@
 //! `docs/templates.md`, so fields are only ever added. A field named `filter` holds the tokens by
 //! which the page's filter shows or hides its owner; see `Names::filter`.
 
-use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::plot::Svg;
 use crate::base::text::units;
-use crate::model::{Status, Value};
+use crate::model::{Status, Value, Keys};
 
 /// All that a command shows of its result, in no particular format.
 #[derive(Debug, Default, Serialize)]
@@ -196,7 +195,7 @@ pub struct CellEntry {
     pub tone: Tone,
     pub text: String,
     pub reason: Option<String>,
-    pub keys: BTreeMap<String, Value>,
+    pub keys: Keys,
     pub findings: Vec<String>,
     pub figures: Vec<Figure>,
     pub tables: Vec<Table>,

@@ -31,7 +31,7 @@ use miette::{Result, bail};
 
 use crate::base::files::{cannot, create_folders, write_file, write_whole};
 use crate::model::{CompareSpec, Selector};
-pub use best::{best, candidate_name, contest_keys, gain_entry};
+pub use best::{best, candidate_name, case_keys, gain_entry};
 pub use compose::{add_provenance, report, summary};
 pub use document::Document;
 pub use format::Format;

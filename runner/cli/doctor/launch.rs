@@ -65,7 +65,7 @@ pub fn try_all(set: Vec<String>) -> Result<Exit> {
     let mut has_worked = false;
     let mut has_failed = false;
     for (index, mut stored) in plan.header().cells.into_iter().enumerate() {
-        stored.like = Some(index);
+        stored.planned_cell = Some(index);
         let launch = match executor.launch(&stored, Purpose::Measure) {
             Ok(attempt) => attempt.launch,
             Err(Stop::Interrupted(signal)) => return Ok(Exit::Interrupted(signal)),

@@ -147,7 +147,7 @@ impl<'a> RunLoop<'a> {
     pub fn cell_like(&self, index: usize) -> StoredCell {
         let cell = self.run.header.cells[index].clone();
         StoredCell {
-            like: cell.like.or(Some(index)),
+            planned_cell: cell.planned_cell.or(Some(index)),
             ..cell
         }
     }

@@ -39,7 +39,7 @@ impl Rounds {
     fn cells_by_block(&self, run: &Run) -> Vec<Vec<usize>> {
         let mut blocks: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, cell) in run.header.cells.iter().enumerate() {
-            let block = self.blocks.get(cell.like.unwrap_or(index));
+            let block = self.blocks.get(cell.planned_cell.unwrap_or(index));
             blocks.entry(block).or_default().push(index);
         }
         blocks.into_values().collect()

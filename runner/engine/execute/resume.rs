@@ -89,7 +89,7 @@ fn check_cells(plan: &Plan, stored: &Header) -> Result<()> {
     let planned_then = stored
         .cells
         .iter()
-        .filter(|cell| cell.like.is_none())
+        .filter(|cell| cell.planned_cell.is_none())
         .count();
     let has_same_keys = fresh
         .iter()

@@ -200,8 +200,8 @@ pub struct StoredCell {
     pub tolerate: u32,
     /// For a cell that a driver added: the index of the planned cell that it equals, apart from its
     /// keys and sizes.
-    #[serde(skip_serializing_if = "is_default")]
-    pub like: Option<usize>,
+    #[serde(rename = "like", skip_serializing_if = "is_default")]
+    pub planned_cell: Option<usize>,
     /// For a cell that checks a tuning: the variables that bring its rules into force.
     #[serde(skip_serializing_if = "is_default")]
     pub tuned_by: Vec<(String, String)>,

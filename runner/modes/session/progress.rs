@@ -122,7 +122,7 @@ impl Progress {
     /// Adds the cells that a driver has added to the run. Each starts with its planned cell's time.
     fn add_new_cells(&mut self, run: &Run) {
         for added in &run.header.cells[self.cells.len()..] {
-            let like = &self.cells[added.like.unwrap_or(0)];
+            let like = &self.cells[added.planned_cell.unwrap_or(0)];
             self.cells.push(CellProgress {
                 name: format!("like {}", like.name),
                 launches_left: 0,

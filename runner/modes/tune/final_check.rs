@@ -31,7 +31,7 @@ pub struct FinalCheck<'a> {
     pub sides: Vec<Sides<'a>>,
 }
 
-/// The two cells of the check for one contest: without the tuning's file, and with it.
+/// The two cells of the check for one set of candidates: without the tuning's file, and with it.
 #[derive(Clone, Copy)]
 pub struct Sides<'a> {
     pub default: Cell<'a>,
@@ -80,7 +80,7 @@ fn p_of_slowdown(default: CellPoint, tuned: CellPoint) -> Option<f64> {
 /// For each launch that has all the points, the geometric mean of its costs at them. The result ascends.
 fn cost_by_launch(points: &[CellPoint]) -> Vec<f64> {
     let mut logs_by_round: HashMap<u32, Vec<f64>> = HashMap::new();
-    for metric in points.iter().filter_map(|at| at.point.lead()) {
+    for metric in points.iter().filter_map(|at| at.point.main_metric()) {
         let sign = cost_sign(metric.info.better);
         for measured in &metric.launches {
             let logs = logs_by_round.entry(measured.launch.round).or_default();
@@ -102,9 +102,9 @@ fn pattern(cell: Cell, size: u64) -> Option<MessagePattern> {
 }
 
 impl<'a> Sides<'a> {
-    /// Whether these cells check the contest that the rule belongs to.
+    /// Whether these cells check the set of candidates that the rule belongs to.
     pub fn has(&self, rule: &Rule) -> bool {
-        self.default.plan.like == Some(rule.baseline)
+        self.default.plan.planned_cell == Some(rule.baseline)
     }
 
     /// The points that have a result on both sides. In each pair, the default's point comes first.
@@ -232,7 +232,7 @@ impl<'a> FinalCheck<'a> {
             .cells
             .iter()
             .filter(|cell| {
-                cell.plan.like.unwrap_or(cell.index) == rule.candidate && cell.is_in_search()
+                cell.plan.planned_cell.unwrap_or(cell.index) == rule.candidate && cell.is_in_search()
             })
             .collect_vec();
         for size in default.points.iter().map(|point| point.size) {

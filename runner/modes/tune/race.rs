@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use self::estimate::{Estimate, Gain, estimates, expected_gain};
 use crate::analysis::Cell;
-use crate::analysis::Contest;
+use crate::analysis::Candidates;
 use crate::model::{ALGORITHM_KEY, Status, Value};
 use crate::modes::tune::Tuning;
 
@@ -27,10 +27,10 @@ const MAX_LOSS: f64 = 0.05;
 /// A value for each axis other than `algorithm`.
 type Settings = BTreeMap<String, Value>;
 
-/// A contest, with an estimate for each size and each candidate that may still win. The private methods
-/// name a candidate by its index in the contest.
+/// A set of candidates, with an estimate for each size and each candidate that may still win. The private methods
+/// name a candidate by its index in the set of candidates.
 pub struct Race<'a> {
-    pub contest: Contest<'a>,
+    pub candidates: Candidates<'a>,
     baseline: usize,
     /// The sizes at which the baseline has a result, ascending.
     sizes: Vec<u64>,
@@ -39,20 +39,20 @@ pub struct Race<'a> {
 }
 
 impl<'a> Race<'a> {
-    /// Returns None unless the contest has a baseline with results.
-    pub fn new(contest: Contest<'a>, tuning: &Tuning) -> Option<Race<'a>> {
-        let baseline = contest.baseline?;
-        let mut sizes = contest.sizes();
-        sizes.retain(|&size| contest.candidates[baseline].costs(size).is_some());
+    /// Returns None unless the set of candidates has a baseline with results.
+    pub fn new(candidates: Candidates<'a>, tuning: &Tuning) -> Option<Race<'a>> {
+        let baseline = candidates.baseline?;
+        let mut sizes = candidates.sizes();
+        sizes.retain(|&size| candidates.all[baseline].costs(size).is_some());
         if sizes.is_empty() {
             return None;
         }
         let estimates = sizes
             .iter()
-            .map(|&size| estimates(&log_costs(&contest, tuning, size)))
+            .map(|&size| estimates(&log_costs(&candidates, tuning, size)))
             .collect();
         Some(Race {
-            contest,
+            candidates,
             baseline,
             sizes,
             estimates,
@@ -60,12 +60,12 @@ impl<'a> Race<'a> {
     }
 
     fn candidates(&self) -> Range<usize> {
-        0..self.contest.candidates.len()
+        0..self.candidates.all.len()
     }
 
     /// The planned cell of a candidate.
     fn cell(&self, candidate: usize) -> Cell<'a> {
-        self.contest.candidates[candidate].planned()
+        self.candidates.all[candidate].planned()
     }
 
     fn algorithm(&self, candidate: usize) -> Option<&'a Value> {
@@ -79,7 +79,7 @@ impl<'a> Race<'a> {
 
     /// The cells that are in a close call at some size. Those whose next launch is expected to gain most come first.
     pub fn close_calls(&self) -> Vec<Cell<'a>> {
-        let mut worth = vec![0.0; self.contest.candidates.len()];
+        let mut worth = vec![0.0; self.candidates.all.len()];
         for estimates in &self.estimates {
             add_worth_of_launches(estimates, &mut worth);
         }
@@ -205,12 +205,12 @@ impl<'a> Race<'a> {
 
 /// For each candidate, the logarithms of its costs at one size, ascending. An entry is None if the candidate
 /// has no result there, or may not win.
-fn log_costs(contest: &Contest, tuning: &Tuning, size: u64) -> Vec<Option<Vec<f64>>> {
+fn log_costs(candidates: &Candidates, tuning: &Tuning, size: u64) -> Vec<Option<Vec<f64>>> {
     let mut all = Vec::new();
-    for (index, candidate) in contest.candidates.iter().enumerate() {
+    for (index, candidate) in candidates.all.iter().enumerate() {
         let mut cells = candidate.cells.iter();
         let is_sound = cells.all(|cell| cell.status <= Status::Skipped);
-        let is_baseline = Some(index) == contest.baseline;
+        let is_baseline = Some(index) == candidates.baseline;
         let may_win = is_baseline || (is_sound && tuning.allows(candidate.planned().index));
         if may_win && let Some(costs) = candidate.costs(size) {
             all.push(Some(costs.into_iter().map(f64::ln).collect()));
@@ -263,7 +263,7 @@ pub fn best_settings(races: &[Race], axes: &[String]) -> BTreeMap<String, Value>
         .collect_vec();
     let tried = races
         .iter()
-        .flat_map(|race| &race.contest.candidates)
+        .flat_map(|race| &race.candidates.all)
         .map(|candidate| settings_of(candidate.planned(), axes))
         .unique();
     let untouched_gain = total_gain(races, &Settings::new(), axes).unwrap_or(0.0);

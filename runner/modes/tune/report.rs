@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use crate::analysis::{CellPoint, Contest, Dataset};
+use crate::analysis::{CellPoint, Candidates, Dataset};
 use crate::base::text::units::{self, plural};
 use crate::model::Status;
 use crate::modes::tune::final_check::{FinalCheck, Sides};
@@ -14,7 +14,7 @@ use crate::present::document::{Answer, Document, Entry, Figure, Row, Section, Ta
 use crate::present::names;
 use crate::present::phrases::{self, Slowdown};
 use crate::present::plot::{GridBlock, GridRow, Square, SquareStanding, grid};
-use crate::present::{candidate_name, contest_keys, gain_entry};
+use crate::present::{candidate_name, case_keys, gain_entry};
 
 /// Adds the tuning's section, and replaces the answers, effects and picture, which would be those
 /// of the search. For a run that is no tuning, it does nothing and returns false.
@@ -73,7 +73,7 @@ impl<'a> TunedRun<'a> {
             dataset,
             tuning,
             final_check: FinalCheck::of(dataset, tuning),
-            keys: contest_keys(dataset, &tuning.axes),
+            keys: case_keys(dataset, &tuning.axes),
         }
     }
 
@@ -257,8 +257,8 @@ impl<'a> TunedRun<'a> {
             let gain = sides.gain(|size| size == default.point.size);
             rows.push(Row::new([
                 names::size(default).into(),
-                default.point.lead().map(phrases::median).into(),
-                tuned.point.lead().map(phrases::median).into(),
+                default.point.main_metric().map(phrases::median).into(),
+                tuned.point.main_metric().map(phrases::median).into(),
                 gain_entry(gain.map(|gain| gain.ratio), Tone::Plain),
             ]));
         }
@@ -314,7 +314,7 @@ impl<'a> TunedRun<'a> {
         let baselines = self.dataset.with_baselines(&tuning.axes);
         if !self
             .dataset
-            .contests(&baselines)
+            .candidate_sets(&baselines)
             .iter()
             .any(could_be_judged)
         {
@@ -334,10 +334,10 @@ impl<'a> TunedRun<'a> {
 }
 
 /// Whether the default and at least one other candidate gave numbers that count.
-fn could_be_judged(contest: &Contest) -> bool {
-    let Some(baseline) = contest.baseline else {
+fn could_be_judged(candidates: &Candidates) -> bool {
+    let Some(baseline) = candidates.baseline else {
         return false;
     };
-    let is_ok = |index: usize| contest.candidates[index].planned().counted_status == Status::Ok;
-    is_ok(baseline) && (0..contest.candidates.len()).any(|index| index != baseline && is_ok(index))
+    let is_ok = |index: usize| candidates.all[index].planned().counted_status == Status::Ok;
+    is_ok(baseline) && (0..candidates.all.len()).any(|index| index != baseline && is_ok(index))
 }

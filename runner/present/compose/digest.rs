@@ -190,8 +190,8 @@ impl<'s, 'a> Digest<'s, 'a> {
         };
         heads.push("size".to_owned());
         heads.push("metric".to_owned());
-        let leads = self.points.iter().filter_map(|at| at.point.lead());
-        heads.push(entries::estimate_title(leads).to_owned());
+        let main_metrics = self.points.iter().filter_map(|at| at.point.main_metric());
+        heads.push(entries::estimate_title(main_metrics).to_owned());
         for comparison in self.comparisons() {
             let baseline = match comparison.pairs.first() {
                 Some(pair) => baseline_name(self.subject, comparison, pair),
@@ -217,7 +217,7 @@ impl<'s, 'a> Digest<'s, 'a> {
         });
         let metric = match compared {
             Some(pair) => at.point.metric(&pair.metric.name)?,
-            None => at.point.lead()?,
+            None => at.point.main_metric()?,
         };
 
         let mut row = self.name_entries(at);

@@ -32,15 +32,15 @@ pub fn cell<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
     let mut clauses = Vec::new();
     let mut named_metric = None;
     for at in points {
-        let Some(lead) = at.point.lead() else {
+        let Some(main_metric) = at.point.main_metric() else {
             continue;
         };
-        let median = median_with_certainty(at, lead);
-        if named_metric == Some(lead.info) {
+        let median = median_with_certainty(at, main_metric);
+        if named_metric == Some(main_metric.info) {
             clauses.push(median);
         } else {
-            clauses.push(format!("the {} is {median}", lead.info.name));
-            named_metric = Some(lead.info);
+            clauses.push(format!("the {} is {median}", main_metric.info.name));
+            named_metric = Some(main_metric.info);
         }
     }
     Some(Answer {
@@ -54,12 +54,12 @@ pub fn cell<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
 
 /// A sentence on the point's metrics besides its leading one. It is empty if there are none.
 fn other_metrics(at: CellPoint) -> String {
-    let lead = at.point.lead().map(|lead| lead.info);
+    let main_metric = at.point.main_metric().map(|main_metric| main_metric.info);
     let others = at
         .point
         .metrics
         .iter()
-        .filter(|metric| Some(metric.info) != lead)
+        .filter(|metric| Some(metric.info) != main_metric)
         .map(|metric| format!("{} {}", metric.info.name, median_with_certainty(at, metric)))
         .join("; ");
     if others.is_empty() {
@@ -93,7 +93,7 @@ pub fn kernel<'a>(subject: &Subject<'a>, cells: &[Cell<'a>]) -> Option<Answer> {
 /// Names the best and the worst of points that have one size, in a sentence that lacks its first
 /// "the".
 fn range_of_medians<'a>(subject: &Subject<'a>, points: &[CellPoint<'a>]) -> Option<String> {
-    let info = points[0].point.lead()?.info;
+    let info = points[0].point.main_metric()?.info;
     let mut medians = Vec::new();
     for at in points {
         if let Some(metric) = at.point.metric(&info.name) {

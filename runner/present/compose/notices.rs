@@ -250,12 +250,12 @@ fn warnings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
 fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     let dataset = subject.dataset;
     let mut remarks = Vec::new();
-    let mut leads = dataset
+    let mut main_metrics = dataset
         .cells
         .iter()
         .flat_map(|cell| cell.usable())
-        .filter_map(|at| at.point.lead());
-    if leads.any(|metric| metric.summary.interval.is_none()) {
+        .filter_map(|at| at.point.main_metric());
+    if main_metrics.any(|metric| metric.summary.interval.is_none()) {
         let text =
             "With fewer than 6 launches a median has no 95% interval, so tables give the range";
         let has_suite = dataset.runs.iter().any(|run| run.header.suite.is_some());

@@ -200,8 +200,8 @@ fn effect_text(subject: &Subject, effect: &analysis::Effect) -> String {
     let pairs = units::plural(effect.pairs, "pair");
     let apart = format!("intervals apart in {} of {pairs}", effect.clear);
     if !is_beyond_chance(effect.clear, effect.pairs) {
-        let lead = effect.largest_at.point.lead();
-        return if lead.is_some_and(|metric| metric.summary.interval.is_some()) {
+        let main_metric = effect.largest_at.point.main_metric();
+        return if main_metric.is_some_and(|metric| metric.summary.interval.is_some()) {
             format!("no clear effect; {apart}")
         } else {
             "too few launches to tell it from noise".to_owned()

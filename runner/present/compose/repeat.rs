@@ -27,7 +27,7 @@ pub fn add<'a>(
     entry: &mut CellEntry,
 ) {
     // A cell that a driver added is in no suite.
-    if cell.plan.like.is_some() {
+    if cell.plan.planned_cell.is_some() {
         return;
     }
     let (run, _) = cell.sources[0];

@@ -73,12 +73,12 @@ fn pair_in_metric<'a>(
 /// All tables of a group, the unfolded ones first.
 pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
     let metrics = metrics_in(group);
-    let last_lead = group
+    let last_main_metric = group
         .points()
         .last()
-        .and_then(|at| at.point.lead())
+        .and_then(|at| at.point.main_metric())
         .map(|metric| metric.info);
-    let Some(lead) = last_lead.or(metrics.first().copied()) else {
+    let Some(main_metric) = last_main_metric.or(metrics.first().copied()) else {
         return Vec::new();
     };
     // Stalls are the upper tail of a time, but not of a rate.
@@ -86,12 +86,12 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
         .iter()
         .copied()
         .find(|info| info.better == Better::Lower)
-        .unwrap_or(lead);
+        .unwrap_or(main_metric);
     let tables = GroupTables {
         subject,
         group,
         metrics,
-        lead,
+        main_metric,
         stalling,
     };
     if group.x_axis == XAxis::Nothing {
@@ -107,7 +107,7 @@ struct GroupTables<'s, 'a> {
     group: &'s Group<'a>,
     metrics: Vec<&'a MetricInfo>,
     /// The main metric, whose mean is shown too.
-    lead: &'a MetricInfo,
+    main_metric: &'a MetricInfo,
     /// The metric whose tail is shown.
     stalling: &'a MetricInfo,
 }
@@ -122,10 +122,10 @@ impl<'a> GroupTables<'_, 'a> {
             .collect_vec();
         let medians = self.by_series(self.medians_title(), &columns).unfolded();
 
-        let title = format!("{}: spread", self.lead.name);
+        let title = format!("{}: spread", self.main_metric.name);
         let mut spread = self.by_series(
             &title,
-            &[Column::mean(self.lead), Column::tail(self.stalling)],
+            &[Column::mean(self.main_metric), Column::tail(self.stalling)],
         );
         spread.folded |= !self.shows_spread();
         vec![medians, spread]
@@ -142,15 +142,15 @@ impl<'a> GroupTables<'_, 'a> {
         for &info in &self.metrics {
             let title = format!("{}: {medians_title}", info.name);
             let mut table = self.by_position(&title, &self.medians_and_changes(info));
-            if info.name != self.lead.name {
+            if info.name != self.main_metric.name {
                 table.folded |=
                     !is_about_spread(self.first_cell()) || is_constant(self.group, info);
             }
             tables.push(table);
         }
 
-        let means = Column::mean(self.lead);
-        let title = format!("{}: {} of the launches", self.lead.name, means.title);
+        let means = Column::mean(self.main_metric);
+        let title = format!("{}: {} of the launches", self.main_metric.name, means.title);
         let mut spread = self.by_position(&title, &[means]);
         spread.folded |= !self.shows_spread();
         tables.push(spread);

@@ -6,23 +6,23 @@ use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::rows::{RowSink, fields};
-use crate::analysis::{Best, CellPoint, Contest, Dataset};
+use crate::analysis::{Best, CellPoint, Candidates, Dataset};
 use crate::present::candidate_name;
 
 const COLUMNS: &str = "size metric unit winner median ties baseline baseline_median baseline_ties \
                        gain ci_low ci_high";
 
-/// Writes a row for each size of each contest that has a winner. The row's keys are those of the winner.
+/// Writes a row for each size of each set of candidates that has a winner. The row's keys are those of the winner.
 pub fn best_rows(
     dataset: &Dataset,
     axes: &[String],
-    contests: &[Contest],
+    candidate_sets: &[Candidates],
     sink: RowSink,
 ) -> io::Result<()> {
     let mut rows = sink.begin(&dataset.columns, COLUMNS.split(' '))?;
-    for contest in contests {
-        for size in contest.sizes() {
-            if let Some(best) = contest.best(size) {
+    for candidates in candidate_sets {
+        for size in candidates.sizes() {
+            if let Some(best) = candidates.best(size) {
                 rows.add_for_cell(best.winner.cell, best_fields(&best, axes))?;
             }
         }
@@ -32,7 +32,7 @@ pub fn best_rows(
 
 fn best_fields(best: &Best, axes: &[String]) -> [Json; 12] {
     let winner = best.winner;
-    let metric = winner.point.lead().map(|metric| metric.info);
+    let metric = winner.point.main_metric().map(|metric| metric.info);
     let ties = best
         .ties
         .iter()
@@ -44,10 +44,10 @@ fn best_fields(best: &Best, axes: &[String]) -> [Json; 12] {
         metric.map(|metric| &metric.name),
         metric.map(|metric| &metric.unit),
         candidate_name(winner.cell, axes),
-        lead_median(winner),
+        main_median(winner),
         ties,
         best.baseline.map(|at| candidate_name(at.cell, axes)),
-        best.baseline.and_then(lead_median),
+        best.baseline.and_then(main_median),
         best.baseline.map(|_| best.baseline_ties),
         best.gain.map(|gain| gain.estimate),
         interval.map(|interval| interval.low),
@@ -56,6 +56,6 @@ fn best_fields(best: &Best, axes: &[String]) -> [Json; 12] {
 }
 
 /// The median of a point's leading metric.
-fn lead_median(at: CellPoint) -> Option<f64> {
-    at.point.lead().map(|metric| metric.summary.median)
+fn main_median(at: CellPoint) -> Option<f64> {
+    at.point.main_metric().map(|metric| metric.summary.median)
 }

@@ -61,7 +61,7 @@ fn unpaired_record(comparison: &Comparison, unpaired: &Unpaired) -> Json {
     let requested = metrics
         .iter()
         .find(|info| Some(&info.name) == comparison.metric.as_ref());
-    let leading = point.lead().map(|metric| metric.info);
+    let leading = point.main_metric().map(|metric| metric.info);
     let metric = requested.or(leading).or(metrics.first());
     json!({
         "size": point.size,

@@ -98,7 +98,7 @@ pub fn states(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     let columns = chain(["size", "round", "started"], State::NAMES);
     let mut rows = sink.begin(&dataset.columns, columns)?;
     for CellPoint { cell, point } in dataset.points() {
-        let Some(metric) = point.lead() else {
+        let Some(metric) = point.main_metric() else {
             continue;
         };
         for value in &metric.launches {

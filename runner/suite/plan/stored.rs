@@ -109,7 +109,7 @@ impl Plan {
     /// Rebuilds a cell that was added during a run: the planned cell that it was derived from,
     /// with the stored cell's settings, parameters, sizes and work.
     pub fn cell_for(&self, stored: &StoredCell) -> Result<Cell> {
-        let Some(planned) = stored.like.and_then(|index| self.cells.get(index)) else {
+        let Some(planned) = stored.planned_cell.and_then(|index| self.cells.get(index)) else {
             bail!("a cell of the run is like none of its suite's");
         };
         let mut cell = planned.clone();

@@ -22,7 +22,7 @@ fn spending(budget: f64, cells: u32) -> Folder {
     });
     let mut counts = [0; 3];
     let script = |cell: &StoredCell, _| {
-        let index = cell.like.unwrap();
+        let index = cell.planned_cell.unwrap();
         counts[index] += 1;
         let mut attempt = taking(cell, |_| {
             [1.0, 2.0, [0.5, 2.0][counts[index] % 2]][index] + 1e-4 * counts[index] as f64

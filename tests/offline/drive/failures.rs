@@ -32,7 +32,7 @@ fn after(letters: &str, tolerate: u32) -> [usize; 3] {
     let mut letters = letters.chars();
     folder
         .drive(Rounds::default(), |cell, _| {
-            attempt(cell, cell.like == Some(0) && letters.next() == Some('c'))
+            attempt(cell, cell.planned_cell == Some(0) && letters.next() == Some('c'))
         })
         .unwrap();
     assert_eq!(outcomes(&folder, 1), [10, 0, 0]);
@@ -84,7 +84,7 @@ fn a_cell_that_brings_the_machine_down_each_time_is_given_up_in_the_end() {
     let (folder, mut is_down, mut count) = (Folder::new(2, 4, |_| {}), false, 0);
     let script = |cell: &StoredCell, _| {
         count += 1;
-        let was_down = std::mem::replace(&mut is_down, count > 2 && cell.like == Some(0));
+        let was_down = std::mem::replace(&mut is_down, count > 2 && cell.planned_cell == Some(0));
         attempt(cell, is_down || was_down)
     };
     folder.drive(Rounds::default(), script).unwrap();

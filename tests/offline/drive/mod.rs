@@ -44,7 +44,7 @@ fn a_cell_that_is_skipped_is_launched_once_at_most() {
     let folder = Folder::new(3, 4, |header| {
         header.cells[0].skip = Some("not here".into())
     });
-    let script = |cell: &StoredCell, purpose| match cell.like {
+    let script = |cell: &StoredCell, purpose| match cell.planned_cell {
         Some(1) => Ok(Attempt::unlaunched(NoResult::Skipped("nor here".into()))),
         _ => steady(cell, purpose),
     };
@@ -68,7 +68,7 @@ fn further_rounds_go_only_to_comparisons_that_are_open() {
     let script = |cell: &StoredCell, _| {
         count += 1;
         // Cell 1 is plainly slower, and cell 2 is all over the place.
-        let seconds = match cell.like {
+        let seconds = match cell.planned_cell {
             Some(0) => 1.0,
             Some(1) => 2.0,
             _ => [0.5, 2.0][count / 3 % 2],
@@ -87,8 +87,8 @@ fn a_group_shares_the_work_of_its_first_cell_that_can_calibrate() {
     };
     let mut asked = Vec::new();
     let script = |cell: &StoredCell, purpose| {
-        asked.push((cell.like.unwrap(), purpose));
-        Ok(match cell.like {
+        asked.push((cell.planned_cell.unwrap(), purpose));
+        Ok(match cell.planned_cell {
             Some(2) => Attempt::unlaunched(NoResult::Failed("no memory".into())),
             _ => Attempt {
                 work: Some(77),
@@ -169,7 +169,7 @@ fn a_driver_can_add_a_cell_which_a_resume_then_completes() {
     folder.drive(AddsOne, steady).unwrap();
     let script = |cell: &StoredCell, purpose| {
         assert_eq!(
-            (cell.like, &cell.keys["load"], &cell.sizes[..]),
+            (cell.planned_cell, &cell.keys["load"], &cell.sizes[..]),
             (Some(1), &Value::Int(9), &[64][..])
         );
         steady(cell, purpose)

@@ -106,7 +106,7 @@ fn chosen(rules: &[Rule], size: u64) -> usize {
 pub fn running(cell: &StoredCell, size: u64) -> usize {
     match cell.tuned_by.first() {
         Some((_, rules)) => chosen(&serde_json::from_str::<Vec<Rule>>(rules).unwrap(), size),
-        None => cell.like.unwrap(),
+        None => cell.planned_cell.unwrap(),
     }
 }
 
@@ -206,7 +206,7 @@ fn a_rule_that_fresh_launches_do_not_bear_out_is_taken_out_and_the_rest_is_check
 fn a_rule_is_not_written_for_an_algorithm_that_the_library_ignores() {
     let tuning = tune(&folder("allreduce", 4, None), |cell| {
         let algorithm = if cell.tuned_by.is_empty() {
-            cell.like.unwrap()
+            cell.planned_cell.unwrap()
         } else {
             0
         };
@@ -251,13 +251,13 @@ fn best_names_the_winner_those_that_tie_with_it_and_its_gain() {
         count += 1;
         let noise = 1.0 + 0.01 * f64::from(count * 7 % 11);
         Ok(taking(cell, |_| {
-            noise * [2.0, 1.0, 1.0, 3.0][cell.like.unwrap()]
+            noise * [2.0, 1.0, 1.0, 3.0][cell.planned_cell.unwrap()]
         }))
     };
     folder.drive(Rounds::default(), script).unwrap();
     let run = folder.run();
     let dataset = Dataset::of(&run);
-    let best = dataset.contests(&dataset.with_baselines(&dataset.axes_to_choose()))[0]
+    let best = dataset.candidate_sets(&dataset.with_baselines(&dataset.axes_to_choose()))[0]
         .best(8)
         .unwrap();
     assert_eq!(

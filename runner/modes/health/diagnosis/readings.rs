@@ -158,7 +158,7 @@ impl<'a> Trial<'a> {
         let test = health
             .tests
             .iter()
-            .position(|test| Some(test.cell) == cell.like)?;
+            .position(|test| Some(test.cell) == cell.planned_cell)?;
         let hosts = match host_index.observed_hosts(launch, health) {
             Some(hosts) => hosts,
             None => host_index.planned_hosts(cell, health.tests[test].ranks_per_host)?,

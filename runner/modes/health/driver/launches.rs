@@ -194,7 +194,7 @@ impl<'r, 'a> Launches<'r, 'a> {
         self.run_loop.change_cells(|cells| {
             // The planned cells are only templates, and are never launched themselves.
             for existing in cells.iter_mut() {
-                if existing.like.is_none() {
+                if existing.planned_cell.is_none() {
                     existing.rounds = 0;
                 }
             }

@@ -52,7 +52,7 @@ fn end_rules_without_successor(rules: &mut [Rule]) {
     }
 }
 
-/// A default cell and a tuned cell for each contest that the file may change. `variables` are the
+/// A default cell and a tuned cell for each set of candidates that the file may change. `variables` are the
 /// environment variables that put the file in force.
 fn cells_to_check(
     run_loop: &RunLoop,
@@ -74,7 +74,7 @@ fn cells_to_check(
         if !has_rules && !has_settings && !is_under_file {
             continue;
         }
-        let mut sizes = race.contest.sizes();
+        let mut sizes = race.candidates.sizes();
         if has_rules && tuning.one_algorithm.contains(&baseline.index) {
             widen(&mut sizes);
         }
@@ -193,7 +193,7 @@ fn take_further_looks(run_loop: &mut RunLoop, tuning: &Tuning) -> Result<(), Sto
     Ok(())
 }
 
-/// Takes the contests with an undecided rule to their next look. Returns false if there are none.
+/// Takes the sets of candidates with an undecided rule to their next look. Returns false if there are none.
 fn look_again(run_loop: &mut RunLoop, tuning: &Tuning) -> Result<bool, Stop> {
     let due = with_final_check(run_loop, tuning, |final_check| {
         next_looks(final_check, &tuning.rules)
@@ -239,7 +239,7 @@ fn next_looks(final_check: &FinalCheck, rules: &[Rule]) -> Vec<(usize, u32)> {
     due
 }
 
-/// Blames a contest's own rules for what is wrong there, or all rules if it has none. A rule that
+/// Blames a set of candidates's own rules for what is wrong there, or all rules if it has none. A rule that
 /// already has a reason keeps it.
 fn blame(reasons: &mut Reasons, rules: &[Rule], sides: &Sides, reason: &str) {
     let has_own_rules = rules.iter().any(|rule| sides.has(rule));

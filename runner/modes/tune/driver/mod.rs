@@ -47,12 +47,12 @@ impl Driver for Tuner {
     }
 }
 
-/// The contests between the values of the tuned axes.
+/// The sets of candidates between the values of the tuned axes.
 fn races<'a>(dataset: &'a Dataset<'a>, tuning: &Tuning) -> Vec<Race<'a>> {
-    let contests = dataset.contests(&dataset.with_baselines(&tuning.axes));
-    contests
+    let candidate_sets = dataset.candidate_sets(&dataset.with_baselines(&tuning.axes));
+    candidate_sets
         .into_iter()
-        .filter_map(|contest| Race::new(contest, tuning))
+        .filter_map(|candidates| Race::new(candidates, tuning))
         .collect()
 }
 

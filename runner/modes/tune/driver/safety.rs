@@ -79,13 +79,13 @@ pub fn screen(
 /// For each leading candidate that has not been screened: a rule for it over all sizes of the race,
 /// and the cell that differs from it only in its algorithm.
 fn unscreened_leaders(race: &Race, tuning: &Tuning) -> Vec<(Rule, usize)> {
-    let sizes = race.contest.sizes();
+    let sizes = race.candidates.sizes();
     let mut leaders = BTreeSet::from_iter(race.rules(tuning).iter().map(|rule| rule.candidate));
     // The report names the winner at each size, even if it gains too little for a rule.
     for &size in &sizes {
-        if let Some(best) = race.contest.best(size) {
+        if let Some(best) = race.candidates.best(size) {
             let winner = best.winner.cell;
-            leaders.insert(winner.plan.like.unwrap_or(winner.index));
+            leaders.insert(winner.plan.planned_cell.unwrap_or(winner.index));
         }
     }
     let mut due = Vec::new();

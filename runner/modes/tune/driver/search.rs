@@ -16,11 +16,11 @@ use crate::modes::tune::race::{Race, best_settings};
 use crate::modes::tune::{Stage, Tuning};
 use crate::store::Run;
 
-/// Without a budget, a contest gets this share of its cells' planned rounds.
+/// Without a budget, a set of candidates gets this share of its cells' planned rounds.
 const PERCENT_OF_PLANNED_ROUNDS: u32 = 29;
-/// Without a budget, a contest may have this many launches, however small its share is.
+/// Without a budget, a set of candidates may have this many launches, however small its share is.
 const MIN_LAUNCH_ALLOWANCE: u32 = 12;
-/// The cells of one contest that are launched between two looks at the results.
+/// The cells of one set of candidates that are launched between two looks at the results.
 const MAX_CELLS_PER_LOOK: usize = 2;
 /// The rounds of the sizes in between, if there is a budget. Without a budget they get one round.
 const REFINING_ROUNDS: u32 = 3;
@@ -94,7 +94,7 @@ fn next_launches_in_race(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Ve
     let good = |cell: Cell| run_loop.good_launches(cell.index);
     let mut made = 0;
     let mut planned: u32 = 0;
-    for candidate in &race.contest.candidates {
+    for candidate in &race.candidates.all {
         let cell = candidate.planned();
         if good(cell) > 0 {
             made += good(cell);

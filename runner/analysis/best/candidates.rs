@@ -1,6 +1,6 @@
-//! Finds the contests in a dataset: the axes to choose among, their baselines, and the cells that compete.
+//! Finds the sets of candidates in a dataset: the axes to choose among, their baselines, and the cells that compete.
 
-use super::{Candidate, Contest};
+use super::{Candidate, Candidates};
 use crate::analysis::cell::Cell;
 use crate::analysis::dataset::{Dataset, grouped};
 use crate::model::{DEFAULT_ALGORITHM, STAGE_KEY, UNSET, Value, is_workload_key};
@@ -65,7 +65,7 @@ impl<'a> Dataset<'a> {
 
     /// Groups the cells that differ only in `axes`, which are keys with their baseline values. The cells
     /// that a driver added as checks take no part.
-    pub fn contests(&'a self, axes: &[(String, Value)]) -> Vec<Contest<'a>> {
+    pub fn candidate_sets(&'a self, axes: &[(String, Value)]) -> Vec<Candidates<'a>> {
         let mut moving = Vec::new();
         for (axis, _) in axes {
             moving.extend(self.zipped_with(axis));
@@ -75,13 +75,13 @@ impl<'a> Dataset<'a> {
         let entrants = self.cells.iter().filter(|cell| cell.is_in_search());
         grouped(entrants, |&cell| fixed_keys(cell, &moving))
             .into_iter()
-            .map(|cells| self.contest_among(cells, axes))
-            .filter(|contest| contest.candidates.len() > 1)
+            .map(|cells| self.candidates_among(cells, axes))
+            .filter(|candidates| candidates.all.len() > 1)
             .collect()
     }
 
     /// Makes a candidate of each combination of the axes' values among the cells.
-    fn contest_among(&self, cells: Vec<Cell<'a>>, axes: &[(String, Value)]) -> Contest<'a> {
+    fn candidates_among(&self, cells: Vec<Cell<'a>>, axes: &[(String, Value)]) -> Candidates<'a> {
         let mut candidates = Vec::new();
         for cells in grouped(cells, |&cell| values_on(cell, axes)) {
             let is_rejected = self.is_rejected(cells[0]);
@@ -90,8 +90,7 @@ impl<'a> Dataset<'a> {
         let baseline = candidates
             .iter()
             .position(|candidate| is_baseline(candidate.planned(), axes));
-        Contest {
-            candidates,
+        Candidates { all: candidates,
             baseline,
         }
     }
@@ -104,7 +103,7 @@ impl<'a> Dataset<'a> {
     }
 }
 
-/// The keys in which all cells of a contest agree. A key that is left to its default is not among them,
+/// The keys in which all cells of a set of candidates agree. A key that is left to its default is not among them,
 /// since it may follow an axis.
 fn fixed_keys<'a>(cell: Cell<'a>, moving: &[&str]) -> Vec<(&'a String, &'a Value)> {
     cell.keys
