@@ -11,18 +11,18 @@ use super::comparison::{Comparison, Pair};
 use super::point::{LaunchValue, cost_sign};
 use super::stats::{self, CostSample, Fit};
 use crate::base::text::units::{number, plural};
-use crate::model::{Better, PROBES, Statistic};
+use crate::model::{Better, Key, PROBES, Statistic};
 
 /// These keys move the probes themselves, so adjusting would take their effect away.
-const DISTURBING: [&str; 8] = [
-    "affinity",
-    "scheduler",
-    "load",
-    "wait",
-    "ranks",
-    "ranks_per_host",
-    "threads",
-    "hosts",
+const DISTURBING: [Key; 8] = [
+    Key::AFFINITY,
+    Key::SCHEDULER,
+    Key::LOAD,
+    Key::WAIT,
+    Key::RANKS,
+    Key::RANKS_PER_HOST,
+    Key::THREADS,
+    Key::Hosts,
 ];
 /// With fewer launches a side, no slope can be fitted.
 const MIN_LAUNCHES: usize = 6;
@@ -38,7 +38,7 @@ pub(super) fn applies(one: Cell, other: Cell) -> bool {
         return false;
     }
     let of_suite = one.plan.disturbing.iter().chain(&other.plan.disturbing);
-    let mut disturbing = of_suite.map(String::as_str).chain(DISTURBING);
+    let mut disturbing = of_suite.map(|name| Key::of(name)).chain(DISTURBING);
     disturbing.all(|key| one.keys.get(key) == other.keys.get(key))
 }
 
@@ -173,7 +173,7 @@ fn note_on_unadjusted(pairs: &[Pair]) -> Option<String> {
          the ratio {}. `--adjust` takes it out",
         notable.len(),
         plural(pairs.len(), "point"),
-        pair.describe(&["kernel".to_owned()]),
+        pair.describe(&[Key::Kernel.to_string()]),
         number(pair.state_ratio?),
         number(ratio)
     ))

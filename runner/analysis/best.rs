@@ -36,7 +36,7 @@ pub struct Candidate<'a> {
     pub is_rejected: bool,
 }
 
-/// The outcome of a set of candidates at one size.
+/// The best of some candidates at one size.
 pub struct Best<'a> {
     pub winner: CellPoint<'a>,
     /// The other candidates that are not shown to be worse, the best first.
@@ -118,7 +118,10 @@ pub fn costs(at: CellPoint) -> Option<Vec<f64>> {
     if !at.point.is_usable() {
         return None;
     }
-    let metric = at.point.main_metric().filter(|metric| metric.summary.min > 0.0)?;
+    let metric = at
+        .point
+        .main_metric()
+        .filter(|metric| metric.summary.min > 0.0)?;
     let better = metric.info.better;
     let costs = metric.values().map(|value| as_cost(value, better));
     Some(stats::sorted(costs))

@@ -15,7 +15,7 @@ use super::comparison::{Comparison, Overrides, UnpairedReason};
 use super::copies::is_copy;
 use super::dataset::{Dataset, is_run_axis};
 use super::starts;
-use crate::model::{CompareSpec, RUN_KEY, Selector, Value};
+use crate::model::{CompareSpec, Key, Selector, Value};
 use crate::store::Run;
 
 /// A comparison between runs that the suite asks for.
@@ -86,17 +86,17 @@ fn compare_other_points<'a>(
 
 /// A comparison between runs with no margin, requirement or filter.
 fn plain_spec() -> CompareSpec {
-    CompareSpec::new(RUN_KEY.to_owned(), "".into())
+    CompareSpec::new(Key::Run.to_string(), "".into())
 }
 
 /// Makes a gate of each table with `axis = "run"`. If there is none, the tables along any axis that say how
 /// to judge are used instead.
 fn gates(tables: &[CompareSpec], asked: &Overrides) -> Vec<Gate> {
-    let has_run_tables = tables.iter().any(|table| table.axis == RUN_KEY);
+    let has_run_tables = tables.iter().any(|table| Key::of(&table.axis) == Key::Run);
     let mut gates = Vec::new();
     for table in tables {
         let applies = if has_run_tables {
-            table.axis == RUN_KEY
+            Key::of(&table.axis) == Key::Run
         } else {
             table.margin.is_some() || !table.require.is_empty() || !table.metrics.is_empty()
         };

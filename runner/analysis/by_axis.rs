@@ -9,7 +9,7 @@ use super::cell::is_among;
 use super::comparison::{Comparison, UnpairedReason};
 use super::dataset::{Dataset, is_run_axis};
 use super::pairing::{self, Pairing};
-use crate::model::{CompareSpec, RUN_KEY, Value};
+use crate::model::{CompareSpec, Key, Value};
 use crate::store::Run;
 
 impl Dataset<'_> {
@@ -31,7 +31,7 @@ impl Dataset<'_> {
         let mut specs = Vec::new();
         for spec in self.runs.iter().flat_map(|run| &run.header.compare) {
             let waits = is_run_axis(&spec.axis) && self.values_of(&spec.axis).len() < 2;
-            if !waits && spec.axis != RUN_KEY && !specs.contains(spec) {
+            if !waits && Key::of(&spec.axis) != Key::Run && !specs.contains(spec) {
                 specs.push(spec.clone());
             }
         }

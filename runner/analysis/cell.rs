@@ -13,11 +13,11 @@ use itertools::Itertools;
 
 use super::dataset::CellPoint;
 use super::point::{Point, Reading};
-use crate::model::{REFINE_STAGE, Keys};
 use crate::model::{
-    Better, Check, Fault, Header, KernelInfo, Launch, NoResult, STAGE_KEY, Selector, Standing,
-    Status, StoredCell, Value,
+    Better, Check, Fault, Header, KernelInfo, Launch, NoResult, Selector, Standing, Status,
+    StoredCell, Value,
 };
+use crate::model::{Key, Keys, REFINE_STAGE};
 use crate::store::Run;
 
 /// A cell of a dataset, as it is passed around.
@@ -272,8 +272,8 @@ impl<'a> CellResult<'a> {
 
     /// Whether the selector picks the cell. If the selector names sizes, the cell must have one of them.
     pub fn matches(&self, selector: &Selector) -> bool {
-        selector.iter().all(|(key, wanted)| match key.as_str() {
-            "size" => self.points.iter().any(|point| point.has_size(wanted)),
+        selector.iter().all(|(key, wanted)| match Key::of(key) {
+            Key::Size => self.points.iter().any(|point| point.has_size(wanted)),
             _ => self.has_key(key, wanted),
         })
     }
@@ -293,7 +293,7 @@ impl<'a> CellResult<'a> {
 
     /// Whether the cell was planned by the suite or measures further sizes of such a cell.
     pub fn is_in_search(&self) -> bool {
-        let stage = self.keys.get(STAGE_KEY);
+        let stage = self.keys.get(Key::Stage);
         stage.is_none_or(|stage| *stage == Value::from(REFINE_STAGE))
     }
 

@@ -5,14 +5,14 @@
 //! apart under the key `run`, and so are cells whose numbers do not mean the same.
 
 use std::borrow::Cow;
-use std::collections::{HashMap};
+use std::collections::HashMap;
 use std::hash::Hash;
 
 use itertools::Itertools;
 
 use super::cell::CellResult;
 use super::point::Point;
-use crate::model::{MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value, Keys};
+use crate::model::{Key, Keys, MemoryKind, Selector, Value};
 use crate::store::Run;
 
 /// The evaluated cells of one or several runs. Every other analysis starts from this.
@@ -35,7 +35,7 @@ pub struct CellPoint<'a> {
 
 /// Whether a key tells runs apart, and not the cells of one run.
 pub fn is_run_axis(key: &str) -> bool {
-    key == RUN_KEY || key.starts_with("label.")
+    matches!(Key::of(key), Key::Run | Key::Label(_))
 }
 
 /// Gives each run a different name. The names are those of the folders if these differ, or else the
@@ -123,7 +123,7 @@ impl<'a> Dataset<'a> {
 
     /// Keeps only the points that the selector picks, and their cells.
     pub fn select(mut self, selector: &Selector) -> Dataset<'a> {
-        if let Some(sizes) = selector.get("size") {
+        if let Some(sizes) = selector.get(&*Key::Size.name()) {
             for cell in &mut self.cells {
                 cell.points.retain(|point| point.has_size(sizes));
             }
@@ -177,8 +177,12 @@ impl<'a> Dataset<'a> {
 
     /// The kernel and the axes: the fewest keys that name a cell for a reader.
     pub fn naming_keys(&self) -> Vec<String> {
-        let mut keys = vec!["kernel".to_owned()];
-        keys.extend(self.axes().into_iter().filter(|axis| axis != "kernel"));
+        let mut keys = vec![Key::Kernel.to_string()];
+        keys.extend(
+            self.axes()
+                .into_iter()
+                .filter(|axis| Key::of(axis) != Key::Kernel),
+        );
         keys
     }
 
@@ -202,8 +206,8 @@ impl CellPoint<'_> {
 
     /// Whether the key, which may be `size`, has one of the wanted values.
     pub(super) fn has(&self, key: &str, wanted: &[Value]) -> bool {
-        match key {
-            "size" => self.point.has_size(wanted),
+        match Key::of(key) {
+            Key::Size => self.point.has_size(wanted),
             _ => self.cell.has_key(key, wanted),
         }
     }
@@ -220,16 +224,16 @@ impl CellPoint<'_> {
 fn imply_host_memory(cells: &mut [CellResult]) {
     let kernels_with_memory: Vec<Value> = cells
         .iter()
-        .filter(|cell| cell.keys.contains_key(MEMORY_KEY))
-        .map(|cell| &cell.keys["kernel"])
+        .filter(|cell| cell.keys.contains_key(Key::MEMORY))
+        .map(|cell| cell.keys.kernel())
         .unique()
         .cloned()
         .collect();
     for cell in cells {
-        if kernels_with_memory.contains(&cell.keys["kernel"]) && !cell.keys.contains_key(MEMORY_KEY)
+        if kernels_with_memory.contains(cell.keys.kernel()) && !cell.keys.contains_key(Key::MEMORY)
         {
             let host = Value::from(MemoryKind::Host.to_string());
-            cell.keys.to_mut().insert(MEMORY_KEY.to_owned(), host);
+            cell.keys.to_mut().set(Key::MEMORY, host);
         }
     }
 }
@@ -245,8 +249,7 @@ fn cells_of(run_index: usize, run: &Run) -> Vec<CellResult<'_>> {
     for (index, launches) in launches_by_cell.into_iter().enumerate() {
         let mut keys = Cow::Borrowed(&header.cells[index].keys);
         for (name, value) in &header.labels {
-            keys.to_mut()
-                .insert(format!("label.{name}"), value.as_str().into());
+            keys.to_mut().set(Key::Label(name), value.as_str());
         }
         cells.push(CellResult::new(keys, run_index, index, header, launches));
     }
@@ -279,7 +282,7 @@ fn combine<'a>(cells: Vec<CellResult<'a>>, runs: &[Run], may_pool: bool) -> Vec<
         if keeps_apart[first] {
             let (run, _) = cell.sources[0];
             let name = Value::from(names[run].as_str());
-            cell.keys.to_mut().insert(RUN_KEY.to_owned(), name);
+            cell.keys.to_mut().set(Key::Run, name);
         } else if first != index {
             let pool = &mut combined[place_in_combined[first]];
             pool.sources.extend(cell.sources);
@@ -316,10 +319,15 @@ fn columns(runs: &[Run], cells: &[CellResult]) -> Vec<String> {
         columns.extend(run.header.columns.iter().cloned());
     }
     for run in runs {
-        columns.extend(run.header.labels.keys().map(|name| format!("label.{name}")));
+        columns.extend(
+            run.header
+                .labels
+                .keys()
+                .map(|name| Key::Label(name).to_string()),
+        );
     }
-    if cells.iter().any(|cell| cell.keys.contains_key(RUN_KEY)) {
-        columns.push(RUN_KEY.to_owned());
+    if cells.iter().any(|cell| cell.keys.contains_key(Key::Run)) {
+        columns.push(Key::Run.to_string());
     }
     columns.into_iter().unique().collect()
 }

@@ -9,6 +9,7 @@ use super::totals::{self, NOTABLE_SLOWDOWN, TotalVerdict, Totals};
 use super::verdict::{self, Decision, Verdict};
 use crate::base::text::change;
 use crate::base::text::units::plural;
+use crate::model::Key;
 
 /// What is known of one pair before the other pairs are.
 #[derive(Debug, Clone, Copy)]
@@ -158,9 +159,9 @@ fn note_on_totals(comparison: &Comparison, indices: &[usize]) -> Option<String> 
     let Departure { pair, median, mean } = departures
         .into_iter()
         .max_by(|one, other| one.distance().total_cmp(&other.distance()))?;
-    let mut keys = vec!["kernel".to_owned()];
+    let mut keys = vec![Key::Kernel.to_string()];
     if let Some((axis, _)) = &comparison.along
-        && axis != "kernel"
+        && Key::of(axis) != Key::Kernel
     {
         keys.push(axis.clone());
     }

@@ -6,7 +6,7 @@ use super::cell::Cell;
 use super::dataset::{CellPoint, Dataset, grouped, is_run_axis};
 use super::point::{Metric, as_cost};
 use super::stats;
-use crate::model::{MetricInfo, RUN_KEY, Value};
+use crate::model::{Key, MetricInfo, Value};
 
 /// So many pairs of an axis's values are tried as its best and worst.
 const MAX_CANDIDATES: usize = 8;
@@ -72,7 +72,7 @@ impl Dataset<'_> {
     pub fn effects(&self) -> Vec<Effect<'_>> {
         let axes = self.axes();
         let mut effects = Vec::new();
-        for cells in grouped(&self.cells, |cell| &cell.keys["kernel"]) {
+        for cells in grouped(&self.cells, |cell| cell.keys.kernel()) {
             effects.extend(self.effects_on_kernel(&cells, &axes));
         }
         effects
@@ -81,7 +81,8 @@ impl Dataset<'_> {
     /// The effects on the cells of one kernel, the greatest first.
     fn effects_on_kernel<'a>(&self, cells: &[Cell<'a>], axes: &[String]) -> Vec<Effect<'a>> {
         let mut effects = Vec::new();
-        let mut covered = self.zipped_with("kernel");
+        let kernel = Key::Kernel.name();
+        let mut covered = self.zipped_with(&kernel);
         for axis in axes {
             let follows_others = cells.iter().all(|cell| cell.plan.implied.contains(axis));
             if covered.contains(&axis.as_str()) || follows_others {
@@ -133,14 +134,14 @@ fn conditions<'a>(cell: Cell<'a>, moving: &[&str]) -> Vec<(&'a String, &'a Value
 /// Whether a key of the cell may change along with the axis, which is the first of `moving`.
 fn follows_axis(cell: Cell, key: &str, moving: &[&str]) -> bool {
     let axis = moving[0];
-    match (axis, key) {
-        ("threads", "thread_level") | ("ranks", "ranks_per_host") | ("ranks_per_host", "ranks") => {
-            cell.plan.implied.contains(key)
-        }
+    match (Key::of(axis), Key::of(key)) {
+        (Key::THREADS, Key::THREAD_LEVEL)
+        | (Key::RANKS, Key::RANKS_PER_HOST)
+        | (Key::RANKS_PER_HOST, Key::RANKS) => cell.plan.implied.contains(key),
         _ => {
             moving.contains(&key)
                 || cell.plan.is_incidental(key)
-                || (key == RUN_KEY && is_run_axis(axis))
+                || (Key::of(key) == Key::Run && is_run_axis(axis))
         }
     }
 }
@@ -158,7 +159,9 @@ fn rival<'a>(at: CellPoint<'a>, axis: &str, metric: &str) -> Option<Rival<'a>> {
 
 /// Tries the pairs of values that are most often the best and worst of a group, and returns the greatest effect.
 fn effect<'a>(axis: &str, rival_groups: &[Vec<Rival<'a>>]) -> Option<Effect<'a>> {
-    let extremes = rival_groups.iter().filter_map(|rivals| best_and_worst(rivals));
+    let extremes = rival_groups
+        .iter()
+        .filter_map(|rivals| best_and_worst(rivals));
     let mut candidates = grouped(extremes, |&values| values);
     candidates.sort_by_key(|occurrences| std::cmp::Reverse(occurrences.len()));
     let mut effects = Vec::new();

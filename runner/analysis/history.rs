@@ -20,7 +20,7 @@ use super::dataset::{CellPoint, Dataset, run_names};
 use super::starts;
 use super::stats::Summary;
 use super::verdict::{Verdict, worse};
-use crate::model::{MetricInfo, ProgramTime};
+use crate::model::{Key, MetricInfo, ProgramTime};
 use crate::store::Run;
 
 /// The trends of all points over a series of runs.
@@ -150,7 +150,7 @@ fn naming_keys(runs: &[Dataset], trends: &[Trend]) -> Vec<String> {
     let mut keys = Vec::new();
     for key in runs.iter().rev().flat_map(|run| &run.columns).unique() {
         let mut values = trends.iter().map(|trend| trend.at.cell.plan.keys.get(key));
-        if key == "kernel" || !values.all_equal() {
+        if Key::of(key) == Key::Kernel || !values.all_equal() {
             keys.push(key.clone());
         }
     }
@@ -259,7 +259,7 @@ fn measures_the_same(
     if other_metric.info.unit != metric.unit {
         return false;
     }
-    let kernel = &latest.cell.keys["kernel"];
+    let kernel = latest.cell.keys.kernel();
     let note = if let Some(other_work) = other.cell.plan.work
         && let Some(latest_work) = latest.cell.plan.work
         && other_work != latest_work

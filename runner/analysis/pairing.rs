@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::cell::{Cell, is_among};
 use super::dataset::{Dataset, grouped, is_run_axis};
-use crate::model::{RUN_KEY, Value};
+use crate::model::{Key, Value};
 
 /// The cells that have an axis, split by whether they have its baseline value.
 pub(super) struct Pairing<'a> {
@@ -109,12 +109,15 @@ fn may_differ(key: &str, one: Cell, other: Cell, moving: &[&str]) -> bool {
     }
     // Different kernels have different parameters.
     let only_one_has = one.keys.contains_key(key) != other.keys.contains_key(key);
-    if only_one_has && key.starts_with("params.") && moving.contains(&"kernel") {
+    if only_one_has
+        && matches!(Key::of(key), Key::Param(_))
+        && moving.iter().any(|moved| Key::of(moved) == Key::Kernel)
+    {
         return true;
     }
     if is_run_axis(moving[0]) {
         // Between runs a default follows the machine, not the axis: 4 ranks there, 64 here.
-        return key == RUN_KEY;
+        return Key::of(key) == Key::Run;
     }
     one.plan.implied.contains(key) && other.plan.implied.contains(key)
 }

@@ -28,7 +28,7 @@ pub(super) fn note_on_other_times(pair: &Pair) -> Option<String> {
             return Some(format!(
                 "by `{}`, {} is {}, which `{}` does not show; to judge that time too, name it in `metric`",
                 time.name(),
-                pair.new.cell.keys["kernel"],
+                pair.new.cell.keys.kernel(),
                 change::of(ratio.estimate, "s"),
                 pair.metric.name,
             ));

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::dataset::run_names;
 use crate::base::text::units::plural;
-use crate::model::Extension;
+use crate::model::{Extension, Key};
 use crate::store::Run;
 
 /// A fact or a label that is not the same in all runs. A side lists each value that it has.
@@ -25,7 +25,7 @@ pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
     let labels = header
         .labels
         .iter()
-        .map(|(name, value)| (format!("label.{name}"), value));
+        .map(|(name, value)| (Key::Label(name).to_string(), value));
     let provenance = header
         .provenance
         .iter()
@@ -37,7 +37,7 @@ pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
 fn layer_versions(run: &Run) -> BTreeSet<(String, &String)> {
     let mut versions = BTreeSet::new();
     for launch in &run.launches {
-        if let Some(mpi) = run.header.cells[launch.cell].keys.get("mpi")
+        if let Some(mpi) = run.header.cells[launch.cell].keys.get(Key::MPI)
             && let Some(observed) = &launch.observed
         {
             for (layer, version) in &observed.layer_versions {

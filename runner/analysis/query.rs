@@ -6,7 +6,7 @@ use miette::{Result, bail};
 
 use super::Dataset;
 use crate::base::text::{quantity, suggest};
-use crate::model::{CompareSpec, Selector, Value};
+use crate::model::{CompareSpec, Key, Selector, Value};
 use crate::suite;
 
 /// Reads the terms of `--where`. Fails unless they pick a point of some dataset.
@@ -19,7 +19,7 @@ pub fn selector(terms: &[String], datasets: &[&Dataset]) -> Result<Selector> {
                 "`--where {term}` has no `=`"
             );
         };
-        let wanted = if key == "size" {
+        let wanted = if Key::of(key) == Key::Size {
             let sizes = sizes_of(datasets);
             wanted_values(key, text, &sizes.iter().collect_vec())?
         } else {
@@ -59,7 +59,7 @@ fn wanted_values(key: &str, text: &str, known: &[&Value]) -> Result<Vec<Value>> 
     };
     let mut wanted = Vec::new();
     for part in parts {
-        if key == "size"
+        if Key::of(key) == Key::Size
             && let Ok(sweep) = suite::sizes::sweep(part)
             && sweep.len() > 1
         {

@@ -1,9 +1,8 @@
 //! Speed-up and efficiency along a comparison's axis.
 
-use super::cell::Cell;
 use super::comparison::{Comparison, Pair};
 use super::stats::Interval;
-use crate::model::{Better, Scaling};
+use crate::model::{Better, Key, Scaling};
 
 /// How much faster a point is than its baseline, and how much faster it would ideally be.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -37,7 +36,7 @@ impl Comparison<'_> {
     pub fn speedup(&self, pair: &Pair) -> Option<Speedup> {
         let scaling = self.scaling?;
         let (axis, baseline) = self.along.as_ref()?;
-        let along_axis = number(pair.new.cell, axis)? / baseline.as_number()?;
+        let along_axis = pair.new.cell.keys.number(axis)? / baseline.as_number()?;
         let factor = ideal_speedup(pair, axis, along_axis)?;
         let of_ratio = |ratio| speedup_of_ratio(ratio, pair.metric.better, scaling, along_axis);
 
@@ -71,11 +70,6 @@ fn speedup_of_ratio(ratio: f64, better: Better, scaling: Scaling, along_axis: f6
     }
 }
 
-/// The value of a key, if the cell has it and it is a number.
-fn number(cell: Cell, key: &str) -> Option<f64> {
-    cell.keys.get(key)?.as_number()
-}
-
 /// See [`Speedup::factor`].
 fn ideal_speedup(pair: &Pair, axis: &str, along_axis: f64) -> Option<f64> {
     let baseline = pair.baseline.cell;
@@ -83,17 +77,17 @@ fn ideal_speedup(pair: &Pair, axis: &str, along_axis: f64) -> Option<f64> {
     if baseline.has_own_threads() || new.has_own_threads() {
         // Left alone, each rank may start a thread for every CPU. More ranks then bring no more CPUs.
         let cpus = new.cpus_of_own_threads()? as f64 / baseline.cpus_of_own_threads()? as f64;
-        let has_same_layout = number(new, "ranks") == number(baseline, "ranks") && cpus == 1.0;
+        let has_same_layout = new.keys.ranks() == baseline.keys.ranks() && cpus == 1.0;
         // An axis of the suite's own, such as a number of GPUs, then says what grows.
         return Some(if has_same_layout { along_axis } else { cpus });
     }
     // The threads may be zipped to the ranks, or the ranks to the threads.
-    let other = match axis {
-        "ranks" => "threads",
-        "threads" => "ranks",
+    let other = match Key::of(axis) {
+        Key::RANKS => Key::THREADS,
+        Key::THREADS => Key::RANKS,
         _ => return Some(along_axis),
     };
-    match (number(new, other), number(baseline, other)) {
+    match (new.keys.number(other), baseline.keys.number(other)) {
         (Some(new), Some(baseline)) => Some(along_axis * new / baseline),
         _ => Some(along_axis),
     }

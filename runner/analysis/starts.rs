@@ -11,7 +11,7 @@ pub fn note_on_missing_partner(baselines: &[Dataset], new: Cell) -> Option<&'sta
     let mut same_kernel = baselines
         .iter()
         .flat_map(|baseline| &baseline.cells)
-        .filter(|cell| cell.keys.get("kernel") == new.keys.get("kernel"))
+        .filter(|cell| cell.keys.kernel() == new.keys.kernel())
         .peekable();
     let has_only_barriers =
         same_kernel.peek().is_some() && same_kernel.all(|cell| has_start(cell, "barrier"));

@@ -6,7 +6,7 @@ use miette::{Result, bail};
 
 use super::stored::{Adjusting, Where, open_whole};
 use crate::analysis::query::along_axis;
-use crate::model::Exit;
+use crate::model::{Exit, Key};
 use crate::modes;
 use crate::present::terminal::print;
 use crate::present::{Format, Options};
@@ -54,7 +54,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         None => None,
     };
     let only = args.only.selector(&[&dataset])?;
-    if only.contains_key("size") {
+    if only.contains_key(&*Key::Size.name()) {
         let help = "`mpitrial compare --where` can pick sizes";
         bail!(
             help = help,

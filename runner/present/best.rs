@@ -7,9 +7,9 @@ use super::document::{Document, Entry, Row, Section, Table, Tone};
 use super::names;
 use super::phrases::{self, Slowdown};
 use crate::analysis::stats::Ratio;
-use crate::analysis::{Best, Cell, Candidates, Dataset, grouped};
+use crate::analysis::{Best, Candidates, Cell, Dataset, grouped};
 use crate::base::text::units;
-use crate::model::{ALGORITHM_KEY, STAGE_KEY, Value};
+use crate::model::{Key, Value};
 
 const CAVEAT: &str = "The winner has the best median, unless stalls make it slower than another in total. \
                       Those that tie with it are not shown to be worse. The best of many \
@@ -27,10 +27,12 @@ pub fn candidate_name(cell: Cell, axes: &[String]) -> String {
 /// The keys that tell sets of candidates apart. The number of ranks is among them even if it does not vary.
 pub fn case_keys(dataset: &Dataset, axes: &[String]) -> Vec<String> {
     let mut keys = dataset.naming_keys();
-    if !keys.iter().any(|key| key == "ranks") && !dataset.values_of("ranks").is_empty() {
-        keys.insert(1, "ranks".to_owned());
+    if !keys.iter().any(|key| Key::of(key) == Key::RANKS)
+        && !dataset.values_of(&Key::RANKS.name()).is_empty()
+    {
+        keys.insert(1, Key::RANKS.to_string());
     }
-    keys.retain(|key| key != STAGE_KEY && !axes.contains(key));
+    keys.retain(|key| Key::of(key) != Key::Stage && !axes.contains(key));
     keys
 }
 
@@ -68,7 +70,11 @@ fn case_name(candidates: &Candidates, keys: &[String]) -> String {
 
 /// What `best` shows: a table for each set of candidates, with the winner at each size. `baselines` has each
 /// axis to choose, with the value that gains are measured against.
-pub fn best(dataset: &Dataset, baselines: &[(String, Value)], candidate_sets: &[Candidates]) -> Document {
+pub fn best(
+    dataset: &Dataset,
+    baselines: &[(String, Value)],
+    candidate_sets: &[Candidates],
+) -> Document {
     let axes = baselines.iter().map(|(axis, _)| axis.clone()).collect_vec();
     let keys = case_keys(dataset, &axes);
     let mut tables = Vec::new();
@@ -107,7 +113,7 @@ pub(super) fn map(dataset: &Dataset) -> Option<Section> {
     let baselines = dataset.with_baselines(&axes);
     let candidate_sets = dataset.candidate_sets(&baselines);
     let mut keys = case_keys(dataset, &axes);
-    keys.retain(|key| key != "ranks");
+    keys.retain(|key| Key::of(key) != Key::RANKS);
     let tables = grouped(&candidate_sets, |candidates| case_name(candidates, &keys))
         .iter()
         .map(|by_ranks| map_table(&case_name(by_ranks[0], &keys), by_ranks, &axes))
@@ -116,7 +122,7 @@ pub(super) fn map(dataset: &Dataset) -> Option<Section> {
 }
 
 fn is_library_setting(axis: &str) -> bool {
-    axis == ALGORITHM_KEY || axis.starts_with("env.") || axis.starts_with("mca.")
+    matches!(Key::of(axis), Key::Algorithm | Key::Env(_) | Key::Mca(_))
 }
 
 /// A table with a row for each size, and a column for each of the sets of candidates, which differ only in
@@ -124,7 +130,7 @@ fn is_library_setting(axis: &str) -> bool {
 fn map_table(title: &str, candidate_sets: &[&Candidates], axes: &[String]) -> Table {
     let mut heads = vec!["size".to_owned()];
     for candidates in candidate_sets {
-        heads.push(case_name(candidates, &["ranks".to_owned()]));
+        heads.push(case_name(candidates, &[Key::RANKS.to_string()]));
     }
     let mut rows = Vec::new();
     for size in candidate_sets

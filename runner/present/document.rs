@@ -4,12 +4,11 @@
 //! `docs/templates.md`, so fields are only ever added. A field named `filter` holds the tokens by
 //! which the page's filter shows or hides its owner; see `Names::filter`.
 
-
 use serde::Serialize;
 
 use super::plot::Svg;
 use crate::base::text::units;
-use crate::model::{Status, Value, Keys};
+use crate::model::{Keys, Status};
 
 /// All that a command shows of its result, in no particular format.
 #[derive(Debug, Default, Serialize)]

@@ -5,127 +5,139 @@ use std::collections::HashSet;
 use super::document::Fact;
 use super::names::Names;
 use crate::analysis::{Cell, grouped};
-use crate::model::ParamKind;
+use crate::model::{Key, ParamKind};
 
 /// The meanings of the built-in keys, as (key, value, meaning). A value is given without what
 /// follows its colon. An empty value stands for all values of the key.
-const BUILT_IN: &[(&str, &str, &str)] = &[
-    ("transport", "default", "the library's own choice"),
-    ("transport", "shm", "shared memory"),
+const BUILT_IN: &[(Key, &str, &str)] = &[
+    (Key::TRANSPORT, "default", "the library's own choice"),
+    (Key::TRANSPORT, "shm", "shared memory"),
     (
-        "transport",
+        Key::TRANSPORT,
         "tcp",
         "TCP sockets; within a host, over its loopback interface",
     ),
-    ("transport", "ucx", "the UCX library"),
-    ("transport", "ofi", "libfabric"),
-    ("transport", "verbs", "RDMA, as over InfiniBand"),
-    ("transport", "ipoib", "TCP over InfiniBand"),
-    ("affinity", "default", "bound as the launcher sees fit"),
+    (Key::TRANSPORT, "ucx", "the UCX library"),
+    (Key::TRANSPORT, "ofi", "libfabric"),
+    (Key::TRANSPORT, "verbs", "RDMA, as over InfiniBand"),
+    (Key::TRANSPORT, "ipoib", "TCP over InfiniBand"),
+    (Key::AFFINITY, "default", "bound as the launcher sees fit"),
     (
-        "affinity",
+        Key::AFFINITY,
         "none",
         "not bound, so the scheduler places ranks and threads",
     ),
     (
-        "affinity",
+        Key::AFFINITY,
         "core",
         "each rank or thread bound to a core of its own, in order",
     ),
     (
-        "affinity",
+        Key::AFFINITY,
         "packed",
         "all ranks and threads of a host bound to one core",
     ),
     (
-        "affinity",
+        Key::AFFINITY,
         "spread",
         "bound to cores as far apart as possible",
     ),
     (
-        "affinity",
+        Key::AFFINITY,
         "shared-cache",
         "a core each, under the smallest cache that holds them all",
     ),
     (
-        "affinity",
+        Key::AFFINITY,
         "same-core",
         "on the hardware threads of one core",
     ),
-    ("affinity", "same-numa", "a core each, in one NUMA node"),
+    (Key::AFFINITY, "same-numa", "a core each, in one NUMA node"),
     (
-        "affinity",
+        Key::AFFINITY,
         "cross-numa",
         "a core each, half of them in another NUMA node",
     ),
     (
-        "affinity",
+        Key::AFFINITY,
         "cross-socket",
         "a core each, half of them in another socket",
     ),
     (
-        "affinity",
+        Key::AFFINITY,
         "near-nic",
         "a core each, in the NUMA node of the network card",
     ),
-    ("affinity", "cpus", "bound to the CPUs with these numbers"),
-    ("scheduler", "other", "the usual time-sharing policy"),
     (
-        "scheduler",
+        Key::AFFINITY,
+        "cpus",
+        "bound to the CPUs with these numbers",
+    ),
+    (Key::SCHEDULER, "other", "the usual time-sharing policy"),
+    (
+        Key::SCHEDULER,
         "batch",
         "time-sharing for CPU-bound work, which preempts nothing when it wakes",
     ),
     (
-        "scheduler",
+        Key::SCHEDULER,
         "idle",
         "runs only when nothing else wants the CPU",
     ),
     (
-        "scheduler",
+        Key::SCHEDULER,
         "fifo",
         "real time: runs until it blocks or yields",
     ),
     (
-        "scheduler",
+        Key::SCHEDULER,
         "rr",
         "real time, taking turns with others of its priority",
     ),
-    ("scheduler", "nice", "time-sharing with this niceness"),
-    ("scheduler", "slice", "time-sharing with this time slice"),
+    (Key::SCHEDULER, "nice", "time-sharing with this niceness"),
+    (Key::SCHEDULER, "slice", "time-sharing with this time slice"),
     (
-        "wait",
+        Key::WAIT,
         "default",
         "waits for a message as the library sees fit",
     ),
-    ("wait", "spin", "keeps the CPU while it waits for a message"),
     (
-        "wait",
+        Key::WAIT,
+        "spin",
+        "keeps the CPU while it waits for a message",
+    ),
+    (
+        Key::WAIT,
         "yield",
         "offers the CPU to others while it waits for a message",
     ),
     (
-        "thread_level",
+        Key::THREAD_LEVEL,
         "single",
         "MPI is told that there is one thread",
     ),
-    ("thread_level", "funneled", "only the main thread calls MPI"),
     (
-        "thread_level",
+        Key::THREAD_LEVEL,
+        "funneled",
+        "only the main thread calls MPI",
+    ),
+    (
+        Key::THREAD_LEVEL,
         "serialized",
         "any thread calls MPI, one at a time",
     ),
     (
-        "thread_level",
+        Key::THREAD_LEVEL,
         "multiple",
         "threads call MPI at the same time",
     ),
     (
-        "load",
+        Key::LOAD,
         "",
         "how many CPU-bound processes compete with the ranks on each host",
     ),
     (
-        "memory",
+        Key::MEMORY,
         "",
         "where the buffers are; two kinds are those of the two ends",
     ),
@@ -152,7 +164,7 @@ pub fn of<'a>(names: &Names<'a>, cells: impl IntoIterator<Item = Cell<'a>>) -> V
 /// The term for the cell's value of a key, and what that term means.
 fn meaning<'a>(names: &Names<'a>, cell: Cell<'a>, key: &str) -> Option<(String, &'a str)> {
     let value = cell.keys.get(key)?.to_string();
-    if let Some(name) = key.strip_prefix("params.") {
+    if let Key::Param(name) = Key::of(key) {
         let params = &cell.kernel.params;
         let param = params
             .iter()
@@ -166,7 +178,7 @@ fn meaning<'a>(names: &Names<'a>, cell: Cell<'a>, key: &str) -> Option<(String, 
     }
     let word = value.split(':').next()?;
     for &(known_key, known_value, text) in BUILT_IN {
-        if known_key != key {
+        if known_key != Key::of(key) {
             continue;
         }
         if known_value.is_empty() {

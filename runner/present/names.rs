@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::document::{Document, Filter, FilterChoice};
 use crate::analysis::{Cell, CellPoint, Dataset, grouped};
 use crate::base::text::units;
-use crate::model::{ParamKind, Value};
+use crate::model::{Key, ParamKind, Value};
 
 /// Names the cells of one dataset.
 #[derive(Default)]
@@ -34,10 +34,10 @@ impl<'a> Names<'a> {
         for axis in &axes {
             places.push(dataset.values_of(axis).into_iter().zip(0..).collect());
         }
-        let kernels = grouped(&dataset.cells, |cell| &cell.keys["kernel"]);
+        let kernels = grouped(&dataset.cells, |cell| cell.keys.kernel());
         let mut axes_by_kernel = HashMap::new();
         for cells in &kernels {
-            axes_by_kernel.insert(&cells[0].keys["kernel"], distinguishing_axes(&axes, cells));
+            axes_by_kernel.insert(cells[0].keys.kernel(), distinguishing_axes(&axes, cells));
         }
         let needs_defaults = !kernels
             .iter()
@@ -62,18 +62,18 @@ impl<'a> Names<'a> {
 
     /// The axes that tell this cell from the others of its kernel.
     pub fn distinguishing_axes(&self, cell: Cell<'a>) -> &[String] {
-        &self.axes_by_kernel[&cell.keys["kernel"]]
+        &self.axes_by_kernel[cell.keys.kernel()]
     }
 
     /// A key without its `params.`, `axis.` or `label.`, unless another key would then read the
     /// same.
     pub fn key<'k>(&self, key: &'k str) -> &'k str {
-        let short = without_prefix(key);
+        let short = Key::without_prefix(key);
         let clashes = self
             .columns
             .iter()
-            .any(|other| other != key && without_prefix(other) == short);
-        if clashes || short == "kernel" {
+            .any(|other| other != key && Key::without_prefix(other) == short);
+        if clashes || Key::of(short) == Key::Kernel {
             key
         } else {
             short
@@ -96,7 +96,8 @@ impl<'a> Names<'a> {
     /// The cell's setting of a key: `tcp`, or `affinity=none` where the value alone would puzzle.
     pub fn setting(&self, cell: Cell, key: &str) -> Option<String> {
         let value = self.value(cell, key, cell.keys.get(key)?);
-        let is_clear_alone = matches!(key, "kernel" | "mpi" | "transport") && value != "default";
+        let is_clear_alone =
+            matches!(Key::of(key), Key::Kernel | Key::MPI | Key::TRANSPORT) && value != "default";
         if is_clear_alone {
             Some(value)
         } else {
@@ -114,7 +115,8 @@ impl<'a> Names<'a> {
     /// The cell's name, without the keys that are `named` elsewhere.
     pub fn cell_without(&self, cell: Cell<'a>, named: &[&str]) -> String {
         let axes = self.distinguishing_axes(cell).iter().map(String::as_str);
-        let keys = std::iter::once("kernel")
+        let kernel = Key::Kernel.name();
+        let keys = std::iter::once(&*kernel)
             .chain(axes)
             .filter(|key| !named.contains(key))
             .filter(|key| self.needs_defaults || !cell.plan.implied.contains(*key));
@@ -185,8 +187,8 @@ impl<'a> Names<'a> {
                     });
                 }
             }
-            let is_chosen =
-                axis == "kernel" || self.axes_by_kernel.values().any(|axes| axes.contains(axis));
+            let is_chosen = Key::of(axis) == Key::Kernel
+                || self.axes_by_kernel.values().any(|axes| axes.contains(axis));
             if is_chosen && choices.len() > 1 {
                 filters.push(Filter {
                     axis: self.key(axis).to_owned(),
@@ -202,13 +204,9 @@ fn token(axis: usize, place: usize) -> String {
     format!("{axis}:{place}")
 }
 
-fn without_prefix(key: &str) -> &str {
-    key.split_once('.').map_or(key, |(_, name)| name)
-}
-
 /// The kind of the kernel's parameter that a key such as `params.window` names.
 pub fn param_kind<'a>(cell: Cell<'a>, key: &str) -> Option<&'a ParamKind> {
-    let name = key.strip_prefix("params.")?;
+    let name = Key::of(key).as_param()?;
     let param = cell.kernel.params.iter().find(|param| param.name == name)?;
     Some(&param.kind)
 }

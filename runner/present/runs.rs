@@ -10,10 +10,8 @@ use super::document::{Document, Row, Section, Table, Tone};
 use super::{phrases, verdicts};
 use crate::analysis::{Dataset, Judgement};
 use crate::base::text::units::plural;
-use crate::model::{Exit, Value};
+use crate::model::{Exit, Key, Value};
 use crate::store::Run;
-
-const LABEL_PREFIX: &str = "label.";
 
 /// What `runs` says of one run. The fields are the columns of its rows.
 #[derive(Debug, Default, Serialize)]
@@ -53,7 +51,7 @@ impl ListedRun {
         let header = &run.header;
         let mut labels = BTreeMap::new();
         for (name, value) in &header.labels {
-            labels.insert(format!("{LABEL_PREFIX}{name}"), value.as_str().into());
+            labels.insert(Key::Label(name).to_string(), value.as_str().into());
         }
         let failed_launches = dataset
             .cells
@@ -138,7 +136,7 @@ fn row(run: &ListedRun) -> Row {
     let labels = run
         .labels
         .iter()
-        .map(|(key, value)| format!("{}={value}", &key[LABEL_PREFIX.len()..]))
+        .map(|(key, value)| format!("{}={value}", Key::without_prefix(key)))
         .join(", ");
     let launches = run.launches.map(|launches| match run.failed_launches {
         Some(failed @ 1..) => format!("{launches} ({failed} failed)"),

@@ -1,12 +1,13 @@
-//! Finds the sets of candidates in a dataset: the axes to choose among, their baselines, and the cells that compete.
+//! Finds the candidates in a dataset: the axes to choose among, their baselines, and the cells
+//! that differ only in those axes.
 
 use super::{Candidate, Candidates};
 use crate::analysis::cell::Cell;
 use crate::analysis::dataset::{Dataset, grouped};
-use crate::model::{DEFAULT_ALGORITHM, STAGE_KEY, UNSET, Value, is_workload_key};
+use crate::model::{DEFAULT_ALGORITHM, Key, UNSET, Value, is_workload_key};
 
 /// These keys say what is measured and at which scale, so they are not chosen among unless the user asks.
-const SUBJECT_KEYS: [&str; 4] = ["kernel", "ranks", "threads", STAGE_KEY];
+const SUBJECT_KEYS: [Key; 4] = [Key::Kernel, Key::RANKS, Key::THREADS, Key::Stage];
 
 impl<'a> Dataset<'a> {
     /// The axes that are settings. If there are none, the axes that are neither the kernel nor its scale.
@@ -21,7 +22,7 @@ impl<'a> Dataset<'a> {
             }
             if !is_workload_key(&axis) {
                 settings.push(axis);
-            } else if !SUBJECT_KEYS.contains(&axis.as_str()) {
+            } else if !SUBJECT_KEYS.contains(&Key::of(&axis)) {
                 circumstances.push(axis);
             }
         }
@@ -70,7 +71,8 @@ impl<'a> Dataset<'a> {
         for (axis, _) in axes {
             moving.extend(self.zipped_with(axis));
         }
-        moving.push(STAGE_KEY);
+        let stage = Key::Stage.name();
+        moving.push(&stage);
 
         let entrants = self.cells.iter().filter(|cell| cell.is_in_search());
         grouped(entrants, |&cell| fixed_keys(cell, &moving))
@@ -90,7 +92,8 @@ impl<'a> Dataset<'a> {
         let baseline = candidates
             .iter()
             .position(|candidate| is_baseline(candidate.planned(), axes));
-        Candidates { all: candidates,
+        Candidates {
+            all: candidates,
             baseline,
         }
     }
@@ -103,7 +106,7 @@ impl<'a> Dataset<'a> {
     }
 }
 
-/// The keys in which all cells of a set of candidates agree. A key that is left to its default is not among them,
+/// The keys in which all candidates of a set agree. A key that is left to its default is not among them,
 /// since it may follow an axis.
 fn fixed_keys<'a>(cell: Cell<'a>, moving: &[&str]) -> Vec<(&'a String, &'a Value)> {
     cell.keys

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::analysis::cell::Cell;
 use crate::analysis::dataset::Dataset;
-use crate::model::{MEMORY_KEY, MemoryKind, Value};
+use crate::model::{Key, MemoryKind, Value};
 
 /// The cells of a baseline run that stand for the cells of a new run.
 pub(in crate::analysis) struct Matches<'a> {
@@ -40,7 +40,7 @@ impl<'a> Matches<'a> {
                 shared.insert(kernel, &ours & theirs);
             }
         }
-        ignored.remove(MEMORY_KEY);
+        ignored.remove(&*Key::MEMORY.name());
 
         let host_memory = Value::from(MemoryKind::Host.to_string());
         let mut by_identity: HashMap<Identity, Option<Cell>> = HashMap::new();
@@ -70,17 +70,17 @@ impl<'a> Identity<'a> {
         shared: &KeysByKernel<'a>,
         host_memory: &Value,
     ) -> Option<Identity<'a>> {
-        let kernel = &cell.keys["kernel"];
+        let kernel = cell.keys.kernel();
         let keys = shared.get(kernel)?;
         if uses_gained_parameter(cell, other) {
             return None;
         }
         let values = keys
             .iter()
-            .filter(|&&key| key != MEMORY_KEY)
+            .filter(|&&key| Key::of(key) != Key::MEMORY)
             .map(|&key| cell.planned_key(key))
             .collect();
-        let stated_memory = cell.keys.get(MEMORY_KEY);
+        let stated_memory = cell.keys.get(Key::MEMORY);
         Some(Identity {
             kernel,
             memory: stated_memory.filter(|&memory| memory != host_memory),
@@ -102,7 +102,7 @@ fn uses_gained_parameter(cell: Cell, other: &Dataset) -> bool {
     for param in &cell.kernel.params {
         let is_gained = known.iter().all(|theirs| theirs.name != param.name);
         if is_gained
-            && let Some(value) = cell.keys.get(&format!("params.{}", param.name))
+            && let Some(value) = cell.keys.get(Key::Param(&param.name))
             && *value != param.default
         {
             return true;
@@ -119,7 +119,7 @@ fn keys_by_kernel<'a>(dataset: &'a Dataset<'a>) -> KeysByKernel<'a> {
         // in the cells is a key like any other.
         let planned = cell.plan.keys.keys().map(String::as_str);
         let essential = planned.filter(|key| !cell.plan.is_incidental(key));
-        keys.entry(&cell.keys["kernel"])
+        keys.entry(cell.keys.kernel())
             .or_default()
             .extend(essential);
     }

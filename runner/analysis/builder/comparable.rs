@@ -59,7 +59,7 @@ pub(super) fn metric_to_test<'a>(
         let reason = format!("{name} has negative values, which have no ratio");
         return Err(NoRatio::incomparable(reason));
     }
-    let is_same_kernel = baseline.cell.keys.get("kernel") == new.cell.keys.get("kernel");
+    let is_same_kernel = baseline.cell.keys.kernel() == new.cell.keys.kernel();
     if is_gate && is_same_kernel {
         require_same_meaning(baseline, new, metrics)?;
     }

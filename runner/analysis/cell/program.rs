@@ -6,9 +6,7 @@ use itertools::Itertools;
 
 use super::CellResult;
 use crate::analysis::point::{Metric, Point};
-use crate::model::{Observation, ProgramTime, Value};
-
-const THREADS: &str = "threads";
+use crate::model::{Key, Observation, ProgramTime, Value};
 
 impl<'a> CellResult<'a> {
     /// What was observed of the program in each launch that gave a result and ran as labelled.
@@ -45,24 +43,26 @@ impl<'a> CellResult<'a> {
             Ok(Some(threads)) => Some(Value::Int(threads as i64)),
             _ => None,
         };
-        if observed.as_ref() == self.keys.get(THREADS) {
+        if observed.as_ref() == self.keys.get(Key::THREADS) {
             return;
         }
         match observed {
-            Some(threads) => self.keys.to_mut().insert(THREADS.to_owned(), threads),
-            None => self.keys.to_mut().remove(THREADS),
-        };
+            Some(threads) => self.keys.to_mut().set(Key::THREADS, threads),
+            None => {
+                self.keys.to_mut().remove(Key::THREADS);
+            }
+        }
     }
 
     /// Whether the program ran with other threads than the default that was planned.
     pub fn has_own_threads(&self) -> bool {
-        self.keys.get(THREADS) != self.plan.keys.get(THREADS)
+        self.keys.get(Key::THREADS) != self.plan.keys.get(Key::THREADS)
     }
 
     /// The value of a key by which the cell's partner is found. For `threads` it is the planned value, since
     /// in another run the program may have chosen other threads, or they may not have been observed.
     pub fn planned_key(&self, key: &str) -> Option<&Value> {
-        if key == THREADS {
+        if Key::of(key) == Key::THREADS {
             self.plan.keys.get(key)
         } else {
             self.keys.get(key)
@@ -72,7 +72,7 @@ impl<'a> CellResult<'a> {
     /// How many of the program's own threads could run at once. None if that is not known, or differs
     /// between launches.
     pub fn cpus_of_own_threads(&self) -> Option<usize> {
-        if !self.keys.contains_key(THREADS) {
+        if !self.keys.contains_key(Key::THREADS) {
             return None;
         }
         let observations = self.observations_of_own_threads();

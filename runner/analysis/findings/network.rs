@@ -5,7 +5,7 @@ use crate::analysis::series_value;
 use crate::base::machine::LOOPBACK;
 use crate::base::text::units::{number, plural, quantity, size};
 use crate::model::axes::{Route, Transport};
-use crate::model::{CATALOG, Header, KernelInfo, Observation, TrafficKind};
+use crate::model::{CATALOG, Header, KernelInfo, Key, Observation, TrafficKind};
 
 /// A bandwidth may exceed the link's speed by this factor, since a switch or a socket can absorb a burst.
 const MAX_BURST_FACTOR: f64 = 1.1;
@@ -52,7 +52,9 @@ pub fn loopback(subject: &Subject) -> Option<Symptom> {
 /// Whether the run compares all its cells with shared memory, and so is meant to be about one host.
 fn compares_all_with_shm(header: &Header) -> bool {
     header.compare.iter().any(|spec| {
-        spec.axis == "transport" && spec.baseline == "shm".into() && spec.filter.is_empty()
+        Key::of(&spec.axis) == Key::TRANSPORT
+            && spec.baseline == "shm".into()
+            && spec.filter.is_empty()
     })
 }
 

@@ -17,7 +17,7 @@ pub use rounds::{Rounds, do_round, shuffled};
 use tally::Tally;
 
 use crate::engine::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop};
-use crate::model::{Attachments, Fault, KernelInfo, Launch, LegalCall, StoredCell};
+use crate::model::{Attachments, Fault, KernelInfo, Key, Launch, LegalCall, StoredCell};
 use crate::store::{Run, Store, masking};
 use crate::suite::plan::Plan;
 use crate::suite::sizes;
@@ -174,10 +174,10 @@ impl<'a> RunLoop<'a> {
     }
 
     /// Makes `key` a column of the run, unless it is one. The header is not stored.
-    pub fn add_column(&mut self, key: &str) {
+    pub fn add_column(&mut self, key: Key) {
         let columns = &mut self.run.header.columns;
-        if !columns.iter().any(|column| column == key) {
-            columns.push(key.to_owned());
+        if !columns.iter().any(|column| Key::of(column) == key) {
+            columns.push(key.to_string());
         }
     }
 
@@ -270,7 +270,7 @@ impl<'a> RunLoop<'a> {
         let _ = sizes::merge(&mut cell.sizes, &measured_sizes);
         let mut has_changed = cell.sizes.len() > known_sizes;
         if let Some(mut info) = kernel {
-            let name = cell.keys["kernel"].to_string();
+            let name = cell.keys.kernel().to_string();
             if let Some(earlier) = header.kernels.get(&name) {
                 info.merge_earlier_metrics(earlier);
             }

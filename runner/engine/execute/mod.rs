@@ -41,7 +41,7 @@ pub use silent::survey_those_that_answer;
 pub use transcript::{Start, Transcript};
 
 use crate::base::process::{Guard, interrupted, suspensions};
-use crate::model::{Fault, LegalCall, NoResult, STAGE_KEY, StoredCell};
+use crate::model::{Fault, Key, LegalCall, NoResult, StoredCell};
 use crate::suite::plan::{Cell, LaunchSpec, Plan};
 
 /// The part of a batch job's time that is kept for the `after` commands and the report.
@@ -251,7 +251,7 @@ fn stop_if_interrupted() -> Result<(), Stop> {
 impl Executor for MpiExecutor<'_> {
     fn launch(&mut self, stored: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
         let plan = self.plan;
-        let stage = match stored.keys.get(STAGE_KEY) {
+        let stage = match stored.keys.get(Key::Stage) {
             Some(stage) => stage.to_string(),
             None => String::new(),
         };

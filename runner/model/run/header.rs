@@ -39,21 +39,23 @@ pub const UNSET: &str = "unset";
 
 /// Whether a key says what is run, and so is no setting to be chosen.
 pub fn is_workload_key(key: &str) -> bool {
-    const KEYS: [&str; 11] = [
-        "kernel",
-        "mpi",
-        "hosts",
-        "ranks",
-        "ranks_per_host",
-        "threads",
-        "thread_level",
-        "load",
-        "memory",
-        "run",
-        "stage",
-    ];
-    const PREFIXES: [&str; 3] = ["params.", "measure.", "label."];
-    KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    matches!(
+        Key::of(key),
+        Key::Kernel
+            | Key::MPI
+            | Key::Hosts
+            | Key::RANKS
+            | Key::RANKS_PER_HOST
+            | Key::THREADS
+            | Key::THREAD_LEVEL
+            | Key::LOAD
+            | Key::MEMORY
+            | Key::Run
+            | Key::Stage
+            | Key::Param(_)
+            | Key::Measure(_)
+            | Key::Label(_)
+    )
 }
 
 /// What a run folder's `run.json` holds.
@@ -245,7 +247,7 @@ pub type Selector = BTreeMap<String, Vec<Value>>;
 /// A comparison that a suite asks for: each value of an axis against the baseline value.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CompareSpec {
-    /// The key that is compared. With [`RUN_KEY`], this is the gate between runs, which has no
+    /// The key that is compared. With [`Key::Run`], this is the gate between runs, which has no
     /// `baseline`.
     pub axis: String,
     pub baseline: Value,

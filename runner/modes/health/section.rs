@@ -5,12 +5,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::ModeSection;
+use crate::model::{Key, ModeSection};
 use crate::store::Run;
 
 /// This parameter and [`AT_ONCE_KEY`] tell the kernel of a test between hosts which pairs to measure.
-pub const ORDER_KEY: &str = "params.order";
-pub const AT_ONCE_KEY: &str = "params.at_once";
+pub const ORDER_KEY: Key = Key::Param("order");
+pub const AT_ONCE_KEY: Key = Key::Param("at_once");
 
 /// What one test measures, as indices into [`Health::hosts`]: a pair of hosts with the lower index
 /// first, or one host twice.

@@ -11,7 +11,7 @@ use crate::base::process;
 use crate::base::text::units::{one_line, plural};
 use crate::engine::drive;
 use crate::engine::execute::{self, Inputs};
-use crate::model::{Exit, SuiteSource};
+use crate::model::{Exit, Key, SuiteSource};
 use crate::modes;
 use crate::present::terminal::{say, warn, warn_all};
 use crate::store::{Run, Store, masking};
@@ -89,7 +89,7 @@ fn picked_cells(run: &Run, terms: &[String]) -> Result<Vec<bool>> {
     }
     let dataset = Dataset::of(run);
     let selector = selector(terms, &[&dataset])?;
-    if selector.contains_key("size") {
+    if selector.contains_key(&*Key::Size.name()) {
         bail!(
             help = "pick whole cells",
             "a launch measures all the sizes of its cell, also in a resume"

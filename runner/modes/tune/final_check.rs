@@ -13,7 +13,7 @@ use crate::analysis::cost_sign;
 use crate::analysis::costs;
 use crate::analysis::stats::{self, ALPHA, Ratio};
 use crate::analysis::{CellPoint, Dataset};
-use crate::model::{MessagePattern, STAGE_KEY, Status};
+use crate::model::{Key, MessagePattern, Status};
 use crate::modes::tune::{Rule, Tuning};
 
 /// The rounds after which the rules are tested. The error rate is split among them.
@@ -189,7 +189,7 @@ impl<'a> FinalCheck<'a> {
         let sides = dataset
             .cells
             .iter()
-            .filter(|cell| cell.keys.get(STAGE_KEY) == Some(&name))
+            .filter(|cell| cell.keys.get(Key::Stage) == Some(&name))
             .tuples()
             .map(|(default, tuned)| Sides { default, tuned })
             .collect();
@@ -232,7 +232,8 @@ impl<'a> FinalCheck<'a> {
             .cells
             .iter()
             .filter(|cell| {
-                cell.plan.planned_cell.unwrap_or(cell.index) == rule.candidate && cell.is_in_search()
+                cell.plan.planned_cell.unwrap_or(cell.index) == rule.candidate
+                    && cell.is_in_search()
             })
             .collect_vec();
         for size in default.points.iter().map(|point| point.size) {

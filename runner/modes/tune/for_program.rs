@@ -11,8 +11,8 @@ use miette::{Result, bail};
 use crate::analysis::query;
 use crate::analysis::{Cell, Dataset, Profile, Verdict, hot_calls};
 use crate::base::text::units::size;
-use crate::model::Sections;
 use crate::model::{CATALOG, Collective, Exit, KernelInfo, SuiteSource, Value};
+use crate::model::{Key, Sections};
 use crate::modes::session::{self, Selection};
 use crate::modes::stored;
 use crate::modes::tune::TUNING_FILE;
@@ -21,7 +21,7 @@ use crate::present::terminal::say;
 use crate::suite;
 
 /// The axis along which the program is compared with and without the tuning.
-const AXIS: &str = "axis.tuning";
+const AXIS: Key = Key::Axis("tuning");
 /// The program gets at least this many rounds in that comparison.
 const MIN_ROUNDS: u32 = 10;
 /// A call is tuned if it takes this share of the program's time.
@@ -163,14 +163,15 @@ fn kernel_for(function: &str) -> Option<&'static KernelInfo> {
 }
 
 fn is_placement_key(key: &str) -> bool {
-    matches!(key, "ranks" | "ranks_per_host")
+    matches!(Key::of(key), Key::RANKS | Key::RANKS_PER_HOST)
 }
 
 /// Whether a key describes the program itself, and so does not carry over to the collectives.
 fn is_program_key(key: &str) -> bool {
-    matches!(key, "kernel" | "threads" | "thread_level")
-        || key.starts_with("params.")
-        || key.starts_with("measure.")
+    matches!(
+        Key::of(key),
+        Key::Kernel | Key::THREADS | Key::THREAD_LEVEL | Key::Param(_) | Key::Measure(_)
+    )
 }
 
 /// Fails if the cells differ in a setting such as the MPI or the transport, since one tuning holds
@@ -213,8 +214,7 @@ fn matrices(cells: &[Cell]) -> Vec<String> {
 fn sizes_to_tune(cells: &[Cell]) -> BTreeMap<(String, &'static str), BTreeSet<u64>> {
     let mut wanted: BTreeMap<(String, &str), BTreeSet<u64>> = BTreeMap::new();
     for cell in cells {
-        let ranks = cell.keys.get("ranks").and_then(Value::as_number);
-        let ranks = ranks.unwrap_or(1.0) as u64;
+        let ranks = cell.keys.ranks().unwrap_or(1.0) as u64;
         if ranks <= 1 {
             continue;
         }
@@ -242,7 +242,7 @@ fn sizes_to_tune(cells: &[Cell]) -> BTreeMap<(String, &'static str), BTreeSet<u6
 fn carried_keys(cell: Cell) -> String {
     let mut assignments = Vec::new();
     for (key, value) in &cell.plan.keys {
-        let is_stated = key == "ranks" || !cell.plan.implied.contains(key);
+        let is_stated = Key::of(key) == Key::RANKS || !cell.plan.implied.contains(key);
         if is_program_key(key) || !is_stated {
             continue;
         }

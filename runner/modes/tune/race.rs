@@ -12,9 +12,9 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use self::estimate::{Estimate, Gain, estimates, expected_gain};
-use crate::analysis::Cell;
 use crate::analysis::Candidates;
-use crate::model::{ALGORITHM_KEY, Status, Value};
+use crate::analysis::Cell;
+use crate::model::{Key, Status, Value};
 use crate::modes::tune::Tuning;
 
 /// A size is settled once more launches are expected to gain less than this there.
@@ -28,7 +28,7 @@ const MAX_LOSS: f64 = 0.05;
 type Settings = BTreeMap<String, Value>;
 
 /// A set of candidates, with an estimate for each size and each candidate that may still win. The private methods
-/// name a candidate by its index in the set of candidates.
+/// name a candidate by its index in the set.
 pub struct Race<'a> {
     pub candidates: Candidates<'a>,
     baseline: usize,
@@ -69,7 +69,7 @@ impl<'a> Race<'a> {
     }
 
     fn algorithm(&self, candidate: usize) -> Option<&'a Value> {
-        self.cell(candidate).keys.get(ALGORITHM_KEY)
+        self.cell(candidate).keys.get(Key::Algorithm)
     }
 
     /// The planned cell of the baseline.
@@ -102,7 +102,7 @@ impl<'a> Race<'a> {
         axes.iter().all(|axis| {
             let wanted = settings.get(axis).or(self.baseline().keys.get(axis));
             let actual = self.cell(candidate).keys.get(axis);
-            axis == ALGORITHM_KEY || actual.is_none() || actual == wanted
+            Key::of(axis) == Key::Algorithm || actual.is_none() || actual == wanted
         })
     }
 
@@ -251,7 +251,7 @@ fn add_worth_of_launches(estimates: &[Option<Estimate>], worth: &mut [f64]) {
 /// Whether a cell has all keys of `model`, apart from the algorithm.
 fn has_settings_of(cell: Cell, model: Cell) -> bool {
     let mut keys = model.keys.iter();
-    keys.all(|(key, value)| key == ALGORITHM_KEY || cell.keys.get(key) == Some(value))
+    keys.all(|(key, value)| Key::of(key) == Key::Algorithm || cell.keys.get(key) == Some(value))
 }
 
 /// Returns the values of the axes other than `algorithm` that gain most over all points. The map is empty
@@ -287,7 +287,7 @@ pub fn best_settings(races: &[Race], axes: &[String]) -> BTreeMap<String, Value>
 fn settings_of(cell: Cell, axes: &[String]) -> Settings {
     cell.keys
         .iter()
-        .filter(|(key, _)| *key != ALGORITHM_KEY && axes.contains(key))
+        .filter(|(key, _)| Key::of(key) != Key::Algorithm && axes.contains(key))
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect()
 }

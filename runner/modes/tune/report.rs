@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use crate::analysis::{CellPoint, Candidates, Dataset};
+use crate::analysis::{Candidates, CellPoint, Dataset};
 use crate::base::text::units::{self, plural};
 use crate::model::Status;
 use crate::modes::tune::final_check::{FinalCheck, Sides};

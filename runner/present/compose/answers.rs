@@ -38,7 +38,7 @@ pub fn of(subject: &Subject, is_brief: bool) -> Vec<Answer> {
 
     let remaining = remaining_cells(subject, &swept_cells);
     let groups = if remaining.len() + answers.len() > MAX_ANSWERS {
-        grouped(remaining, |cell| &cell.keys["kernel"])
+        grouped(remaining, |cell| cell.keys.kernel())
     } else {
         remaining.into_iter().map(|cell| vec![cell]).collect()
     };
@@ -112,14 +112,14 @@ fn remaining_cells<'a>(subject: &Subject<'a>, swept_cells: &[usize]) -> Vec<Cell
     let mut compared_kernels = HashSet::new();
     for comparison in subject.comparisons {
         for pair in &comparison.pairs {
-            compared_kernels.insert(&pair.new.cell.keys["kernel"]);
-            compared_kernels.insert(&pair.baseline.cell.keys["kernel"]);
+            compared_kernels.insert(pair.new.cell.keys.kernel());
+            compared_kernels.insert(pair.baseline.cell.keys.kernel());
         }
     }
     let mut remaining = Vec::new();
     for cell in &subject.dataset.cells {
         let has_answer =
-            compared_kernels.contains(&cell.keys["kernel"]) || swept_cells.contains(&cell.index);
+            compared_kernels.contains(cell.keys.kernel()) || swept_cells.contains(&cell.index);
         if !has_answer && cell.usable().next().is_some() {
             remaining.push(cell);
         }

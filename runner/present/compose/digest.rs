@@ -27,7 +27,7 @@ const MAX_NAME_LENGTH: usize = 48;
 /// Adds the digest as a section without a title, and says how many cells it leaves out.
 pub fn add(subject: &Subject, document: &mut Document) {
     let mut points = Vec::new();
-    for mut of_kernel in grouped(choose(subject), |at| &at.cell.keys["kernel"]) {
+    for mut of_kernel in grouped(choose(subject), |at| at.cell.keys.kernel()) {
         sort_under_baselines(subject, &mut of_kernel);
         points.extend(of_kernel);
     }
@@ -44,7 +44,7 @@ pub fn add(subject: &Subject, document: &mut Document) {
         .any(|at| subject.names.cell(at.cell).len() > MAX_NAME_LENGTH);
     let mut tables = Vec::new();
     if has_long_names {
-        for of_kernel in grouped(points, |at| &at.cell.keys["kernel"]) {
+        for of_kernel in grouped(points, |at| at.cell.keys.kernel()) {
             tables.push(Digest::with_key_columns(subject, &of_kernel).table());
         }
     } else if !points.is_empty() {

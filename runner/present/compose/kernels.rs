@@ -8,6 +8,7 @@ use super::figures::{self, Reaches};
 use super::group::{Group, XAxis};
 use super::{Subject, layout, tables};
 use crate::analysis::{Cell, grouped};
+use crate::model::Key;
 use crate::present::document::{Document, Fact, Panel, Section, Tone};
 use crate::present::plot::bounds;
 use crate::present::{meanings, phrases};
@@ -26,7 +27,7 @@ pub fn add(subject: &Subject, document: &mut Document) {
         .iter()
         .copied()
         .filter(|cell| cell.points.iter().any(|point| !point.metrics.is_empty()));
-    let kernels = grouped(with_numbers, |cell| &cell.keys["kernel"]);
+    let kernels = grouped(with_numbers, |cell| cell.keys.kernel());
     let mut omitted = 0;
     for (index, cells) in kernels.iter().enumerate() {
         let mut groups = layout::groups(subject, cells);
@@ -104,7 +105,7 @@ fn section<'a>(
     }
     Section {
         id: format!("kernel-{number}"),
-        title: cells[0].keys["kernel"].to_string(),
+        title: cells[0].keys.kernel().to_string(),
         text: cells[0].kernel.summary.clone(),
         notes: Vec::new(),
         filter: subject.names.filter(groups.iter().flat_map(Group::cells)),
@@ -139,7 +140,7 @@ fn definitions<'a>(subject: &Subject<'a>, cells: &[Cell<'a>]) -> Vec<Fact> {
         .dataset
         .columns
         .iter()
-        .filter(|key| *key != "kernel" && is_common(cells, key));
+        .filter(|key| Key::of(key) != Key::Kernel && is_common(cells, key));
     let common = subject.names.settings(cells[0], common_keys);
     if !common.is_empty() {
         definitions.push(Fact::new("in all cells", common));

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::Subject;
 use super::group::{Group, PlotSeries, XAxis, sort_and_dedup_by_x};
 use crate::analysis::{Cell, CellPoint, grouped};
-use crate::model::Value;
+use crate::model::{Key, Value};
 use crate::present::names;
 use crate::present::phrases::ends;
 use crate::present::plot::COLOURS;
@@ -30,7 +30,7 @@ const MAX_SERIES: usize = 200;
 const MAX_POINTS: usize = 1200;
 
 /// The keys along which scaling is usually studied, in the order in which they are tried.
-const SCALING_KEYS: [&str; 4] = ["threads", "ranks", "ranks_per_host", "load"];
+const SCALING_KEYS: [Key; 4] = [Key::THREADS, Key::RANKS, Key::RANKS_PER_HOST, Key::LOAD];
 
 /// A series' value of each of the [`Layout::keys`].
 type Identity<'a> = Vec<Option<&'a Value>>;
@@ -78,12 +78,12 @@ pub fn groups<'s, 'a>(subject: &'s Subject<'a>, cells: &[Cell<'a>]) -> Vec<Group
 /// Sweeps already have their plots, so they get further lines only across a scaling key with three
 /// values.
 fn min_points_across_sweeps(key: &str) -> Option<usize> {
-    SCALING_KEYS.contains(&key).then_some(3)
+    SCALING_KEYS.contains(&Key::of(key)).then_some(3)
 }
 
 /// Two values of a scaling key already make a line. Any other numeric key needs three.
 fn min_points_across_singles(key: &str) -> Option<usize> {
-    if SCALING_KEYS.contains(&key) {
+    if SCALING_KEYS.contains(&Key::of(key)) {
         Some(2)
     } else {
         Some(3)
@@ -202,7 +202,7 @@ impl<'a> Layout<'a> {
         keys.sort_by_key(|key| {
             SCALING_KEYS
                 .iter()
-                .position(|known| known == key)
+                .position(|&known| known == Key::of(key))
                 .unwrap_or(SCALING_KEYS.len())
         });
 
@@ -391,7 +391,7 @@ impl<'a> Layout<'a> {
 fn placed_along<'a>(key: &str, points: &[CellPoint<'a>]) -> Vec<(f64, CellPoint<'a>)> {
     let mut placed = Vec::new();
     for &at in points {
-        if let Some(x) = at.cell.keys.get(key).and_then(|value| value.as_number()) {
+        if let Some(x) = at.cell.keys.number(key) {
             placed.push((x, at));
         }
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Subject;
 use crate::analysis::{Cell, CellPoint, Jump, Metric, Sweep, grouped};
 use crate::base::text::{change, units};
-use crate::model::Better;
+use crate::model::{Better, Key};
 use crate::present::document::{Answer, with_note};
 use crate::present::names::at_size;
 use crate::present::phrases::{self, ends};
@@ -77,7 +77,7 @@ pub fn kernel<'a>(subject: &Subject<'a>, cells: &[Cell<'a>]) -> Option<Answer> {
     by_size.sort_by_key(|points| points[0].point.size);
 
     let mut answer = Answer {
-        scope: cells[0].keys["kernel"].to_string(),
+        scope: cells[0].keys.kernel().to_string(),
         text: format!("the {}", range_of_medians(subject, &by_size[0])?),
         filter: subject.names.filter(cells.iter().copied()),
         ..Answer::default()
@@ -107,7 +107,7 @@ fn range_of_medians<'a>(subject: &Subject<'a>, points: &[CellPoint<'a>]) -> Opti
 
     let mut extremes = Vec::new();
     for (median, cell) in ends(&medians) {
-        let name = subject.names.cell_without(cell, &["kernel"]);
+        let name = subject.names.cell_without(cell, &[&Key::Kernel.name()]);
         extremes.push(with_note(&units::quantity(median, &info.unit), &name));
     }
     let verb = if medians.len() > 1 { "runs from" } else { "is" };

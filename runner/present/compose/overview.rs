@@ -149,7 +149,7 @@ pub fn standing(standing: Standing) -> (&'static str, Tone) {
 /// since its answers already say it all.
 pub fn effects(subject: &Subject) -> Vec<EffectBar> {
     let mut kernels = grouped(subject.dataset.effects(), |effect| {
-        &effect.largest_at.cell.keys["kernel"]
+        effect.largest_at.cell.keys.kernel()
     });
     kernels.retain(|effects| effects.len() > 1 || !is_compared(subject, &effects[0].axis));
 
@@ -173,12 +173,12 @@ fn is_compared(subject: &Subject, axis: &str) -> bool {
 /// Presents the effect of one axis. `full_bar` is the factor that would fill its bar.
 fn effect(subject: &Subject, effect: &analysis::Effect, full_bar: f64) -> EffectBar {
     let names = &subject.names;
-    let kernel = &effect.largest_at.cell.keys["kernel"];
+    let kernel = effect.largest_at.cell.keys.kernel();
     let cells = subject
         .dataset
         .cells
         .iter()
-        .filter(|cell| cell.keys["kernel"] == *kernel);
+        .filter(|cell| cell.keys.kernel() == kernel);
     EffectBar {
         scope: format!("{kernel}, {}", effect.metric.name),
         filter: names.filter(cells),
@@ -216,7 +216,7 @@ fn effect_text(subject: &Subject, effect: &analysis::Effect) -> String {
         let largest = change::amount(effect.largest);
         format!("{best} and {worst} differ in places, by up to {largest}; {apart}")
     } else {
-        let kernel = &effect.largest_at.cell.keys["kernel"];
+        let kernel = effect.largest_at.cell.keys.kernel();
         let better = phrases::better_word(&effect.metric.unit);
         format!("{kernel} is {better} with {best} than with {worst}; {apart}")
     }

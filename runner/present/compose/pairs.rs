@@ -3,6 +3,7 @@
 use super::Subject;
 use crate::analysis::{Comparison, Pair, Verdict};
 use crate::base::text::change;
+use crate::model::Key;
 use crate::present::phrases::join_parts;
 
 /// The indices of the new cell and of the baseline cell. Pairs that share them form one sweep.
@@ -15,7 +16,7 @@ pub fn scope<'a>(subject: &Subject<'a>, comparison: &Comparison, pair: &Pair<'a>
     let names = &subject.names;
     let axis = comparison.axis();
     let new = pair.new.cell;
-    if axis != "kernel" {
+    if Key::of(axis) != Key::Kernel {
         return names.cell_without(new, &subject.dataset.zipped_with(axis));
     }
     // The baseline is another kernel, and so may have keys that the new cell lacks.
@@ -25,7 +26,7 @@ pub fn scope<'a>(subject: &Subject<'a>, comparison: &Comparison, pair: &Pair<'a>
         .iter()
         .filter(|key| !new.keys.contains_key(*key));
     join_parts(&[
-        &names.cell_without(new, &["kernel"]),
+        &names.cell_without(new, &[axis]),
         &names.settings(baseline, baseline_keys),
     ])
 }

@@ -34,7 +34,7 @@ pub fn add(subject: &Subject, document: &mut Document) {
     let mut caption = "a deeper colour is a larger change".to_owned();
     if sweeps.len() > subject.budget(MAX_ROWS) {
         caption += &format!("; the {MAX_ROWS} of {} rows with the largest", sweeps.len());
-        sweeps.sort_by(|one, other| subject.by_weight(other.lead, one.main_metric));
+        sweeps.sort_by(|one, other| subject.by_weight(other.lead, one.lead));
         sweeps.truncate(MAX_ROWS);
         sweeps.sort_by_key(|sweep| (sweep.comparison, sweep.lead.new.cell.index));
     }
@@ -43,7 +43,7 @@ pub fn add(subject: &Subject, document: &mut Document) {
         .chunk_by(|one, other| one.comparison == other.comparison)
         .flat_map(|sweeps| blocks(subject, sweeps))
         .collect_vec();
-    let unit = common_unit(sweeps.iter().map(|sweep| sweep.main_metric));
+    let unit = common_unit(sweeps.iter().map(|sweep| sweep.lead));
     document.overview = Some(Figure::new(
         "All comparisons".to_owned(),
         caption,
@@ -105,7 +105,9 @@ fn blocks<'a>(subject: &Subject<'a>, sweeps: &[ComparedSweep<'a>]) -> Vec<GridBl
             rows,
         }];
     }
-    let kernels = sweeps.iter().map(|sweep| sweep.pairs[0].key("kernel"));
+    let kernels = sweeps
+        .iter()
+        .map(|sweep| sweep.pairs[0].new.cell.keys.kernel());
     let mut blocks = Vec::new();
     for of_kernel in grouped(kernels.zip(rows), |(kernel, _)| *kernel) {
         let mut rows = of_kernel.into_iter().map(|(_, row)| row).collect_vec();

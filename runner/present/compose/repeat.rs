@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::Subject;
 use crate::analysis::{Cell, is_run_axis};
 use crate::base::text::escape::quote;
-use crate::model::{ParamKind, SuiteSource, Value};
+use crate::model::{Key, ParamKind, SuiteSource, Value};
 use crate::present::document::{CellEntry, PageLink};
 use crate::present::names;
 use crate::suite;
@@ -89,8 +89,9 @@ fn command_line<'a>(
 /// The `KEY=VALUE` arguments of `--where` that pick this cell out of its suite.
 fn selectors<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Vec<String> {
     let mut keys = Vec::new();
-    if subject.names.axes.iter().any(|axis| axis == "kernel") {
-        keys.push("kernel");
+    let axes = &subject.names.axes;
+    if let Some(kernel) = axes.iter().find(|axis| Key::of(axis) == Key::Kernel) {
+        keys.push(kernel.as_str());
     }
     for key in subject.names.distinguishing_axes(cell) {
         if !is_run_axis(key) {

@@ -7,6 +7,7 @@ use super::claims::Claim;
 use super::pairs::{cell_indices, common_unit, is_within_margin, scope};
 use crate::analysis::{Basis, CellPoint, Comparison, Pair, Verdict, grouped};
 use crate::base::text::{change, units};
+use crate::model::Key;
 use crate::present::document::{Answer, Tone, with_note};
 use crate::present::names::at_size;
 use crate::present::phrases::{self, Slowdown, better_word, join_parts, worse_word};
@@ -28,7 +29,7 @@ impl<'a> Sentences<'_, 'a> {
 
         let mut groups = grouped(pairs, |pair| cell_indices(pair));
         if groups.len() > room {
-            groups = grouped(pairs, |pair| (pair.key("kernel"), pair.key(axis)));
+            groups = grouped(pairs, |pair| (pair.new.cell.keys.kernel(), pair.key(axis)));
         }
         let (with_claim, without_claim): (Vec<_>, Vec<_>) = subject
             .ranked_by_lead(&groups)
@@ -297,12 +298,12 @@ impl<'a> Sentences<'_, 'a> {
         if let Ok(scope) = pairs.iter().map(|pair| self.scope(pair)).all_equal_value() {
             return scope;
         }
-        let kernels = if self.comparison.axis() == "kernel" {
+        let kernels = if Key::of(self.comparison.axis()) == Key::Kernel {
             Vec::new()
         } else {
             pairs
                 .iter()
-                .filter_map(|pair| pair.key("kernel"))
+                .map(|pair| pair.new.cell.keys.kernel())
                 .unique()
                 .collect()
         };

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::rows::{RowSink, fields};
-use crate::analysis::{Best, CellPoint, Candidates, Dataset};
+use crate::analysis::{Best, Candidates, CellPoint, Dataset};
 use crate::present::candidate_name;
 
 const COLUMNS: &str = "size metric unit winner median ties baseline baseline_median baseline_ties \

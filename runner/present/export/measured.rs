@@ -10,7 +10,7 @@ use super::Attached;
 use super::rows::{RowSink, Rows, fields};
 use super::slot::Slot;
 use crate::analysis::{Cell, CellPoint, Dataset, Metric};
-use crate::model::{Launch, PairRow, State};
+use crate::model::{Key, Launch, PairRow, State};
 
 /// These columns are followed by the standing of each label, and then by `failed_launches`.
 const POINT_COLUMNS: &str = "size metric unit median ci_low ci_high mean mean_abs_dev launches \
@@ -146,7 +146,7 @@ pub fn thread_values(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
 }
 
 fn threads_per_rank(cell: Cell) -> usize {
-    let threads = cell.keys.get("threads").and_then(|value| value.as_number());
+    let threads = cell.keys.number(Key::THREADS);
     threads.map_or(1, |threads| (threads as usize).max(1))
 }
 

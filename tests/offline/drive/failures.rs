@@ -32,7 +32,10 @@ fn after(letters: &str, tolerate: u32) -> [usize; 3] {
     let mut letters = letters.chars();
     folder
         .drive(Rounds::default(), |cell, _| {
-            attempt(cell, cell.planned_cell == Some(0) && letters.next() == Some('c'))
+            attempt(
+                cell,
+                cell.planned_cell == Some(0) && letters.next() == Some('c'),
+            )
         })
         .unwrap();
     assert_eq!(outcomes(&folder, 1), [10, 0, 0]);

@@ -7,8 +7,7 @@ use itertools::Itertools;
 use crate::analysis::by_host;
 use crate::base::text::units;
 use crate::model::{
-    Better, Check, HOSTS_KEY, KernelInfo, Launch, Measurement, MetricInfo, STAGE_KEY, Series,
-    Standing, StoredCell,
+    Better, Check, KernelInfo, Key, Launch, Measurement, MetricInfo, Series, Standing, StoredCell,
 };
 use crate::modes::health::{Health, ORDER_KEY, Step, Unit, unit_of};
 use crate::store::Run;
@@ -109,7 +108,7 @@ impl<'a> HostIndex<'a> {
 
     /// The host that was planned for each rank.
     fn planned_hosts(&self, cell: &StoredCell, ranks_per_host: u32) -> Option<Vec<usize>> {
-        let names = cell.keys.get(HOSTS_KEY)?.to_string();
+        let names = cell.keys.get(Key::Hosts)?.to_string();
         let mut hosts = Vec::new();
         for name in names.split(',') {
             for _ in 0..ranks_per_host {
@@ -163,7 +162,7 @@ impl<'a> Trial<'a> {
             Some(hosts) => hosts,
             None => host_index.planned_hosts(cell, health.tests[test].ranks_per_host)?,
         };
-        let stage = cell.keys.get(STAGE_KEY)?.to_string();
+        let stage = cell.keys.get(Key::Stage)?.to_string();
         Some(Trial {
             test,
             step: Step::parse(&stage)?,
@@ -193,14 +192,14 @@ impl<'a> Trial<'a> {
             .evidence
             .iter()
             .filter(|check| check.standing == Standing::Contradicted)
-            .filter(move |check| is_between_hosts || check.label != "transport")
+            .filter(move |check| is_between_hosts || Key::of(&check.label) != Key::TRANSPORT)
     }
 
     /// Returns None if the launch has no result, or if it was seen to use other hosts or another transport than planned.
     fn measurement(&self) -> Option<&Measurement> {
         let is_misrouted = self
             .contradictions()
-            .any(|check| check.label == HOSTS_KEY || check.label == "transport");
+            .any(|check| matches!(Key::of(&check.label), Key::Hosts | Key::TRANSPORT));
         if is_misrouted || self.launch.no_result.is_some() {
             return None;
         }

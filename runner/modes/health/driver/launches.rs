@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use crate::analysis::why_failed;
 use crate::engine::drive::{RunLoop, Turn};
 use crate::engine::execute::{Attempt, Stop};
-use crate::model::{Fault, HOSTS_KEY, STAGE_KEY, StoredCell};
+use crate::model::{Fault, Key, StoredCell};
 use crate::modes::health::diagnosis::{Peers, trials};
 use crate::modes::health::{Health, Step, Unit};
 use crate::store::Run;
@@ -148,9 +148,9 @@ impl<'r, 'a> Launches<'r, 'a> {
     fn launch(&mut self, test: usize, step: Step, units: &[Unit]) -> Result<Option<Failure>, Stop> {
         let keeps_details = self.health.hosts.len() <= MAX_DETAILED_HOSTS;
         if keeps_details {
-            self.run_loop.add_column(HOSTS_KEY);
+            self.run_loop.add_column(Key::Hosts);
         }
-        self.run_loop.add_column(STAGE_KEY);
+        self.run_loop.add_column(Key::Stage);
         let cell = self.cell(test, step, units);
         let turn = Turn {
             cell: self.add_cell(cell)?,

@@ -6,7 +6,7 @@ use crate::analysis::Dataset;
 use crate::base::text::units::{plural, size};
 use crate::engine::drive::RunLoop;
 use crate::engine::execute::Stop;
-use crate::model::{ALGORITHM_KEY, StoredCell};
+use crate::model::{Key, StoredCell};
 use crate::modes::tune::Deploy;
 use crate::modes::tune::final_check::{CHECK_ROUNDS, FinalCheck, Sides};
 use crate::modes::tune::{Rule, Stage, TUNED, Tuning};
@@ -70,7 +70,7 @@ fn cells_to_check(
             .any(|rule| rule.baseline == baseline.index);
         let has_settings = base.index != baseline.index;
         // Collectives call each other, so a rule for one may change another.
-        let is_under_file = base.keys.contains_key(ALGORITHM_KEY) && !variables.is_empty();
+        let is_under_file = base.keys.contains_key(Key::Algorithm) && !variables.is_empty();
         if !has_rules && !has_settings && !is_under_file {
             continue;
         }
@@ -93,7 +93,7 @@ fn cells_to_check(
             CHECK_ROUNDS[0],
         );
         if is_under_file {
-            tuned.keys.insert(ALGORITHM_KEY.to_owned(), TUNED.into());
+            tuned.keys.set(Key::Algorithm, TUNED);
             tuned.tuned_by = variables.to_vec();
         }
         cells.extend([default, tuned]);
@@ -239,7 +239,7 @@ fn next_looks(final_check: &FinalCheck, rules: &[Rule]) -> Vec<(usize, u32)> {
     due
 }
 
-/// Blames a set of candidates's own rules for what is wrong there, or all rules if it has none. A rule that
+/// Blames what is wrong in a set of candidates on its own rules, or on all if it has none. A rule that
 /// already has a reason keeps it.
 fn blame(reasons: &mut Reasons, rules: &[Rule], sides: &Sides, reason: &str) {
     let has_own_rules = rules.iter().any(|rule| sides.has(rule));

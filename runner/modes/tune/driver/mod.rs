@@ -11,7 +11,7 @@ use crate::analysis::Dataset;
 use crate::engine::drive::{Driver, RunLoop};
 use crate::engine::drive::{do_round, shuffled};
 use crate::engine::execute::Stop;
-use crate::model::{Launch, STAGE_KEY, StoredCell, Value};
+use crate::model::{Key, Launch, StoredCell, Value};
 use crate::modes::tune::Deploy;
 use crate::modes::tune::race::Race;
 use crate::modes::tune::{Stage, Tuning};
@@ -47,7 +47,7 @@ impl Driver for Tuner {
     }
 }
 
-/// The sets of candidates between the values of the tuned axes.
+/// A race for each set of cells that differ only in the tuned axes.
 fn races<'a>(dataset: &'a Dataset<'a>, tuning: &Tuning) -> Vec<Race<'a>> {
     let candidate_sets = dataset.candidate_sets(&dataset.with_baselines(&tuning.axes));
     candidate_sets
@@ -96,7 +96,7 @@ fn staged(
     let mut cell = run_loop.cell_like(planned);
     cell.sizes = sizes;
     cell.rounds = rounds;
-    cell.keys.insert(STAGE_KEY.to_owned(), stage);
+    cell.keys.set(Key::Stage, stage);
     cell
 }
 
@@ -105,7 +105,7 @@ fn staged(
 fn move_on(run_loop: &mut RunLoop, tuning: Tuning, added: Vec<StoredCell>) -> Result<(), Stop> {
     tuning.put_into(run_loop.run_mut());
     if !added.is_empty() {
-        run_loop.add_column(STAGE_KEY);
+        run_loop.add_column(Key::Stage);
     }
     let good_launches = run_loop.good_launches_by_cell();
     run_loop.change_cells(|cells| {

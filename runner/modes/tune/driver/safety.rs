@@ -10,7 +10,7 @@ use super::{check, move_on, races, search};
 use crate::analysis::Dataset;
 use crate::engine::drive::RunLoop;
 use crate::engine::execute::{CallsOutcome, Stop};
-use crate::model::{ALGORITHM_KEY, LegalCall, StoredCell};
+use crate::model::{Key, LegalCall, StoredCell};
 use crate::modes::tune::Deploy;
 use crate::modes::tune::race::Race;
 use crate::modes::tune::{Rule, Stage, TUNED, Tuning};
@@ -145,7 +145,7 @@ fn pairs_by_ranks(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(u32, CellPair)> {
         let base = race.base(tuning).unwrap_or(baseline);
         let ranks = baseline
             .keys
-            .get("ranks")
+            .get(Key::RANKS)
             .and_then(|ranks| ranks.as_number())
             .unwrap_or(1.0) as u32;
         let has_rules = tuning
@@ -179,7 +179,7 @@ fn culprits(
         }
     }
     let cells = &run_loop.run().header.cells;
-    let ranks = cells[pair.baseline].keys.get("ranks");
+    let ranks = cells[pair.baseline].keys.get(Key::RANKS);
     let candidates = tuning
         .rules
         .iter()
@@ -187,7 +187,7 @@ fn culprits(
         .unique()
         .collect_vec();
     let mut suspects = candidates.clone();
-    suspects.retain(|&cell| cells[cell].keys.get("ranks") == ranks);
+    suspects.retain(|&cell| cells[cell].keys.get(Key::RANKS) == ranks);
     if suspects.is_empty() {
         suspects = candidates;
     }
@@ -233,7 +233,7 @@ fn cell_under(
     let mut cell = run_loop.cell_like(base);
     cell.tuned_by = deploy.write_rules(file)?;
     if !cell.tuned_by.is_empty() {
-        cell.keys.insert(ALGORITHM_KEY.to_owned(), TUNED.into());
+        cell.keys.set(Key::Algorithm, TUNED);
     }
     Ok(cell)
 }
@@ -324,7 +324,7 @@ fn make_calls(
 /// Bars a candidate from all rules, and tells the user why.
 fn reject(run_loop: &mut RunLoop, tuning: &mut Tuning, candidate: usize, reason: String) {
     let dataset = Dataset::of(run_loop.run());
-    let mut keys = vec!["kernel".to_owned()];
+    let mut keys = vec![Key::Kernel.to_string()];
     keys.extend_from_slice(&tuning.axes);
     let name = dataset.cells[candidate].describe(&keys);
     run_loop.note(&format!("{name} gets no rule: {reason}"));

@@ -6,12 +6,12 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::Launches;
-use crate::model::{HOSTS_KEY, STAGE_KEY, StoredCell, Value};
+use crate::model::{Key, StoredCell, Value};
 use crate::modes::health::{AT_ONCE_KEY, HealthTest, ORDER_KEY, Step, Unit};
 
 /// Pairs are retested one at a time, unless that would take more turns than this.
 const MAX_TURNS: usize = 32;
-const TIMEOUT_KEY: &str = "measure.timeout";
+const TIMEOUT_KEY: Key = Key::Measure("timeout");
 
 impl Launches<'_, '_> {
     /// The test's planned cell, changed so that it measures `units` once.
@@ -26,26 +26,23 @@ impl Launches<'_, '_> {
         let mut cell = self.run_loop.cell_like(test.cell);
         cell.rounds = 1;
         cell.max_rounds = None;
-        cell.keys.insert(HOSTS_KEY.to_owned(), names.into());
-        cell.keys.insert("ranks".to_owned(), ranks.into());
-        cell.keys
-            .insert(STAGE_KEY.to_owned(), step.to_string().into());
+        cell.keys.set(Key::Hosts, names);
+        cell.keys.set(Key::RANKS, ranks);
+        cell.keys.set(Key::Stage, step.to_string());
 
         let mut turns = 1;
         if test.is_between_hosts {
             let at_once = self.pairs_at_once(step, &hosts, units.len());
             let rank_of: HashMap<usize, usize> = hosts.iter().copied().zip(0..).collect();
             let order = units.iter().flatten().map(|host| rank_of[host]).join(",");
-            cell.keys.insert(ORDER_KEY.to_owned(), order.into());
-            cell.keys
-                .insert(AT_ONCE_KEY.to_owned(), (at_once as u32).into());
+            cell.keys.set(ORDER_KEY, order);
+            cell.keys.set(AT_ONCE_KEY, at_once as u32);
             turns = units.len().div_ceil(at_once);
         }
 
         let timeout = self.timeout(test, hosts.len(), turns);
-        cell.keys
-            .insert(TIMEOUT_KEY.to_owned(), Value::Float(timeout));
-        cell.implied.insert(TIMEOUT_KEY.to_owned());
+        cell.keys.set(TIMEOUT_KEY, Value::Float(timeout));
+        cell.implied.insert(TIMEOUT_KEY.to_string());
         cell
     }
 
