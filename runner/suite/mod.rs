@@ -39,10 +39,8 @@ pub use schema::schema;
 pub use stack::axis_value::AxisValue;
 pub use stack::mpi_name;
 
-pub use crate::base::text::secrets::looks_secret;
 use crate::site::mpi;
-pub use crate::site::tables::LaunchTable;
-use crate::site::tables::MpiTable;
+use crate::site::tables::{LaunchTable, MpiTable};
 
 /// A suite file, with the flags of the command line applied to it.
 #[derive(Debug)]

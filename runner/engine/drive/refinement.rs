@@ -8,9 +8,8 @@ use super::{Driver, RunLoop};
 use crate::analysis::{jumps, series_value};
 use crate::engine::execute::{Purpose, Stop};
 use crate::model::{Statistic, StoredCell};
-use crate::site::kit::Origin;
 use crate::suite::plan::{Cell, Plan};
-use crate::suite::sizes;
+use crate::suite::{Origin, sizes};
 
 /// A jump is narrowed down in this many steps at most.
 const MAX_STEPS: usize = 4;

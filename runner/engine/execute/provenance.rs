@@ -11,10 +11,10 @@ use miette::Result;
 use super::Inputs;
 use crate::base::machine::HostInfo;
 use crate::base::process::ask;
+use crate::base::text::secrets::looks_secret;
 use crate::model::SuiteSource;
 use crate::site::kit::Mpi;
 use crate::site::mpi::RELEVANT_ENV;
-use crate::suite::looks_secret;
 use crate::suite::plan::Plan;
 
 /// The variable that lists the environment modules that are loaded.

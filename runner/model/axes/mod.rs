@@ -75,6 +75,12 @@ pub trait Setting {
         Options::new()
     }
 
+    /// Whether environment variables are all that it takes to apply this value. They are its
+    /// [`Setting::options`], or those that each MPI's own file gives for it.
+    fn is_set_by_variables(&self) -> bool {
+        !self.options().is_empty()
+    }
+
     /// Whether the axis is left at its default while a kernel finds out how much work to do.
     fn disturbs(&self) -> bool {
         false

@@ -1,7 +1,7 @@
 //! The `wait` axis: what a rank does while it waits for a message.
 
 use super::evidence::{confirmed, contradicted, unchecked, unobserved};
-use super::{Claims, Evidence, Form, Options, Setting};
+use super::{Claims, Evidence, Form, Setting};
 use crate::base::text::{Problem, choose};
 use crate::model::{Observation, Value};
 
@@ -36,16 +36,8 @@ impl Setting for Wait {
         Some(NAMES[*self as usize].into())
     }
 
-    fn options(&self) -> Options {
-        let (open_mpi, intel_mpi) = match self {
-            Wait::Default => return Options::new(),
-            Wait::Spin => ("0", "0"),
-            Wait::Yield => ("1", "2"),
-        };
-        vec![
-            ("OMPI_MCA_mpi_yield_when_idle", open_mpi.into()),
-            ("I_MPI_THREAD_YIELD", intel_mpi.into()),
-        ]
+    fn is_set_by_variables(&self) -> bool {
+        *self != Wait::Default
     }
 
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence {

@@ -331,9 +331,7 @@ fn is_exported(key: &str, cell: &Cell, mpi: &Mpi) -> bool {
             .iter()
             .filter(|value| value.axis == *name)
             .all(|value| only_sets_variables(value, mpi)),
-        Ok(Key::BuiltIn(axis)) => {
-            key == "transport" || !cell.settings.get(axis).options().is_empty()
-        }
+        Ok(Key::BuiltIn(axis)) => cell.settings.get(axis).is_set_by_variables(),
         _ => true,
     }
 }

@@ -20,7 +20,7 @@ use std::sync::LazyLock;
 pub use openmpi::mca_variable;
 pub use site::{Site, override_layers};
 
-use crate::model::axes::{Behaviour, Machine, Options, Setting, Settings, Transport};
+use crate::model::axes::{Behaviour, Machine, Options, Setting, Settings, Transport, Wait};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::{Invocation, Launcher, Placement};
 use crate::site::tables::Language;
@@ -127,6 +127,11 @@ pub trait Flavour: Debug + Sync {
 
     /// Further options that a transport needs under the build that `version` describes.
     fn for_build(&self, _version: &str, _: &Transport) -> Options {
+        Options::new()
+    }
+
+    /// The options that make waiting ranks spin or yield, if this MPI has a switch for that.
+    fn wait(&self, _: Wait) -> Options {
         Options::new()
     }
 
@@ -315,7 +320,8 @@ pub fn options(
     let mut options = flavour.transport(major, &transport);
     options.extend(flavour.for_build(version, &settings.transport));
     flavour.supports(major, settings, machine)?;
-    // A setting lists its variables for all MPIs. Those that only other MPIs read are left out.
+    options.extend(flavour.wait(settings.wait));
+    // A setting may list variables for several MPIs. Those that only other MPIs read are left out.
     for (name, value) in settings.each().flat_map(Setting::options) {
         if reads(flavour, name) || !is_read_by_any_mpi(name) {
             options.push((name, value));

@@ -10,7 +10,7 @@ use crate::engine::execute::transcript::Transcript;
 use crate::model::NoResult;
 use crate::model::protocol::Record;
 use crate::site::hosts::{Host, Hosts};
-use crate::suite::LaunchTable;
+use crate::site::tables::LaunchTable;
 
 /// How many of the log's last lines an error quotes.
 const LOG_TAIL_LINES: usize = 12;

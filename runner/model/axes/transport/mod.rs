@@ -80,6 +80,10 @@ impl Setting for Transport {
         Some(self.to_string().into())
     }
 
+    fn is_set_by_variables(&self) -> bool {
+        true
+    }
+
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence {
         check::judge(claims, observed)
     }

@@ -10,7 +10,7 @@ use super::site::value_of;
 use super::{About, Flavour, Site, mpich, set};
 use crate::model::Unavailable;
 use crate::model::axes::{
-    Behaviour, Evidence, Layer, LayerClaim, Machine, Options, Settings, Transport,
+    Behaviour, Evidence, Layer, LayerClaim, Machine, Options, Settings, Transport, Wait,
 };
 use crate::site::launcher::{Hydra, Invocation, Placement};
 use crate::site::tables::Language;
@@ -155,6 +155,15 @@ impl Flavour for Intel {
         if value_of(ours, "I_MPI_FABRICS") == Some("ofi") {
             ours.insert(0, ("I_MPI_COLL_INTRANODE", "pt2pt".to_owned()));
         }
+    }
+
+    fn wait(&self, wait: Wait) -> Options {
+        let value = match wait {
+            Wait::Default => None,
+            Wait::Spin => Some("0"),
+            Wait::Yield => Some("2"),
+        };
+        set([("I_MPI_THREAD_YIELD", value)])
     }
 
     fn supports(&self, _: u32, settings: &Settings, machine: &Machine) -> Result<(), Unavailable> {

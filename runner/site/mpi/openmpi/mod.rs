@@ -12,8 +12,8 @@ use super::abi::Abi;
 use super::site::value_of;
 use super::{About, Flavour, Parameters, Site, set, ucx_port};
 use crate::model::axes::{
-    Behaviour, Evidence, Layer, LayerClaim, Machine, Options, Transport, confirmed, contradicted,
-    unchecked,
+    Behaviour, Evidence, Layer, LayerClaim, Machine, Options, Transport, Wait, confirmed,
+    contradicted, unchecked,
 };
 use crate::model::{Family, LibraryInfo};
 use crate::site::launcher::{Invocation, Placement};
@@ -161,6 +161,15 @@ impl Flavour for OpenMpi {
             }
             transport => transport,
         }
+    }
+
+    fn wait(&self, wait: Wait) -> Options {
+        let value = match wait {
+            Wait::Default => None,
+            Wait::Spin => Some("0"),
+            Wait::Yield => Some("1"),
+        };
+        set([("OMPI_MCA_mpi_yield_when_idle", value)])
     }
 
     fn missing_layer(&self, library: &LibraryInfo, transport: &Transport) -> Option<&'static str> {
