@@ -118,8 +118,11 @@ fn tools() -> Vec<Line> {
     ]
 }
 
-fn tool(what: &str, found: Result<PathBuf, String>) -> Line {
-    line(what, found.map(|path| path.display().to_string()))
+fn tool(what: &str, found: Result<PathBuf, prerequisites::Missing>) -> Line {
+    match found {
+        Ok(path) => line(what, Ok(path.display().to_string())),
+        Err(missing) => line(what, Err(missing.to_string())),
+    }
 }
 
 /// This machine's hardware, what the user may do on it, and where runs and kits would go.

@@ -81,12 +81,12 @@ pub(super) fn build(compiler: &Compiler, folder: &Path, purpose: &str) -> Result
 
 /// Checks the tools that a build needs, and returns cargo's path. The error says what to install.
 fn check_prerequisites(compiler: &Compiler) -> Result<PathBuf, Missing> {
-    let cargo = prerequisites::find_cargo()?;
+    let cargo = prerequisites::cargo()?;
     compiler.check()?;
-    prerequisites::find_c_compiler("cc")?;
+    prerequisites::c_compiler("cc")?;
     // The build would notice a wrong path too, but only after most of a minute.
     if std::env::var_os("LIBCLANG_PATH").is_some() {
-        prerequisites::find_libclang()?;
+        prerequisites::libclang()?;
     }
     Ok(cargo)
 }

@@ -104,7 +104,7 @@ impl Compiler {
         }
         match self.env.which(&self.cc) {
             Some(_) => Ok(()),
-            None => prerequisites::find_c_compiler(&self.cc).map(drop),
+            None => prerequisites::c_compiler(&self.cc).map(drop),
         }
     }
 

@@ -55,18 +55,6 @@ fn c_compiler_variables() -> String {
     format!("{} or {last}", names.join(", "))
 }
 
-pub fn cargo() -> Result<PathBuf, String> {
-    find_cargo().map_err(|missing| missing.to_string())
-}
-
-pub fn c_compiler(name: &str) -> Result<PathBuf, String> {
-    find_c_compiler(name).map_err(|missing| missing.to_string())
-}
-
-pub fn libclang() -> Result<PathBuf, String> {
-    find_libclang().map_err(|missing| missing.to_string())
-}
-
 /// Advises which package to install on each kind of distribution.
 fn install(debian: &str, fedora: &str) -> String {
     format!(
@@ -75,7 +63,7 @@ fn install(debian: &str, fedora: &str) -> String {
 }
 
 /// Finds cargo on `PATH`, or where rustup puts it.
-pub fn find_cargo() -> Result<PathBuf, Missing> {
+pub fn cargo() -> Result<PathBuf, Missing> {
     if let Ok(cargo) = which::which("cargo") {
         return Ok(cargo);
     }
@@ -88,7 +76,7 @@ pub fn find_cargo() -> Result<PathBuf, Missing> {
 }
 
 /// Finds the compiler that an `mpicc` wraps, or the `cc` that Rust links with.
-pub fn find_c_compiler(name: &str) -> Result<PathBuf, Missing> {
+pub fn c_compiler(name: &str) -> Result<PathBuf, Missing> {
     if let Ok(compiler) = which::which(name) {
         return Ok(compiler);
     }
@@ -99,7 +87,7 @@ pub fn find_c_compiler(name: &str) -> Result<PathBuf, Missing> {
 }
 
 /// Looks for libclang in the usual places only. The build itself searches further.
-pub fn find_libclang() -> Result<PathBuf, Missing> {
+pub fn libclang() -> Result<PathBuf, Missing> {
     let folders = match std::env::var_os("LIBCLANG_PATH") {
         Some(path) => vec![path.into()],
         None => usual_libclang_folders(),
