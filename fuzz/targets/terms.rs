@@ -1,12 +1,12 @@
 //! A term is refused, or gives counts that are not below the least.
 #![no_main]
 
-use mpitrial::model::axes::{Scale, Term};
+use mpitrial::model::axes::{MachineSize, Term};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for scale in [
-        Scale { cores: 1, hosts: 1 },
-        Scale {
+        MachineSize { cores: 1, hosts: 1 },
+        MachineSize {
             cores: 256,
             hosts: 10_000,
         },

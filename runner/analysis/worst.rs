@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::model::{
-    Attachments, Better, Extremes, Header, Launch, Measurement, MetricInfo, Part, Series,
+    Attachments, Better, Extremes, Header, Launch, Measurement, MetricInfo, LaunchPart, Series,
 };
 
 /// The name of a pair or a host, with its value.
@@ -25,15 +25,15 @@ pub fn extremes(header: &Header, launch: &Launch, side: &Attachments) -> Vec<Ext
         .collect();
     let mut all = Vec::new();
     for info in &kernel.metrics {
-        for part in [Part::Pair, Part::Host] {
+        for part in [LaunchPart::Pair, LaunchPart::Host] {
             let mut limits = header.limits.iter();
             if !limits.any(|limit| limit.metric == info.name && limit.worst == Some(part)) {
                 continue;
             }
             for measurement in &launch.sizes {
                 let found = match part {
-                    Part::Pair => extreme_pairs(side, measurement.size, &info.name, &hosts),
-                    Part::Host => extreme_hosts(measurement, info, &hosts),
+                    LaunchPart::Pair => extreme_pairs(side, measurement.size, &info.name, &hosts),
+                    LaunchPart::Host => extreme_hosts(measurement, info, &hosts),
                 };
                 if let Some((lowest, highest)) = found {
                     all.push(Extremes {

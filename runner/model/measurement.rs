@@ -22,7 +22,7 @@ pub struct Measurement {
     #[serde(skip_serializing_if = "is_default")]
     pub note: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub state: State,
+    pub state: MachineState,
     /// Whether ranks on several hosts started each sample at an agreed moment.
     #[serde(skip_serializing_if = "is_default")]
     pub timed_between_hosts: bool,
@@ -35,7 +35,7 @@ pub struct Measurement {
 /// seconds: the median of a rank's readings, averaged over the ranks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct State {
+pub struct MachineState {
     /// The time for a cache line to pass between two ranks of a host.
     #[serde(skip_serializing_if = "is_default")]
     pub line: Option<f64>,
@@ -55,16 +55,16 @@ pub struct State {
     pub cpus: Option<u32>,
 }
 
-/// How many probes a [`State`] has.
+/// How many probes a [`MachineState`] has.
 pub const PROBES: usize = 4;
 
-impl State {
+impl MachineState {
     /// The names of the probes.
     pub const NAMES: [&str; PROBES] = ["line", "work", "copy", "syscall"];
 
-    /// Makes a state from readings in the order of [`State::NAMES`].
-    pub fn new([line, work, copy, syscall]: [Option<f64>; PROBES]) -> State {
-        State {
+    /// Makes a state from readings in the order of [`MachineState::NAMES`].
+    pub fn new([line, work, copy, syscall]: [Option<f64>; PROBES]) -> MachineState {
+        MachineState {
             line,
             work,
             copy,
@@ -73,7 +73,7 @@ impl State {
         }
     }
 
-    /// The readings in the order of [`State::NAMES`]. One that is not positive counts as missing.
+    /// The readings in the order of [`MachineState::NAMES`]. One that is not positive counts as missing.
     pub fn readings(self) -> [Option<f64>; PROBES] {
         let readings = [self.line, self.work, self.copy, self.syscall];
         readings.map(|reading| reading.filter(|&seconds| seconds > 0.0))

@@ -5,13 +5,13 @@ use miette::Result;
 use serde_json::json;
 
 use super::declaration::{Declaration, KeyReader, Names, key_names};
-use super::key::Key;
-use super::matrix::{Selector, read_key};
+use super::key::MatrixKey;
+use super::matrix::{SuiteSelector, read_key};
 use super::node::Node;
 use super::schema::{amount, one_or_list, scalar, text, word, word_among};
 use crate::base::text::quantity::fraction;
 use crate::base::text::source::{Span, Spanned};
-use crate::model::{Part, RUN_KEY, Requirement, Scaling};
+use crate::model::{LaunchPart, RUN_KEY, Requirement, Scaling};
 
 const REQUIREMENTS: [(&str, Requirement); 3] = [
     ("decided", Requirement::Decided),
@@ -21,19 +21,19 @@ const REQUIREMENTS: [(&str, Requirement); 3] = [
 
 const SCALINGS: [(&str, Scaling); 2] = [("strong", Scaling::Strong), ("weak", Scaling::Weak)];
 
-const PARTS: [(&str, Part); 2] = [("pair", Part::Pair), ("host", Part::Host)];
+const PARTS: [(&str, LaunchPart); 2] = [("pair", LaunchPart::Pair), ("host", LaunchPart::Host)];
 
 /// A comparison of the cells along one axis, or of two runs.
 #[derive(Debug, Clone)]
 pub struct CompareTable {
     pub span: Span,
     /// The key along which cells are compared. The default is the only key that varies.
-    pub axis: Option<Spanned<Key>>,
+    pub axis: Option<Spanned<MatrixKey>>,
     /// Whether the table says `axis = "run"`, and so is only for `compare BASE NEW`.
     pub between_runs: bool,
     /// The value that the others are compared with. The default is the axis's first value.
     pub baseline: Option<Node>,
-    pub filter: Option<Selector>,
+    pub filter: Option<SuiteSelector>,
     pub margin: Option<f64>,
     pub require: Vec<Requirement>,
     pub metrics: Vec<Node>,
@@ -44,12 +44,12 @@ pub struct CompareTable {
 #[derive(Debug, Clone)]
 pub struct LimitTable {
     pub span: Span,
-    pub filter: Option<Selector>,
+    pub filter: Option<SuiteSelector>,
     pub metric: Node,
     /// `min` and `max` stay as they were typed, since their units depend on the metric.
     pub min: Option<Node>,
     pub max: Option<Node>,
-    pub worst: Option<Part>,
+    pub worst: Option<LaunchPart>,
 }
 
 /// The keys of `[compare]`.
@@ -79,7 +79,7 @@ pub(super) const COMPARE_KEYS: &[Declaration<CompareTable>] = &[
         description: "The points that it is about.",
         schema: || json!({ "type": "object" }),
         read: Some(|compare, node, names| {
-            compare.filter = Some(Selector::read(node, &names.own_axes)?);
+            compare.filter = Some(SuiteSelector::read(node, &names.own_axes)?);
             Ok(())
         }),
     },
@@ -211,7 +211,7 @@ impl LimitTable {
         }
         let mut limit = LimitTable {
             span: node.span.clone(),
-            filter: table.read("where", |filter| Selector::read(filter, &names.own_axes))?,
+            filter: table.read("where", |filter| SuiteSelector::read(filter, &names.own_axes))?,
             metric: table.require("metric", "\"time\"")?.clone(),
             min: None,
             max: None,

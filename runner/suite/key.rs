@@ -18,7 +18,7 @@ use crate::site::mpi;
 
 /// The name of an axis. Keys sort in the order of their columns.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Key {
+pub enum MatrixKey {
     Kernel,
     Hosts,
     BuiltIn(BuiltIn),
@@ -37,7 +37,7 @@ struct PlainKey {
     description: &'static str,
     /// Makes the JSON Schema of the key's value.
     schema: fn() -> Value,
-    key: Key,
+    key: MatrixKey,
 }
 
 const PLAIN_KEYS: &[PlainKey] = &[
@@ -45,19 +45,19 @@ const PLAIN_KEYS: &[PlainKey] = &[
         name: "kernel",
         description: "A bundled kernel, or NAME/KERNEL from a [plugin.NAME] table.",
         schema: kernel_schema,
-        key: Key::Kernel,
+        key: MatrixKey::Kernel,
     },
     PlainKey {
         name: HOSTS_KEY,
         description: "Some of the run's hosts: \"each\", \"pairs\", or lists like \"n[1-2],n7\".",
         schema: || one_or_list(one_or_list(word(["each", "pairs"]))),
-        key: Key::Hosts,
+        key: MatrixKey::Hosts,
     },
     PlainKey {
         name: ALGORITHM_KEY,
         description: "For collectives: \"all\", or the library's names.",
         schema: || one_or_list(scalar()),
-        key: Key::Algorithm,
+        key: MatrixKey::Algorithm,
     },
 ];
 
@@ -69,7 +69,7 @@ struct Group {
     /// Makes the JSON Schema of the table that holds the group's keys.
     schema: fn() -> Value,
     /// Makes the key from the name after the dot.
-    key: fn(&str) -> Result<Key, Problem>,
+    key: fn(&str) -> Result<MatrixKey, Problem>,
 }
 
 const GROUPS: &[Group] = &[
@@ -77,7 +77,7 @@ const GROUPS: &[Group] = &[
         prefix: "params",
         description: "Parameters of the kernels; `mpitrial kernels` lists them.",
         schema: || named(one_or_list(scalar())),
-        key: |name| Ok(Key::Param(name.into())),
+        key: |name| Ok(MatrixKey::Param(name.into())),
     },
     Group {
         prefix: "measure",
@@ -89,7 +89,7 @@ const GROUPS: &[Group] = &[
         prefix: "axis",
         description: "Values of your own axes.",
         schema: || named(one_or_list(scalar())),
-        key: |name| Ok(Key::Axis(name.into())),
+        key: |name| Ok(MatrixKey::Axis(name.into())),
     },
     Group {
         prefix: "env",
@@ -97,7 +97,7 @@ const GROUPS: &[Group] = &[
         schema: || named(one_or_list(scalar())),
         key: |name| {
             check_variable_name(name)?;
-            Ok(Key::Env(name.into()))
+            Ok(MatrixKey::Env(name.into()))
         },
     },
     Group {
@@ -106,7 +106,7 @@ const GROUPS: &[Group] = &[
         schema: || named(one_or_list(scalar())),
         key: |name| {
             check_variable_name(name)?;
-            Ok(Key::Mca(name.into()))
+            Ok(MatrixKey::Mca(name.into()))
         },
     },
 ];
@@ -151,26 +151,26 @@ pub(super) fn axis_schemas() -> Vec<KeySchema> {
     keys
 }
 
-impl Key {
+impl MatrixKey {
     /// `kernel` and the built-in settings, which are columns whether or not a suite states them.
-    pub fn built_in() -> impl Iterator<Item = Key> {
-        [Key::Kernel]
+    pub fn built_in() -> impl Iterator<Item = MatrixKey> {
+        [MatrixKey::Kernel]
             .into_iter()
-            .chain(BuiltIn::ALL.iter().copied().map(Key::BuiltIn))
+            .chain(BuiltIn::ALL.iter().copied().map(MatrixKey::BuiltIn))
     }
 
     /// The key for a name that has no dot.
-    fn plain(name: &str) -> Option<Key> {
+    fn plain(name: &str) -> Option<MatrixKey> {
         match PLAIN_KEYS.iter().find(|plain| plain.name == name) {
             Some(plain) => Some(plain.key.clone()),
-            None => BuiltIn::named(name).map(Key::BuiltIn),
+            None => BuiltIn::named(name).map(MatrixKey::BuiltIn),
         }
     }
 
     /// Reads a key's name. `others` are further names that would do in this place, and are only
     /// used for suggestions.
-    pub fn parse(name: &str, others: &[String]) -> Result<Key, Problem> {
-        if let Some(key) = Key::plain(name) {
+    pub fn parse(name: &str, others: &[String]) -> Result<MatrixKey, Problem> {
+        if let Some(key) = MatrixKey::plain(name) {
             return Ok(key);
         }
         if let Some((prefix, rest)) = name.split_once('.')
@@ -183,7 +183,7 @@ impl Key {
 }
 
 /// The key `measure.NAME`.
-fn measure_key(name: &str) -> Result<Key, Problem> {
+fn measure_key(name: &str) -> Result<MatrixKey, Problem> {
     if name == measure::SWITCH_KEY {
         let message = "`switch` holds for the whole run";
         return Err(Problem::new(message, "put it under [measure]"));
@@ -192,7 +192,7 @@ fn measure_key(name: &str) -> Result<Key, Problem> {
     if !known.contains(&name) {
         return Err(Problem::unknown("key", name, known));
     }
-    Ok(Key::Measure(name.into()))
+    Ok(MatrixKey::Measure(name.into()))
 }
 
 /// The problem for a name that is no key, with a suggestion of what was meant.
@@ -208,7 +208,7 @@ fn unknown_key(name: &str, others: &[String]) -> Problem {
         }
     }
     let declared = PLAIN_KEYS.iter().map(|plain| plain.key.clone());
-    let plain_keys = Key::built_in().chain(declared).unique();
+    let plain_keys = MatrixKey::built_in().chain(declared).unique();
     let mut known: Vec<String> = plain_keys.map(|key| key.to_string()).collect();
     known.extend_from_slice(others);
     let tail = after_dot(name).unwrap_or("NAME");
@@ -224,18 +224,18 @@ fn after_dot(name: &str) -> Option<&str> {
     name.split_once('.').map(|(_, tail)| tail)
 }
 
-impl fmt::Display for Key {
+impl fmt::Display for MatrixKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Key::Param(name) => write!(f, "params.{name}"),
-            Key::Measure(name) => write!(f, "measure.{name}"),
-            Key::Axis(name) => write!(f, "axis.{name}"),
-            Key::Env(name) => write!(f, "env.{name}"),
-            Key::Mca(name) => write!(f, "mca.{name}"),
-            Key::Algorithm => f.write_str(ALGORITHM_KEY),
-            Key::Hosts => f.write_str(HOSTS_KEY),
-            Key::Kernel => f.write_str("kernel"),
-            Key::BuiltIn(axis) => f.write_str(axis.key()),
+            MatrixKey::Param(name) => write!(f, "params.{name}"),
+            MatrixKey::Measure(name) => write!(f, "measure.{name}"),
+            MatrixKey::Axis(name) => write!(f, "axis.{name}"),
+            MatrixKey::Env(name) => write!(f, "env.{name}"),
+            MatrixKey::Mca(name) => write!(f, "mca.{name}"),
+            MatrixKey::Algorithm => f.write_str(ALGORITHM_KEY),
+            MatrixKey::Hosts => f.write_str(HOSTS_KEY),
+            MatrixKey::Kernel => f.write_str("kernel"),
+            MatrixKey::BuiltIn(axis) => f.write_str(axis.key()),
         }
     }
 }
@@ -245,7 +245,7 @@ pub fn flatten(table: &Node) -> Result<Vec<TomlEntry>> {
     let mut flat = Vec::new();
     for entry in table.entries()? {
         let outer = entry.key.as_str();
-        let may_be_group = outer != "exclude" && Key::plain(outer).is_none();
+        let may_be_group = outer != "exclude" && MatrixKey::plain(outer).is_none();
         match &entry.node.kind {
             NodeKind::Table(inner) if may_be_group => {
                 for TomlEntry { key, node } in inner {

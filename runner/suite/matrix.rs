@@ -7,7 +7,7 @@ use miette::Result;
 use serde_json::{Value, json};
 
 use super::declaration::{Declaration, Names, key_names};
-use super::key::{Key, axis_schemas, flatten};
+use super::key::{MatrixKey, axis_schemas, flatten};
 use super::node::{Node, TomlEntry};
 use super::schema::{amount, described, one_or_list, table, text};
 use super::sizes;
@@ -26,22 +26,22 @@ pub struct Matrix {
     /// The axes that come from `[defaults]` are shared between matrices.
     pub axes: Vec<Arc<Axis>>,
     pub sizes: Option<Arc<[u64]>>,
-    pub exclude: Vec<Selector>,
+    pub exclude: Vec<SuiteSelector>,
     /// Lists of keys whose axes move together, and so are not multiplied with each other.
-    pub zip: Vec<Vec<Spanned<Key>>>,
+    pub zip: Vec<Vec<Spanned<MatrixKey>>>,
 }
 
 /// A key and its values. What a value means can depend on the machine or the kernel, so `plan`
 /// reads them.
 #[derive(Debug, Clone)]
 pub struct Axis {
-    pub key: Spanned<Key>,
+    pub key: Spanned<MatrixKey>,
     pub values: Vec<Node>,
 }
 
 /// Picks the cells that have, for each of its keys, one of the values.
 #[derive(Debug, Clone)]
-pub struct Selector {
+pub struct SuiteSelector {
     pub span: Span,
     pub axes: Vec<Axis>,
     pub sizes: Option<Spanned<Vec<u64>>>,
@@ -63,7 +63,7 @@ const KEYS: &[Declaration<Matrix>] = &[
         description: "Cells to leave out.",
         schema: || one_or_list(json!({ "type": "object" })),
         read: Some(|matrix, node, names| {
-            matrix.exclude = node.read_items(|item| Selector::read(item, &names.own_axes))?;
+            matrix.exclude = node.read_items(|item| SuiteSelector::read(item, &names.own_axes))?;
             Ok(())
         }),
     },
@@ -93,13 +93,13 @@ fn other_names(extra: &[&str], own_axes: &[String]) -> Vec<String> {
 }
 
 /// Reads a value that is the name of a key.
-pub fn read_key(node: &Node, own_axes: &[String]) -> Result<Spanned<Key>> {
-    let key = node.parse(|name| Key::parse(name, &other_names(&[], own_axes)))?;
+pub fn read_key(node: &Node, own_axes: &[String]) -> Result<Spanned<MatrixKey>> {
+    let key = node.parse(|name| MatrixKey::parse(name, &other_names(&[], own_axes)))?;
     Ok(node.span.with(key))
 }
 
 fn read_axis(TomlEntry { key, node }: &TomlEntry, others: &[String]) -> Result<Axis> {
-    let parsed = Key::parse(key, others).map_err(|problem| key.span.blame(problem))?;
+    let parsed = MatrixKey::parse(key, others).map_err(|problem| key.span.blame(problem))?;
     Ok(Axis {
         key: key.span.with(parsed),
         values: node.some_items(key)?.to_vec(),
@@ -130,7 +130,7 @@ fn read_sizes(node: &Node) -> Result<Vec<u64>> {
 }
 
 /// Reads one of the lists of keys in `zip`.
-fn read_zip_group(node: &Node, own_axes: &[String]) -> Result<Vec<Spanned<Key>>> {
+fn read_zip_group(node: &Node, own_axes: &[String]) -> Result<Vec<Spanned<MatrixKey>>> {
     let keys = node.items();
     if keys.len() < 2 {
         let expected = "lists of two or more keys, like zip = [[\"ranks\", \"threads\"]]";
@@ -139,10 +139,10 @@ fn read_zip_group(node: &Node, own_axes: &[String]) -> Result<Vec<Spanned<Key>>>
     keys.iter().map(|key| read_key(key, own_axes)).collect()
 }
 
-impl Selector {
+impl SuiteSelector {
     /// Reads a table of keys and their wanted values. `own_axes` are only used for suggestions.
-    pub fn read(node: &Node, own_axes: &[String]) -> Result<Selector> {
-        let mut selector = Selector {
+    pub fn read(node: &Node, own_axes: &[String]) -> Result<SuiteSelector> {
+        let mut selector = SuiteSelector {
             span: node.span.clone(),
             axes: Vec::new(),
             sizes: None,
@@ -197,7 +197,7 @@ impl Matrix {
     }
 
     /// The axis of a key, if the matrix states it.
-    pub fn axis(&self, key: &Key) -> Option<&Arc<Axis>> {
+    pub fn axis(&self, key: &MatrixKey) -> Option<&Arc<Axis>> {
         self.axes.iter().find(|axis| *axis.key == *key)
     }
 }

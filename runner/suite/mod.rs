@@ -26,9 +26,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use gates::{CompareTable, LimitTable};
-pub use key::Key;
+pub use key::MatrixKey;
 pub use load::{bundled, load, of_program, restore_stored};
-pub use matrix::{Axis, Matrix, Selector};
+pub use matrix::{Axis, Matrix, SuiteSelector};
 pub use measure::Measure;
 pub use node::Node;
 pub use overrides::parse_label;
@@ -60,7 +60,7 @@ pub struct Suite {
     /// The user's own axes by name, each with its values.
     pub axes: BTreeMap<String, Vec<Arc<AxisValue>>>,
     /// One selector for each `--where`. A cell must match them all.
-    pub filters: Vec<Selector>,
+    pub filters: Vec<SuiteSelector>,
     /// Whether `--set` changed anything.
     pub overridden: bool,
     /// Whether `--rounds` was given, so that no cell gets more rounds than that.

@@ -13,7 +13,7 @@ use super::node::{CheckedTable, Node, NodeKind, TomlEntry};
 use super::schema::{described, matrix_reference, named, one_or_list, table, text};
 use super::stack::{axis_value, launch_table, mpi_table};
 use super::{
-    AxisValue, CompareTable, Key, LimitTable, Matrix, PluginTable, Selector, Suite, gates, measure,
+    AxisValue, CompareTable, MatrixKey, LimitTable, Matrix, PluginTable, SuiteSelector, Suite, gates, measure,
     overrides, plugin,
 };
 use crate::base::text::secrets;
@@ -204,7 +204,7 @@ impl Suite {
 fn top_table(root: &Node) -> Result<CheckedTable<'_>> {
     let known = key_names(KEYS);
     for TomlEntry { key, .. } in root.entries()? {
-        if !known.contains(&key.as_str()) && Key::parse(key, &[]).is_ok() {
+        if !known.contains(&key.as_str()) && MatrixKey::parse(key, &[]).is_ok() {
             let message = format!("`{}` is a key of the matrix", key.value);
             return Err(key.span.error(message, "put it under [matrix]"));
         }
@@ -238,7 +238,7 @@ fn read_matrices(top: CheckedTable<'_>, names: &Names) -> Result<Vec<Matrix>> {
         matrices.push(defaults);
     }
     for matrix in &matrices {
-        if matrix.axis(&Key::Kernel).is_none() {
+        if matrix.axis(&MatrixKey::Kernel).is_none() {
             let hint = "add `kernel = \"pingpong\"` under [matrix]";
             return Err(matrix.span.error("no kernel is named", hint));
         }
@@ -275,7 +275,7 @@ fn read_filters(
     source: &SuiteSource,
     variables: &Arc<RecordedEnv>,
     own_axes: &[String],
-) -> Result<Vec<Selector>> {
+) -> Result<Vec<SuiteSelector>> {
     let mut filters = Vec::new();
     for text in &source.filter {
         let entry = overrides::assignment("--where", text, &source.working_folder, variables)?;
@@ -283,7 +283,7 @@ fn read_filters(
             span: Span::all_of(&entry.key.span.source),
             kind: NodeKind::Table(vec![entry]),
         };
-        filters.push(Selector::read(&table, own_axes)?);
+        filters.push(SuiteSelector::read(&table, own_axes)?);
     }
     Ok(filters)
 }

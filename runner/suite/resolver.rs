@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use miette::{Report, Result};
 
-use super::{Key, Node, PluginTable, Program, Suite, mpi_name, sizes};
+use super::{MatrixKey, Node, PluginTable, Program, Suite, mpi_name, sizes};
 use crate::base::text::source::Span;
 use crate::model::axes::BuiltIn;
 use crate::model::{CATALOG, KernelInfo, ParamInfo, Unavailable};
@@ -86,7 +86,7 @@ impl Resolver {
         let names_algorithms = suite
             .matrices
             .iter()
-            .any(|matrix| matrix.axis(&Key::Algorithm).is_some());
+            .any(|matrix| matrix.axis(&MatrixKey::Algorithm).is_some());
         if names_algorithms {
             for mpi in resolver.mpis() {
                 mpi.prepare()?;
@@ -323,7 +323,7 @@ fn find_mpis(suite: &Suite, find: FindMpi) -> Result<Vec<(String, Available<Arc<
     let known = suite.mpi_names();
     let mut mpis = Vec::new();
     for matrix in &suite.matrices {
-        let names = match matrix.axis(&Key::BuiltIn(BuiltIn::MpiName)) {
+        let names = match matrix.axis(&MatrixKey::BuiltIn(BuiltIn::MpiName)) {
             Some(axis) => axis
                 .values
                 .iter()
@@ -346,7 +346,7 @@ fn kernel_nodes(suite: &Suite) -> impl Iterator<Item = &Node> {
     let axes = suite
         .matrices
         .iter()
-        .filter_map(|matrix| matrix.axis(&Key::Kernel));
+        .filter_map(|matrix| matrix.axis(&MatrixKey::Kernel));
     axes.flat_map(|axis| &axis.values)
 }
 

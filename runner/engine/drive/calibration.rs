@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::{Driver, RunLoop, Turn};
 use crate::engine::execute::{Attempt, Purpose, Stop};
 use crate::model::{Fault, NoResult};
-use crate::suite::Key;
+use crate::suite::MatrixKey;
 use crate::suite::plan::{Cell, Plan};
 
 /// The driver that gives an amount of work to each cell whose kernel calibrates.
@@ -20,7 +20,7 @@ impl Calibration {
     /// Groups the cells that need calibrating. Cells share a group if they have the same kernel
     /// and differ in no parameter other than those that are compared.
     pub fn of(plan: &Plan) -> Calibration {
-        let keys: Vec<&Key> = plan
+        let keys: Vec<&MatrixKey> = plan
             .columns
             .iter()
             .filter(|key| separates_groups(plan, key))
@@ -40,16 +40,16 @@ impl Calibration {
 }
 
 /// Whether cells that differ in `key` are calibrated apart.
-fn separates_groups(plan: &Plan, key: &Key) -> bool {
+fn separates_groups(plan: &Plan, key: &MatrixKey) -> bool {
     match key {
-        Key::Kernel => true,
-        Key::Param(_) => !is_compared(plan, key),
+        MatrixKey::Kernel => true,
+        MatrixKey::Param(_) => !is_compared(plan, key),
         _ => false,
     }
 }
 
 /// Whether `key` is the axis of a comparison, or is zipped with such an axis.
-fn is_compared(plan: &Plan, key: &Key) -> bool {
+fn is_compared(plan: &Plan, key: &MatrixKey) -> bool {
     if is_axis(plan, key) {
         return true;
     }
@@ -64,7 +64,7 @@ fn is_compared(plan: &Plan, key: &Key) -> bool {
     false
 }
 
-fn is_axis(plan: &Plan, key: &Key) -> bool {
+fn is_axis(plan: &Plan, key: &MatrixKey) -> bool {
     plan.compare.iter().any(|spec| spec.axis == key.to_string())
 }
 

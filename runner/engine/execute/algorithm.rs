@@ -12,7 +12,7 @@ use crate::model::protocol::{Request, TraceJob};
 use crate::model::{
     ALGORITHM_KEY, Collective, Launch, Measurement, NoResult, Standing, Trace, Unavailable,
 };
-use crate::suite::Key;
+use crate::suite::MatrixKey;
 use crate::suite::plan::{Cell, Chosen, LaunchSpec, Plan};
 
 /// Beside a cell's own sizes, a block is traced that is so large that no algorithm falls back.
@@ -51,7 +51,7 @@ enum Untraced {
 
 /// What is known of a cell's algorithm before the cell is measured.
 #[derive(Default)]
-pub struct Finding {
+pub struct AlgorithmCheck {
     trace: Option<Trace>,
     /// The sizes at which the forced algorithm is not used, each with the reason.
     fallbacks: BTreeMap<u64, String>,
@@ -88,29 +88,29 @@ impl<'a> Tracer<'a> {
     }
 
     /// Traces the cell's collective, if the cell names an algorithm and evidence is wanted.
-    pub fn examine(&mut self, spec: &LaunchSpec, stage: &str) -> Finding {
+    pub fn examine(&mut self, spec: &LaunchSpec, stage: &str) -> AlgorithmCheck {
         let cell = spec.cell;
         let Some(collective) = cell.collective() else {
-            return Finding::default();
+            return AlgorithmCheck::default();
         };
         if !cell.measure.observe.evidence {
-            return Finding::default();
+            return AlgorithmCheck::default();
         }
         if let Some(name) = forced_algorithm(spec, collective) {
             return self.examine_forced(spec, collective, &name);
         }
         if cell.algorithm.is_none() {
-            return Finding::default();
+            return AlgorithmCheck::default();
         }
         let stage = if cell.tuned_by.is_empty() { "" } else { stage };
-        Finding {
+        AlgorithmCheck {
             trace: self.trace(cell, collective, None, stage).ok(),
-            ..Finding::default()
+            ..AlgorithmCheck::default()
         }
     }
 
     /// Finds the sizes at which a forced algorithm falls back, and the evidence that it runs at the others.
-    fn examine_forced(&mut self, spec: &LaunchSpec, collective: Collective, name: &str) -> Finding {
+    fn examine_forced(&mut self, spec: &LaunchSpec, collective: Collective, name: &str) -> AlgorithmCheck {
         let cell = spec.cell;
         let trace = self.trace(cell, collective, Some(name), "");
         let mut fallbacks = BTreeMap::new();
@@ -137,7 +137,7 @@ impl<'a> Tracer<'a> {
                 }
             })
         };
-        Finding {
+        AlgorithmCheck {
             trace: trace.ok(),
             fallbacks,
             evidence,
@@ -253,7 +253,7 @@ impl<'a> Tracer<'a> {
 }
 
 fn keys_without_algorithm(plan: &Plan, cell: &Cell) -> String {
-    cell.describe(plan.columns.iter().filter(|key| **key != Key::Algorithm))
+    cell.describe(plan.columns.iter().filter(|key| **key != MatrixKey::Algorithm))
 }
 
 /// Whether two traces are alike at every size that both have. `None` if they share no size.
@@ -313,7 +313,7 @@ fn sign_of_fallback(
     None
 }
 
-impl Finding {
+impl AlgorithmCheck {
     /// The skip that replaces a launch, if the algorithm falls back at every size of the cell.
     pub fn skip(&self, cell: &Cell) -> Option<Attempt> {
         if self.fallbacks.len() != cell.sizes.len() {

@@ -273,7 +273,7 @@ impl Executor for MpiExecutor<'_> {
         let finding = if purpose == Purpose::Measure {
             self.tracer.examine(&spec, &stage)
         } else {
-            algorithm::Finding::default()
+            algorithm::AlgorithmCheck::default()
         };
         stop_if_interrupted()?;
         if let Some(skipped) = finding.skip(&cell) {

@@ -25,7 +25,7 @@ mod wait;
 
 pub use behaviour::Behaviour;
 pub use evidence::{Claims, Evidence, confirmed, contradicted, judge, unchecked};
-pub use term::{Scale, Term};
+pub use term::{MachineSize, Term};
 pub use transport::{Layer, LayerClaim, Layers, Route};
 
 use crate::base::machine::HostInfo;
@@ -51,7 +51,7 @@ pub trait Setting {
 
     /// The value to use where the suite gives none, if one follows from the kernel or from other
     /// axes.
-    fn implied(_: &Settings, _: &KernelInfo, _: Scale) -> Option<Self>
+    fn implied(_: &Settings, _: &KernelInfo, _: MachineSize) -> Option<Self>
     where
         Self: Sized,
     {
@@ -71,8 +71,8 @@ pub trait Setting {
 
     /// The environment variables that apply this value, in the spellings of all MPIs. A launch
     /// leaves out the variables that belong to other MPIs than its own.
-    fn options(&self) -> Options {
-        Options::new()
+    fn options(&self) -> EnvOptions {
+        EnvOptions::new()
     }
 
     /// Whether environment variables are all that it takes to apply this value. They are its
@@ -102,7 +102,7 @@ pub enum Form {
 }
 
 /// Environment variables, as names and values. `OMPI_MCA_x` stands for the MCA parameter `x`.
-pub type Options = Vec<(&'static str, String)>;
+pub type EnvOptions = Vec<(&'static str, String)>;
 
 /// Where a cell is to run.
 pub struct Machine<'a> {
@@ -254,7 +254,7 @@ macro_rules! axes {
             }
 
             /// Fills in what follows from the axes that the suite states.
-            pub fn imply(&mut self, is_stated: impl Fn(BuiltIn) -> bool, kernel: &KernelInfo, scale: Scale) {
+            pub fn imply(&mut self, is_stated: impl Fn(BuiltIn) -> bool, kernel: &KernelInfo, scale: MachineSize) {
                 $(if !is_stated(BuiltIn::$kind) && let Some(setting) = $kind::implied(self, kernel, scale) {
                     self.$key = setting;
                 })*

@@ -1,7 +1,7 @@
 //! The `ranks` axis: the size of `MPI_COMM_WORLD`.
 
 use super::evidence::{confirmed, contradicted};
-use super::{Claims, Evidence, Form, Scale, Setting, Settings, parse_count};
+use super::{Claims, Evidence, Form, MachineSize, Setting, Settings, parse_count};
 use crate::base::text::Problem;
 use crate::base::text::units::plural;
 use crate::model::{KernelInfo, Observation, Unavailable, Value};
@@ -23,7 +23,7 @@ impl Setting for Ranks {
         Some(self.0.into())
     }
 
-    fn implied(settings: &Settings, kernel: &KernelInfo, scale: Scale) -> Option<Ranks> {
+    fn implied(settings: &Settings, kernel: &KernelInfo, scale: MachineSize) -> Option<Ranks> {
         if let Some(per_host) = settings.ranks_per_host.0 {
             return Some(Ranks(per_host.saturating_mul(scale.hosts)));
         }

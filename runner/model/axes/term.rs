@@ -14,7 +14,7 @@ const MAX_LENGTH: usize = 200;
 
 /// What the names in a term stand for.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Scale {
+pub struct MachineSize {
     pub cores: u32,
     pub hosts: u32,
 }
@@ -68,7 +68,7 @@ impl Term {
     }
 
     /// The counts that the term gives on a machine. A count below `min_count` is an error.
-    pub fn resolve(&self, scale: Scale, min_count: u32) -> Result<RangeInclusive<u32>, Problem> {
+    pub fn resolve(&self, scale: MachineSize, min_count: u32) -> Result<RangeInclusive<u32>, Problem> {
         let is_literal = self.from.is_number() && self.to.as_ref().is_none_or(Expr::is_number);
         let context = if is_literal {
             String::new()
@@ -97,7 +97,7 @@ impl Expr {
 
     /// Evaluates the expression, and checks that the result is in range. `context` is appended to
     /// the message of a problem.
-    fn count(&self, scale: Scale, min_count: u32, context: &str) -> Result<u32, Problem> {
+    fn count(&self, scale: MachineSize, min_count: u32, context: &str) -> Result<u32, Problem> {
         let Some(count) = self.value(scale) else {
             return Err(Problem::new(
                 format!("this term divides by zero or overflows{context}"),
@@ -120,7 +120,7 @@ impl Expr {
     }
 
     /// Evaluates the expression. Returns `None` on overflow or division by zero.
-    fn value(&self, scale: Scale) -> Option<i64> {
+    fn value(&self, scale: MachineSize) -> Option<i64> {
         match self {
             Expr::Number(number) => Some(*number),
             Expr::Cores => Some(scale.cores.into()),
@@ -248,7 +248,7 @@ mod tests {
 
     fn counts(text: &str) -> Result<Vec<u32>, Problem> {
         Ok(Term::parse(text)?
-            .resolve(Scale { cores: 6, hosts: 3 }, 1)?
+            .resolve(MachineSize { cores: 6, hosts: 3 }, 1)?
             .collect())
     }
 

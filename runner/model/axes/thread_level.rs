@@ -1,7 +1,7 @@
 //! The `thread_level` axis: what `MPI_Init_thread` is asked for.
 
 use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
-use super::{Claims, Evidence, Form, Scale, Setting, Settings};
+use super::{Claims, Evidence, Form, MachineSize, Setting, Settings};
 use crate::base::text::units::plural;
 use crate::base::text::{Problem, choose};
 pub use crate::model::ThreadLevel;
@@ -33,7 +33,7 @@ impl Setting for ThreadLevel {
         Some(self.to_string().into())
     }
 
-    fn implied(settings: &Settings, kernel: &KernelInfo, _: Scale) -> Option<ThreadLevel> {
+    fn implied(settings: &Settings, kernel: &KernelInfo, _: MachineSize) -> Option<ThreadLevel> {
         Some(needed_level(settings, kernel))
     }
 

@@ -291,14 +291,14 @@ pub struct Limit {
     pub max: Option<f64>,
     /// If set, the limit bounds each launch's worst pair or host, in place of the launch's value.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub worst: Option<Part>,
+    pub worst: Option<LaunchPart>,
 }
 
 /// A part of a launch that has a value of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Part {
+pub enum LaunchPart {
     Pair,
     Host,
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Measurement, NoResult, Observation, PairRow, Part, Timeline, Trace, is_default,
+    Measurement, NoResult, Observation, PairRow, LaunchPart, Timeline, Trace, is_default,
 };
 
 /// One line of `launches.jsonl`.
@@ -64,7 +64,7 @@ pub struct Launch {
 pub struct Extremes {
     pub size: u64,
     pub metric: String,
-    pub part: Part,
+    pub part: LaunchPart,
     pub lowest: (String, f64),
     pub highest: (String, f64),
 }

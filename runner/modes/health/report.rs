@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::base::text::units::{self, abbreviated_list, plural};
 use crate::model::Better;
-use crate::modes::health::diagnosis::{Column, Condition, Diagnosis, Shape, State, Survey};
+use crate::modes::health::diagnosis::{Column, Condition, Diagnosis, IndicatorShape, SuspectState, Survey};
 use crate::present;
 use crate::present::document::{Document, Entry, Figure, Panel, Row, Section, Table, Tone};
 use crate::present::plot::{HeatMap, bounds};
@@ -167,7 +167,7 @@ fn test_row(survey: &Survey) -> Row {
     let cleared = survey
         .suspects
         .values()
-        .filter(|suspect| suspect.state == State::Cleared)
+        .filter(|suspect| suspect.state == SuspectState::Cleared)
         .count();
     // The noise and the margin are differences of logarithms.
     Row::new([
@@ -194,7 +194,7 @@ fn map_section(diagnosis: &Diagnosis, columns: &[Column]) -> Section {
     let pair_maps = diagnosis
         .surveys
         .iter()
-        .filter(|survey| survey.indicator.shape != Shape::Host)
+        .filter(|survey| survey.indicator.shape != IndicatorShape::Host)
         .filter_map(|survey| pair_map(diagnosis, survey, &names))
         .collect();
     let mut panels = vec![
@@ -303,7 +303,7 @@ fn worst_values(survey: &Survey, block_of_host: &[usize], blocks: usize) -> Vec<
         let from = block_of_host[reading.ends[0]];
         let to = block_of_host[reading.ends[1]];
         keep_higher(&mut squares[from][to], reading.cost);
-        if survey.indicator.shape == Shape::Mutual {
+        if survey.indicator.shape == IndicatorShape::Mutual {
             keep_higher(&mut squares[to][from], reading.cost);
         }
     }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use crate::modes::health::Unit;
-use crate::modes::health::diagnosis::{Diagnosis, Direction, Finding};
+use crate::modes::health::diagnosis::{Diagnosis, Direction, HealthFinding};
 use crate::present::export::{RowSink, null_if_empty};
 
 /// These columns are followed by each host's median of each indicator.
@@ -49,7 +49,7 @@ fn host_record(diagnosis: &Diagnosis, host: usize, differences: String) -> Json 
 }
 
 /// A link that is slow in one direction has its ends in the order that makes this direction `send`.
-fn link_record(diagnosis: &Diagnosis, link: &Unit, finding: &Finding) -> Json {
+fn link_record(diagnosis: &Diagnosis, link: &Unit, finding: &HealthFinding) -> Json {
     let [mut from, mut to] = *link;
     if finding
         .numbers
@@ -70,7 +70,7 @@ fn link_record(diagnosis: &Diagnosis, link: &Unit, finding: &Finding) -> Json {
 }
 
 /// The fields that hosts and links have in common.
-fn finding_record(diagnosis: &Diagnosis, kind: &str, name: &str, finding: &Finding) -> Json {
+fn finding_record(diagnosis: &Diagnosis, kind: &str, name: &str, finding: &HealthFinding) -> Json {
     let mut record = json!({
         "kind": kind,
         "host": name,

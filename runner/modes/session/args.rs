@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "SYSTEM", value_parser = submit::systems())]
     pub(super) submit: Option<&'static dyn crate::site::batch::BatchSystem>,
     #[command(flatten)]
-    pub(super) batch: submit::Batch,
+    pub(super) batch: submit::BatchFlags,
 }
 
 impl Args {

@@ -31,7 +31,7 @@ const BUDGET_FACTOR: f64 = 1.5;
 
 /// What to ask the batch system for, in place of what `[launch]` says.
 #[derive(Debug, Clone, clap::Args)]
-pub struct Batch {
+pub struct BatchFlags {
     /// With --submit: the partition or queue
     #[arg(long, value_name = "NAME", requires = "submit")]
     partition: Option<String>,
@@ -46,7 +46,7 @@ pub struct Batch {
     time_limit: Option<String>,
 }
 
-impl Batch {
+impl BatchFlags {
     /// The flags as assignments for `--set`, so that the run remembers them when it is resumed.
     fn assignments(&self) -> Vec<String> {
         let texts = [

@@ -13,9 +13,9 @@ use crate::base::text::escape::quote;
 use crate::base::text::units::{one_line, size};
 use crate::modes::tune::{Rule, Stage, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
 use crate::site::kit::Mpi;
-use crate::site::mpi::tuning::{Selection, Target, Variables};
+use crate::site::mpi::tuning::{AlgorithmRule, Target, Variables};
 use crate::suite::plan::{Cell, Chosen, LaunchSpec, Plan};
-use crate::suite::{AxisValue, Key};
+use crate::suite::{AxisValue, MatrixKey};
 
 /// The names that a library's files of rules may have.
 const RULE_FILES: [&str; 3] = ["tuning.rules", "tuning.json", "tuning-device.json"];
@@ -29,7 +29,7 @@ pub trait Deploy {
     fn one_algorithm_cells(&self, tuning: &Tuning) -> BTreeSet<usize>;
 
     /// A tuning's rules for algorithms, in the library's terms.
-    fn selections(&self, tuning: &Tuning) -> Vec<Selection>;
+    fn selections(&self, tuning: &Tuning) -> Vec<AlgorithmRule>;
 
     /// Whether [`Tuning::outranks`] does anything.
     fn can_outrank(&self) -> bool;
@@ -73,8 +73,8 @@ impl Deployer {
                 .iter()
                 .filter(|other| self.candidate(other).collective() == cell.collective())
                 .max_by_key(|other| other.to / other.from.max(1));
-            let kept = widest.and_then(|widest| self.candidate(widest).value(&Key::Algorithm));
-            if kept == cell.value(&Key::Algorithm) {
+            let kept = widest.and_then(|widest| self.candidate(widest).value(&MatrixKey::Algorithm));
+            if kept == cell.value(&MatrixKey::Algorithm) {
                 tuning.rules.push(rule.clone());
             } else {
                 let reason = "the library takes one algorithm for all sizes";
@@ -104,7 +104,7 @@ impl Deployer {
     }
 
     /// A rule in the library's terms, if it forces an algorithm.
-    fn selection(&self, rule: &Rule, tuning: &Tuning) -> Option<Selection> {
+    fn selection(&self, rule: &Rule, tuning: &Tuning) -> Option<AlgorithmRule> {
         let cell = self.candidate(rule);
         let Some(Chosen::Forced(algorithm)) = &cell.algorithm else {
             return None;
@@ -115,7 +115,7 @@ impl Deployer {
             Some(next) => bytes(next).saturating_sub(1),
             None => bytes(rule.to),
         };
-        Some(Selection {
+        Some(AlgorithmRule {
             collective,
             ranks: cell.settings.ranks.0,
             from: bytes(rule.from),
@@ -130,7 +130,7 @@ impl Deployer {
         let baseline = &self.plan.cells[rule.baseline];
         let mut by_hand = Vec::new();
         for (key, value) in tuning.settings.iter() {
-            let baseline_value = match Key::parse(key, &[]) {
+            let baseline_value = match MatrixKey::parse(key, &[]) {
                 Ok(key) => baseline.value(&key),
                 Err(_) => None,
             };
@@ -208,8 +208,8 @@ impl Deploy for Deployer {
         cells
     }
 
-    fn selections(&self, tuning: &Tuning) -> Vec<Selection> {
-        let mut selections: Vec<Selection> = tuning
+    fn selections(&self, tuning: &Tuning) -> Vec<AlgorithmRule> {
+        let mut selections: Vec<AlgorithmRule> = tuning
             .rules
             .iter()
             .filter_map(|rule| self.selection(rule, tuning))
@@ -286,7 +286,7 @@ impl Deploy for Deployer {
 }
 
 /// Removes the files of earlier stages that no longer hold.
-fn remove_stale_files(folder: &Path, tuning: &Tuning, selections: &[Selection]) {
+fn remove_stale_files(folder: &Path, tuning: &Tuning, selections: &[AlgorithmRule]) {
     if tuning.stage != Stage::Done {
         // `tuning.env` would name files whose rules have yet to pass their checks.
         let _ = std::fs::remove_file(folder.join(TUNING_FILE));
@@ -325,13 +325,13 @@ fn untuned_value(variable: &str, suite_variables: &Variables, mpi: &Mpi) -> Opti
 
 /// Whether variables say all that the cell's value of a key does.
 fn is_exported(key: &str, cell: &Cell, mpi: &Mpi) -> bool {
-    match Key::parse(key, &[]) {
-        Ok(Key::Axis(name)) => cell
+    match MatrixKey::parse(key, &[]) {
+        Ok(MatrixKey::Axis(name)) => cell
             .axes
             .iter()
             .filter(|value| value.axis == *name)
             .all(|value| only_sets_variables(value, mpi)),
-        Ok(Key::BuiltIn(axis)) => cell.settings.get(axis).is_set_by_variables(),
+        Ok(MatrixKey::BuiltIn(axis)) => cell.settings.get(axis).is_set_by_variables(),
         _ => true,
     }
 }
@@ -351,11 +351,11 @@ fn only_sets_variables(value: &AxisValue, mpi: &Mpi) -> bool {
 }
 
 /// Whether `next`, which is sorted after `one`, begins within it.
-fn overlaps(one: &Selection, next: &Selection) -> bool {
+fn overlaps(one: &AlgorithmRule, next: &AlgorithmRule) -> bool {
     one.collective == next.collective && one.ranks == next.ranks && next.from <= one.to
 }
 
-fn describe_selection(selection: &Selection) -> String {
+fn describe_selection(selection: &AlgorithmRule) -> String {
     let sizes = if selection.all_sizes {
         "all sizes".to_owned()
     } else {

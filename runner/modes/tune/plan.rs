@@ -6,14 +6,14 @@ use itertools::Itertools;
 use miette::{Result, bail};
 
 use crate::model::{DEFAULT_ALGORITHM, UNSET, is_workload_key};
-use crate::suite::Key;
+use crate::suite::MatrixKey;
 use crate::suite::plan::{Plan, values_of};
 
 /// The keys among whose values a tuning chooses, or an error that says why the plan cannot be
 /// tuned.
 pub fn axes_to_tune(plan: &Plan) -> Result<Vec<String>> {
     check_single_mpi(plan)?;
-    let (circumstances, mut axes): (Vec<Key>, Vec<Key>) = plan
+    let (circumstances, mut axes): (Vec<MatrixKey>, Vec<MatrixKey>) = plan
         .varying()
         .into_iter()
         .partition(|key| is_workload_key(&key.to_string()));
@@ -33,10 +33,10 @@ pub fn axes_to_tune(plan: &Plan) -> Result<Vec<String>> {
             "a tuning must see that its settings take effect"
         );
     }
-    if axes.contains(&Key::Algorithm) {
+    if axes.contains(&MatrixKey::Algorithm) {
         check_one_case_per_rule(plan, &circumstances)?;
     }
-    Ok(axes.iter().map(Key::to_string).collect())
+    Ok(axes.iter().map(MatrixKey::to_string).collect())
 }
 
 /// Fails unless the runnable cells use exactly one MPI.
@@ -58,10 +58,10 @@ fn check_single_mpi(plan: &Plan) -> Result<()> {
 }
 
 /// Fails if no runnable cell leaves a tuned variable or algorithm to the library.
-fn check_has_default(plan: &Plan, key: &Key) -> Result<()> {
+fn check_has_default(plan: &Plan, key: &MatrixKey) -> Result<()> {
     let default = match key {
-        Key::Env(_) | Key::Mca(_) => UNSET,
-        Key::Algorithm => DEFAULT_ALGORITHM,
+        MatrixKey::Env(_) | MatrixKey::Mca(_) => UNSET,
+        MatrixKey::Algorithm => DEFAULT_ALGORITHM,
         _ => return Ok(()),
     };
     if !values_of(key, plan.runnable()).contains(&default.into()) {
@@ -75,7 +75,7 @@ fn check_has_default(plan: &Plan, key: &Key) -> Result<()> {
 
 /// Fails if cells with the same collective and ranks differ in another circumstance, since a
 /// rule for choosing an algorithm could not tell them apart.
-fn check_one_case_per_rule(plan: &Plan, circumstances: &[Key]) -> Result<()> {
+fn check_one_case_per_rule(plan: &Plan, circumstances: &[MatrixKey]) -> Result<()> {
     let mut cases = HashMap::new();
     for cell in plan.runnable().filter(|cell| cell.algorithm.is_some()) {
         let rule = (cell.collective(), cell.settings.ranks.0);

@@ -10,7 +10,7 @@ use super::Attached;
 use super::rows::{RowSink, Rows, fields};
 use super::slot::Slot;
 use crate::analysis::{Cell, CellPoint, Dataset, Metric};
-use crate::model::{Key, Launch, PairRow, State};
+use crate::model::{Key, Launch, PairRow, MachineState};
 
 /// These columns are followed by the standing of each label, and then by `failed_launches`.
 const POINT_COLUMNS: &str = "size metric unit median ci_low ci_high mean mean_abs_dev launches \
@@ -95,7 +95,7 @@ fn standing_field(cell: Cell, label: &str) -> Json {
 
 /// Writes a row for each launch at each size beside which the machine's state was probed.
 pub fn states(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
-    let columns = chain(["size", "round", "started"], State::NAMES);
+    let columns = chain(["size", "round", "started"], MachineState::NAMES);
     let mut rows = sink.begin(&dataset.columns, columns)?;
     for CellPoint { cell, point } in dataset.points() {
         let Some(metric) = point.main_metric() else {
@@ -103,7 +103,7 @@ pub fn states(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
         };
         for value in &metric.launches {
             let state = value.measurement.state;
-            if state == State::default() {
+            if state == MachineState::default() {
                 continue;
             }
             let when = fields![point.size, value.launch.round, value.launch.started];

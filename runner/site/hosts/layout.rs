@@ -10,7 +10,7 @@ use super::Host;
 use crate::base::machine::HostInfo;
 use crate::base::system;
 use crate::model::Unavailable;
-use crate::model::axes::Scale;
+use crate::model::axes::MachineSize;
 
 /// The hosts that a batch system gave to the job that we run in.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -145,9 +145,9 @@ impl Hosts {
     }
 
     /// The number of hosts, and the cores of the smallest one within its CPU quota.
-    pub fn scale(&self) -> Scale {
+    pub fn scale(&self) -> MachineSize {
         let fewest_cores = self.seen.iter().map(HostInfo::usable_cores).min();
-        Scale {
+        MachineSize {
             cores: fewest_cores.unwrap_or(1) as u32,
             hosts: self.list.len().max(1) as u32,
         }

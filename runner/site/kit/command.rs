@@ -3,9 +3,9 @@
 
 use super::{Mpi, elf};
 use crate::base::text::secrets::looks_secret;
-use crate::model::axes::Options;
+use crate::model::axes::EnvOptions;
 use crate::site::hosts::Hosts;
-use crate::site::launcher::{self, Assignment, Invocation, Launcher, Placement, Variables};
+use crate::site::launcher::{self, Assignment, Invocation, Launcher, Placement, RankVariables};
 use crate::site::mpi::{self, RELEVANT_ENV, Site};
 use crate::site::tables::{Extras, LaunchTable};
 
@@ -21,7 +21,7 @@ pub struct LaunchOptions<'a> {
     pub anywhere: bool,
     /// Whether the ranks must see all of a host's CPUs, so that not even the suite may bind them.
     pub probe: bool,
-    pub options: Options,
+    pub options: EnvOptions,
     /// The variables that the cell's keys name.
     pub variables: Vec<(String, String)>,
     /// The arguments and variables of the suite's own axes.
@@ -111,7 +111,7 @@ impl Mpi {
             inherited.extend(RELEVANT_ENV.iter().map(|(name, _)| name.clone()));
             inherited.extend(site_names);
         }
-        let variables = Variables {
+        let variables = RankVariables {
             ours,
             users: suite.variables,
             inherited,
@@ -185,7 +185,7 @@ impl Mpi {
     }
 
     /// Restates our options so that they work with what the site and the suite have set.
-    fn fit_options(&self, options: &Options, suite: &SuiteAdditions, hosts: &Hosts) -> Options {
+    fn fit_options(&self, options: &EnvOptions, suite: &SuiteAdditions, hosts: &Hosts) -> EnvOptions {
         let mut ours = options.clone();
         let site = Site {
             files: &self.configuration,

@@ -13,7 +13,7 @@ use super::compiler::{Compiler, SYSTEM_LIBRARIES};
 use super::environment::Environment;
 use super::files::{MadeFor, Manifest};
 use super::library::Library;
-use super::prepare::{Kit, Source};
+use super::prepare::{Kit, KitSource};
 use crate::base::text::source::Spanned;
 use crate::model::Unavailable;
 use crate::site::launcher::{self, Launcher};
@@ -252,7 +252,7 @@ fn kit_source(
     brought: Option<&MadeFor>,
     library: &Library,
     compiler: Option<&Compiler>,
-) -> Result<Source> {
+) -> Result<KitSource> {
     if let (Some(folder), Some(made)) = (&table.kit, brought) {
         let family = made.library.family;
         let path = library.path.display();
@@ -263,14 +263,14 @@ fn kit_source(
                 "make one for that MPI with `mpitrial prepare --out DIR`",
             ));
         }
-        return Ok(Source::Folder(folder.value.clone()));
+        return Ok(KitSource::Folder(folder.value.clone()));
     }
     Ok(match compiler {
-        Some(compiler) if compiler.interposes && table.mpicc.is_some() => Source::Own(format!(
+        Some(compiler) if compiler.interposes && table.mpicc.is_some() => KitSource::Own(format!(
             "{} links a library ahead of the MPI",
             compiler.mpicc.display()
         )),
-        _ => Source::for_library(library),
+        _ => KitSource::for_library(library),
     })
 }
 

@@ -22,7 +22,7 @@ use crate::site::mpi::abi;
 #[derive(Debug)]
 pub struct Kit {
     pub folder: PathBuf,
-    source: Source,
+    source: KitSource,
     /// What the worker says of its library, once the kit is prepared.
     library: OnceLock<LibraryInfo>,
     /// For each file that the hosts could not see, the path of its copy on them.
@@ -31,7 +31,7 @@ pub struct Kit {
 
 /// Where a kit's files come from.
 #[derive(Debug, Clone)]
-pub(super) enum Source {
+pub(super) enum KitSource {
     /// The kit that the packaged command carries for the family.
     Packaged,
     /// One build for all MPIs of the family.
@@ -42,29 +42,29 @@ pub(super) enum Source {
     Folder(PathBuf),
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for KitSource {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Source::Packaged => write!(out, "the packaged kit of its family"),
-            Source::Family => write!(out, "the kit that is built once for its family"),
-            Source::Own(reason) => write!(out, "a kit built for it alone, since {reason}"),
-            Source::Folder(folder) => write!(out, "the kit in {}", folder.display()),
+            KitSource::Packaged => write!(out, "the packaged kit of its family"),
+            KitSource::Family => write!(out, "the kit that is built once for its family"),
+            KitSource::Own(reason) => write!(out, "a kit built for it alone, since {reason}"),
+            KitSource::Folder(folder) => write!(out, "the kit in {}", folder.display()),
         }
     }
 }
 
-impl Source {
+impl KitSource {
     /// Chooses the source for a library whose table asks for nothing special.
-    pub fn for_library(library: &Library) -> Source {
+    pub fn for_library(library: &Library) -> KitSource {
         if !library.has_family_abi() {
-            Source::Own(format!(
+            KitSource::Own(format!(
                 "version {} may have another binary interface",
                 library.release()
             ))
         } else if files::is_packaged() {
-            Source::Packaged
+            KitSource::Packaged
         } else {
-            Source::Family
+            KitSource::Family
         }
     }
 }
@@ -94,7 +94,7 @@ fn is_ready_for(folder: &Path, library: &Library) -> bool {
 
 impl Kit {
     /// Chooses the kit's folder. A kit serves one library, with one path and one content.
-    pub(super) fn new(source: Source, library: &Library) -> Result<Kit> {
+    pub(super) fn new(source: KitSource, library: &Library) -> Result<Kit> {
         let identity = [
             &*source.to_string(),
             &library.path.to_string_lossy(),
@@ -104,7 +104,7 @@ impl Kit {
         let place = place(library.flavour.about().name, &identity);
         // An existing kit is used where it is, even if that folder is read-only.
         let existing = match &source {
-            Source::Folder(folder) => Some(folder.clone()),
+            KitSource::Folder(folder) => Some(folder.clone()),
             _ => cache::usual_for_reading().map(|cache| cache.join(&place)),
         };
         let folder = match existing {
@@ -124,7 +124,7 @@ impl Kit {
     pub(super) fn unmade() -> Kit {
         Kit {
             folder: "/nowhere/kit".into(),
-            source: Source::Family,
+            source: KitSource::Family,
             library: OnceLock::new(),
             sent: Mutex::default(),
         }
@@ -174,7 +174,7 @@ impl Mpi {
         if let Some(library) = self.kit.library.get() {
             return Ok(library);
         }
-        let is_brought = matches!(self.kit.source, Source::Folder(_));
+        let is_brought = matches!(self.kit.source, KitSource::Folder(_));
         let library = match check_ready(&self.kit.folder) {
             Ok(made) if !is_brought && made.environment == self.environment_hash() => made.library,
             Ok(_) => self.describe(self.ask_library()?)?,
@@ -222,9 +222,9 @@ impl Mpi {
         let mut source = self.kit.source.clone();
         let mut installed = self.install(self.files_from(&source)?)?;
         if let Err(misfit) = &installed
-            && matches!(source, Source::Packaged | Source::Family)
+            && matches!(source, KitSource::Packaged | KitSource::Family)
         {
-            source = Source::Own(format!("its family's does not fit: {misfit}"));
+            source = KitSource::Own(format!("its family's does not fit: {misfit}"));
             installed = self.install(self.files_from(&source)?)?;
         }
         let library = self.describe(installed?)?;
@@ -234,16 +234,16 @@ impl Mpi {
     }
 
     /// Gets a kit's files from their source, and builds them first if need be.
-    fn files_from(&self, source: &Source) -> Result<Files> {
+    fn files_from(&self, source: &KitSource) -> Result<Files> {
         let family = self.flavour.about().family;
         let (place, purpose) = match source {
-            Source::Packaged => return files::unpack(family),
-            Source::Folder(folder) => return files::read(folder),
-            Source::Family => {
+            KitSource::Packaged => return files::unpack(family),
+            KitSource::Folder(folder) => return files::read(folder),
+            KitSource::Family => {
                 let name = format!("family-{}", abi::of(family).folder_name);
                 (place(&name, &[]), format!("the {family} family"))
             }
-            Source::Own(reason) => {
+            KitSource::Own(reason) => {
                 let mpicc = match &self.compiler {
                     Some(compiler) => compiler.mpicc.to_string_lossy(),
                     None => "".into(),
@@ -254,7 +254,7 @@ impl Mpi {
         };
         let folder = cache::folder()?.join(place);
         if Manifest::check(&folder).is_err() {
-            let compiler = if let Source::Family = source {
+            let compiler = if let KitSource::Family = source {
                 self.family_compiler()
             } else {
                 self.compiler.clone()

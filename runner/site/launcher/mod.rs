@@ -24,7 +24,7 @@ pub use pals::Pals;
 pub use srun::Srun;
 
 use crate::model::Unavailable;
-use crate::model::axes::Options;
+use crate::model::axes::EnvOptions;
 use crate::site::batch::Resources;
 use crate::site::hosts::Hosts;
 
@@ -57,7 +57,7 @@ pub trait Launcher: Debug + Sync {
     }
 
     /// Gets variables to the ranks. Most launchers pass their whole environment on.
-    fn pass(&self, command: &mut Invocation, variables: Variables) {
+    fn pass(&self, command: &mut Invocation, variables: RankVariables) {
         variables.assign_to(command);
     }
 
@@ -128,16 +128,16 @@ pub struct Placement<'a> {
 }
 
 /// The environment variables that the ranks must get.
-pub struct Variables {
+pub struct RankVariables {
     /// The variables that carry out the cell's built-in settings.
-    pub ours: Options,
+    pub ours: EnvOptions,
     /// The suite's variables, which replace those of the same name in `ours`.
     pub users: Vec<Assignment>,
     /// The names of the variables in the runner's own environment that bear on a result.
     pub inherited: Vec<String>,
 }
 
-impl Variables {
+impl RankVariables {
     /// Sets our variables and then the suite's in the launcher's environment.
     pub(super) fn assign_to(self, command: &mut Invocation) {
         for (name, value) in &self.ours {

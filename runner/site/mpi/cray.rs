@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::site::value_of;
 use super::{About, Flavour, mpich};
 use crate::model::Unavailable;
-use crate::model::axes::{Machine, Options, Settings, Transport, Wait};
+use crate::model::axes::{Machine, EnvOptions, Settings, Transport, Wait};
 use crate::site::launcher::{Launcher, Pals, Srun};
 
 #[derive(Debug)]
@@ -77,7 +77,7 @@ impl Flavour for Cray {
     }
 
     /// Each build has one network module, and the site's modules choose the build.
-    fn transport(&self, major: u32, transport: &Transport) -> Options {
+    fn transport(&self, major: u32, transport: &Transport) -> EnvOptions {
         let mut options = mpich::Mpich.transport(major, transport);
         options.retain(|(name, _)| *name != "MPIR_CVAR_CH4_NETMOD");
         // The library asks libfabric for its own provider by name, so `FI_PROVIDER` alone would

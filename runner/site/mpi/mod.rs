@@ -20,7 +20,7 @@ use std::sync::LazyLock;
 pub use openmpi::mca_variable;
 pub use site::{Site, override_layers};
 
-use crate::model::axes::{Behaviour, Machine, Options, Setting, Settings, Transport, Wait};
+use crate::model::axes::{Behaviour, Machine, EnvOptions, Setting, Settings, Transport, Wait};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::{Invocation, Launcher, Placement};
 use crate::site::tables::Language;
@@ -123,16 +123,16 @@ pub trait Flavour: Debug + Sync {
     }
 
     /// The options that select a transport, whose interface is already filled in.
-    fn transport(&self, major: u32, transport: &Transport) -> Options;
+    fn transport(&self, major: u32, transport: &Transport) -> EnvOptions;
 
     /// Further options that a transport needs under the build that `version` describes.
-    fn for_build(&self, _version: &str, _: &Transport) -> Options {
-        Options::new()
+    fn for_build(&self, _version: &str, _: &Transport) -> EnvOptions {
+        EnvOptions::new()
     }
 
     /// The options that make waiting ranks spin or yield, if this MPI has a switch for that.
-    fn wait(&self, _: Wait) -> Options {
-        Options::new()
+    fn wait(&self, _: Wait) -> EnvOptions {
+        EnvOptions::new()
     }
 
     /// Fails with the reason if this MPI cannot run with these settings on this machine.
@@ -164,7 +164,7 @@ pub trait Flavour: Debug + Sync {
     }
 
     /// Restates our options where the site's setup would clash with them or bypass them.
-    fn fit_site(&self, _: &mut Options, _: &Site) {}
+    fn fit_site(&self, _: &mut EnvOptions, _: &Site) {}
 
     /// This MPI's own variable for libfabric's provider, which wins over `FI_PROVIDER`.
     fn provider_override(&self) -> Option<&'static str> {
@@ -315,7 +315,7 @@ pub fn options(
     (version, major): (&str, u32),
     settings: &Settings,
     machine: &Machine,
-) -> Result<Options, Unavailable> {
+) -> Result<EnvOptions, Unavailable> {
     let transport = flavour.narrow(major, settings.transport.on(machine)?, machine);
     let mut options = flavour.transport(major, &transport);
     options.extend(flavour.for_build(version, &settings.transport));
@@ -360,7 +360,7 @@ pub static RELEVANT_ENV: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
 });
 
 /// Collects the options that have a value.
-fn set<const N: usize>(options: [(&'static str, Option<&str>); N]) -> Options {
+fn set<const N: usize>(options: [(&'static str, Option<&str>); N]) -> EnvOptions {
     options
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?.to_owned())))

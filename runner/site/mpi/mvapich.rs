@@ -1,7 +1,7 @@
 //! MVAPICH, which descends from MPICH and takes most of its variables.
 
 use super::{About, Flavour, mpich};
-use crate::model::axes::{Machine, Options, Settings, Transport, Wait};
+use crate::model::axes::{Machine, EnvOptions, Settings, Transport, Wait};
 use crate::model::{LibraryInfo, Unavailable};
 use crate::site::launcher::{Invocation, Placement};
 
@@ -22,13 +22,13 @@ impl Flavour for Mvapich {
     }
 
     /// From version 3 on, MVAPICH is built on MPICH's ch4 device, and takes MPICH's variables.
-    fn transport(&self, major: u32, transport: &Transport) -> Options {
+    fn transport(&self, major: u32, transport: &Transport) -> EnvOptions {
         mpich::Mpich.transport(major, transport)
     }
 
     /// Chooses libfabric for TCP. MVAPICH would choose UCX, and the UCX 1.20 that comes with
     /// conda-forge's build finds no route over the loopback interface.
-    fn for_build(&self, version: &str, transport: &Transport) -> Options {
+    fn for_build(&self, version: &str, transport: &Transport) -> EnvOptions {
         let has_libfabric = version
             .lines()
             .any(|line| line.contains("Device:") && line.contains("ofi"));
@@ -36,7 +36,7 @@ impl Flavour for Mvapich {
         if is_tcp && has_libfabric {
             vec![("MPIR_CVAR_CH4_NETMOD", "ofi".to_owned())]
         } else {
-            Options::new()
+            EnvOptions::new()
         }
     }
 

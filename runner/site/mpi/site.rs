@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::{ALL, About};
 use crate::base::machine::HostInfo;
-use crate::model::axes::Options;
+use crate::model::axes::EnvOptions;
 
 /// A view of how the site and the suite have set up one MPI.
 pub struct Site<'a> {
@@ -21,7 +21,7 @@ pub struct Site<'a> {
 }
 
 /// The value that our options give a variable.
-pub(super) fn value_of<'a>(ours: &'a Options, variable: &str) -> Option<&'a str> {
+pub(super) fn value_of<'a>(ours: &'a EnvOptions, variable: &str) -> Option<&'a str> {
     ours.iter()
         .find(|(name, _)| *name == variable)
         .map(|(_, value)| value.as_str())
@@ -29,7 +29,7 @@ pub(super) fn value_of<'a>(ours: &'a Options, variable: &str) -> Option<&'a str>
 
 /// Overrides a site's choice of UCX device or libfabric provider, under any MPI, where that would
 /// leave our transport nothing to run on.
-pub fn override_layers(about: &About, ours: &mut Options, site: &Site) {
+pub fn override_layers(about: &About, ours: &mut EnvOptions, site: &Site) {
     let is_set = |name| (site.variable)(name).is_some();
     let needs_tcp = value_of(ours, "UCX_TLS")
         .is_some_and(|layers| layers.split(',').any(|layer| layer == "tcp"));

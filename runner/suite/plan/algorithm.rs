@@ -12,7 +12,7 @@ use super::Cell;
 use crate::model::{Collective, DEFAULT_ALGORITHM, Unavailable, Value};
 use crate::site::kit::Mpi;
 use crate::site::mpi::tuning::Algorithm;
-use crate::suite::{Key, Node, Resolver};
+use crate::suite::{MatrixKey, Node, Resolver};
 
 /// The value of `algorithm` that stands for the default and every algorithm of the library.
 const ALL: &str = "all";
@@ -161,7 +161,7 @@ impl Cell {
     }
 
     fn param(&self, name: &str) -> Option<Value> {
-        self.value(&Key::Param(name.into()))
+        self.value(&MatrixKey::Param(name.into()))
     }
 
     /// The size in bytes of one element of the cell's datatype.

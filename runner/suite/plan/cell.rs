@@ -7,11 +7,11 @@ use miette::Result;
 
 use super::algorithm::Chosen;
 use super::choice::{Choice, param_value};
-use crate::model::axes::{Scale, Settings};
+use crate::model::axes::{MachineSize, Settings};
 use crate::model::{Unavailable, Value};
 use crate::site::kit::Mpi;
 use crate::site::mpi::tuning::Variables;
-use crate::suite::{AxisValue, Kernel, Key, Measure, Node};
+use crate::suite::{AxisValue, Kernel, MatrixKey, Measure, Node};
 
 /// A kernel with all of the settings and sizes at which it is to be measured.
 #[derive(Debug, Clone)]
@@ -25,7 +25,7 @@ pub struct Cell {
     /// The cell's values of the suite's own axes.
     pub axes: Vec<Arc<AxisValue>>,
     /// The cell's values of the keys `env.NAME` and `mca.NAME`.
-    pub options: Vec<(Key, Value)>,
+    pub options: Vec<(MatrixKey, Value)>,
     pub algorithm: Option<Chosen>,
     /// The variables that put a tuning's rules in the place of the default algorithm.
     pub tuned_by: Variables,
@@ -33,7 +33,7 @@ pub struct Cell {
     /// The message sizes. The list is empty for a program that chooses its own.
     pub sizes: Arc<[u64]>,
     /// The keys that the cell's matrix states.
-    pub stated: Arc<[Key]>,
+    pub stated: Arc<[MatrixKey]>,
     /// Why the cell cannot run on this machine.
     pub skip: Option<Unavailable>,
 }
@@ -45,8 +45,8 @@ pub struct CellDefaults<'s> {
     /// The keys of `[measure]` as they were typed, for errors to point at.
     pub measure_nodes: &'s BTreeMap<String, Node>,
     pub sizes: Option<Arc<[u64]>>,
-    pub stated: Arc<[Key]>,
-    pub scale: Scale,
+    pub stated: Arc<[MatrixKey]>,
+    pub scale: MachineSize,
 }
 
 impl Cell {
@@ -80,7 +80,7 @@ impl Cell {
         }
         cell.measure
             .reconcile(|key| measure_node(key, choices, defaults))?;
-        let is_stated = |axis| defaults.stated.contains(&Key::BuiltIn(axis));
+        let is_stated = |axis| defaults.stated.contains(&MatrixKey::BuiltIn(axis));
         cell.settings.imply(is_stated, &kernel.info, defaults.scale);
         Ok(cell)
     }
@@ -105,22 +105,22 @@ impl Cell {
 
     /// The cell's value of a key. It is `None` if the cell has no such key, as when its kernel
     /// lacks a parameter.
-    pub fn value(&self, key: &Key) -> Option<Value> {
+    pub fn value(&self, key: &MatrixKey) -> Option<Value> {
         match key {
-            Key::Kernel => Some(self.kernel.name.as_str().into()),
-            Key::Hosts => self.hosts.clone(),
-            Key::BuiltIn(axis) => self.settings.get(*axis).value(),
-            Key::Param(name) => match self.stated_param(name) {
+            MatrixKey::Kernel => Some(self.kernel.name.as_str().into()),
+            MatrixKey::Hosts => self.hosts.clone(),
+            MatrixKey::BuiltIn(axis) => self.settings.get(*axis).value(),
+            MatrixKey::Param(name) => match self.stated_param(name) {
                 Some(value) => Some(value.clone()),
                 None => Some(self.kernel.param(name)?.default.clone()),
             },
-            Key::Env(_) | Key::Mca(_) => {
+            MatrixKey::Env(_) | MatrixKey::Mca(_) => {
                 let (_, value) = self.options.iter().find(|(known, _)| known == key)?;
                 Some(value.clone())
             }
-            Key::Algorithm => Some(self.algorithm.as_ref()?.name().into()),
-            Key::Measure(name) => self.measure.get(name),
-            Key::Axis(name) => {
+            MatrixKey::Algorithm => Some(self.algorithm.as_ref()?.name().into()),
+            MatrixKey::Measure(name) => self.measure.get(name),
+            MatrixKey::Axis(name) => {
                 let value = self.axes.iter().find(|value| value.axis == **name)?;
                 Some(value.name.as_str().into())
             }
@@ -149,11 +149,11 @@ impl Cell {
 
     /// The cell's values of these keys, as `key=value` words. The kernel's name stands alone, and
     /// a key that the cell lacks is left out.
-    pub fn describe<'k>(&self, keys: impl IntoIterator<Item = &'k Key>) -> String {
+    pub fn describe<'k>(&self, keys: impl IntoIterator<Item = &'k MatrixKey>) -> String {
         let mut words = Vec::new();
         for key in keys {
             match self.value(key) {
-                Some(kernel) if *key == Key::Kernel => words.push(kernel.to_string()),
+                Some(kernel) if *key == MatrixKey::Kernel => words.push(kernel.to_string()),
                 Some(value) => words.push(format!("{key}={value}")),
                 None => {}
             }
@@ -162,19 +162,19 @@ impl Cell {
     }
 
     /// The cell's keys, including every parameter of its kernel, but without the keys of `measure`.
-    pub fn keys(&self) -> impl Iterator<Item = Key> {
+    pub fn keys(&self) -> impl Iterator<Item = MatrixKey> {
         let declared = self.kernel.info.params.iter();
-        let params = declared.map(|param| Key::Param(param.name.as_str().into()));
+        let params = declared.map(|param| MatrixKey::Param(param.name.as_str().into()));
         let axes = self
             .axes
             .iter()
-            .map(|value| Key::Axis(value.axis.as_str().into()));
+            .map(|value| MatrixKey::Axis(value.axis.as_str().into()));
         let options = self.options.iter().map(|(key, _)| key.clone());
-        Key::built_in()
+        MatrixKey::built_in()
             .chain(params)
             .chain(axes)
             .chain(options)
-            .chain([Key::Hosts, Key::Algorithm])
+            .chain([MatrixKey::Hosts, MatrixKey::Algorithm])
     }
 }
 

@@ -9,10 +9,10 @@ use miette::Result;
 
 use crate::base::text::source::Span;
 use crate::base::text::{Problem, quantity, suggest};
-use crate::model::axes::{AnySetting, BuiltIn, Form, Scale, Term};
+use crate::model::axes::{AnySetting, BuiltIn, Form, MachineSize, Term};
 use crate::model::{DEFAULT_ALGORITHM, ParamInfo, ParamKind, Value};
 use crate::site::hosts::Hosts;
-use crate::suite::{self, Axis, AxisValue, Kernel, Key, Measure, Node, Origin, Resolver, Suite};
+use crate::suite::{self, Axis, AxisValue, Kernel, MatrixKey, Measure, Node, Origin, Resolver, Suite};
 
 pub const MAX_CELLS: usize = 1_000_000;
 
@@ -27,7 +27,7 @@ pub enum Choice<'s> {
     Measure(Arc<str>, &'s Node),
     Axis(Arc<AxisValue>),
     /// A value of `env.NAME` or `mca.NAME`.
-    Option(&'s Key, Value),
+    Option(&'s MatrixKey, Value),
     /// An algorithm as typed, since what it stands for depends on the kernel and the MPI. `None`
     /// is the default algorithm, where that is added without having been typed.
     Algorithm(Option<&'s Node>),
@@ -45,33 +45,33 @@ pub fn choices<'s>(
     axis: &'s Axis,
     resolver: &Resolver,
     hosts: &Hosts,
-    scale: Scale,
+    scale: MachineSize,
 ) -> Result<Vec<Choice<'s>>> {
     let suite = &resolver.suite;
     let mut all = Vec::new();
     for node in &axis.values {
         let room = MAX_CELLS.saturating_sub(all.len());
         match &*axis.key {
-            Key::Kernel => all.push(Choice::Kernel(resolver.kernel(node)?)),
-            Key::Hosts => {
+            MatrixKey::Kernel => all.push(Choice::Kernel(resolver.kernel(node)?)),
+            MatrixKey::Hosts => {
                 let values = super::hosts::values(node, hosts, room)?;
                 all.extend(values.into_iter().map(Choice::Hosts));
             }
-            Key::BuiltIn(built_in) => {
+            MatrixKey::BuiltIn(built_in) => {
                 let settings = settings(*built_in, node, suite, scale, room)?;
                 all.extend(settings.into_iter().map(Choice::BuiltIn));
             }
-            key @ (Key::Env(_) | Key::Mca(_)) => {
+            key @ (MatrixKey::Env(_) | MatrixKey::Mca(_)) => {
                 let values = super::options::values(axis, node)?;
                 all.extend(values.into_iter().map(|value| Choice::Option(key, value)));
                 if all.len() > MAX_CELLS {
                     return Err(node.span.blame(too_many_cells()));
                 }
             }
-            Key::Algorithm => all.push(Choice::Algorithm(Some(node))),
-            Key::Param(name) => all.push(Choice::Param(name.clone(), node)),
-            Key::Measure(name) => all.push(Choice::Measure(name.clone(), node)),
-            Key::Axis(name) => {
+            MatrixKey::Algorithm => all.push(Choice::Algorithm(Some(node))),
+            MatrixKey::Param(name) => all.push(Choice::Param(name.clone(), node)),
+            MatrixKey::Measure(name) => all.push(Choice::Measure(name.clone(), node)),
+            MatrixKey::Axis(name) => {
                 let value = own_axis_value(name, &axis.key.span, node, suite)?;
                 all.push(Choice::Axis(value));
             }
@@ -86,7 +86,7 @@ fn settings(
     axis: BuiltIn,
     node: &Node,
     suite: &Suite,
-    scale: Scale,
+    scale: MachineSize,
     room: usize,
 ) -> Result<Vec<AnySetting>> {
     let (form, _description) = axis.form();
@@ -231,7 +231,7 @@ pub fn check_declared<'k>(
     axis: &Axis,
     kernels: impl Iterator<Item = &'k Arc<Kernel>> + Clone,
 ) -> Result<()> {
-    let Key::Param(name) = &*axis.key else {
+    let MatrixKey::Param(name) = &*axis.key else {
         return Ok(());
     };
     for kernel in kernels.clone() {

@@ -10,13 +10,13 @@ use miette::Result;
 use super::algorithm::Algorithms;
 use super::cell::{Cell, CellDefaults};
 use super::choice::{Choice, MAX_CELLS, check_declared, too_many_cells};
-use super::select::Selection;
+use super::select::CellFilter;
 use super::space::{Space, spaces};
 use crate::base::text::Problem;
 use crate::model::axes::BuiltIn;
 use crate::model::{BufferSource, CATALOG};
 use crate::site::hosts::Hosts;
-use crate::suite::{Axis, Kernel, Key, Matrix, Measure, Resolver, sizes};
+use crate::suite::{Axis, Kernel, MatrixKey, Matrix, Measure, Resolver, sizes};
 
 /// The cells of all of the suite's matrices, each cell once.
 pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) -> Result<Vec<Cell>> {
@@ -85,7 +85,7 @@ struct Expansion<'s> {
 
 /// One `exclude` of a matrix.
 struct Exclusion<'s> {
-    selection: Selection<'s>,
+    selection: CellFilter<'s>,
     has_matched: bool,
     /// The matched programs that choose their own sizes, so that none can be taken from them.
     unaffected_programs: BTreeSet<String>,
@@ -109,7 +109,7 @@ impl<'s> Expansion<'s> {
         let mut exclusions = Vec::new();
         for selector in &matrix.exclude {
             exclusions.push(Exclusion {
-                selection: Selection::new(selector, self.resolver, self.hosts)?,
+                selection: CellFilter::new(selector, self.resolver, self.hosts)?,
                 has_matched: false,
                 unaffected_programs: BTreeSet::new(),
             });
@@ -163,7 +163,7 @@ impl<'s> Expansion<'s> {
         mut cell: Cell,
         exclusions: &mut [Exclusion<'_>],
     ) -> Result<(), Problem> {
-        let states_memory = self.union.keys.contains(&Key::BuiltIn(BuiltIn::Memory));
+        let states_memory = self.union.keys.contains(&MatrixKey::BuiltIn(BuiltIn::Memory));
         if states_memory && cell.kernel.info.buffers != BufferSource::Own {
             cell.settings.memory.0.get_or_insert_default();
         }
@@ -206,7 +206,7 @@ fn check_params(spaces: &[Space<'_>]) -> Result<()> {
     let mut index_of = HashMap::new();
     for space in spaces {
         for axis in &space.matrix.axes {
-            let Key::Param(name) = &*axis.key else {
+            let MatrixKey::Param(name) = &*axis.key else {
                 continue;
             };
             if is_left_over(space.matrix, axis, name) {
@@ -229,7 +229,7 @@ fn check_params(spaces: &[Space<'_>]) -> Result<()> {
 /// Whether a suite's parameter is no mistake, but was meant for a kernel that `--set` has replaced.
 fn is_left_over(matrix: &Matrix, param: &Axis, name: &str) -> bool {
     let is_in_suite = |axis: &Axis| Arc::ptr_eq(&axis.key.span.source, &matrix.span.source);
-    let kernel_axis = matrix.axis(&Key::Kernel);
+    let kernel_axis = matrix.axis(&MatrixKey::Kernel);
     let is_kernel_replaced = kernel_axis.is_some_and(|axis| !is_in_suite(axis));
     let mut bundled_params = CATALOG
         .iter()
@@ -242,7 +242,7 @@ fn is_left_over(matrix: &Matrix, param: &Axis, name: &str) -> bool {
 #[derive(Default)]
 struct Union {
     /// The keys that tell whether two cells are the same.
-    keys: BTreeSet<Key>,
+    keys: BTreeSet<MatrixKey>,
     cells: Vec<Cell>,
     /// Each cell's index, by its description in those keys.
     index_of: HashMap<String, usize>,

@@ -6,19 +6,19 @@ use miette::Result;
 
 use super::Cell;
 use super::choice::{Choice, check_declared, choices};
-use super::select::{Selection, values_hint, values_of};
+use super::select::{CellFilter, values_hint, values_of};
 use crate::base::text::source::{Span, Spanned};
 use crate::base::text::{one_of, quantity};
 use crate::model::{self, CompareSpec, Limit, ProgramTime, RUN_KEY, Value, default_max_rounds};
 use crate::site::hosts::Hosts;
-use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Origin, Resolver, Selector};
+use crate::suite::{Axis, CompareTable, MatrixKey, LimitTable, Node, Origin, Resolver, SuiteSelector};
 
 /// A comparison or a limit, with the selection of cells that it judges.
 pub struct Gate<'s, T> {
     pub spec: T,
     span: &'s Span,
     /// The gate's `where`. Without one, it judges all cells.
-    selection: Option<Selection<'s>>,
+    selection: Option<CellFilter<'s>>,
     /// Only a comparison within the run has a baseline.
     baseline: Option<Baseline>,
     /// What messages call the gate.
@@ -27,7 +27,7 @@ pub struct Gate<'s, T> {
 
 /// The axis of a comparison, and the value of it that the others are compared with.
 struct Baseline {
-    key: Key,
+    key: MatrixKey,
     value: Value,
 }
 
@@ -64,11 +64,11 @@ impl GateReader<'_> {
     }
 
     /// Resolves a gate's `where`, which must match some cell.
-    fn select<'s>(&self, selector: Option<&'s Selector>) -> Result<Option<Selection<'s>>> {
+    fn select<'s>(&self, selector: Option<&'s SuiteSelector>) -> Result<Option<CellFilter<'s>>> {
         let Some(selector) = selector else {
             return Ok(None);
         };
-        let selection = Selection::new(selector, self.resolver, self.hosts)?;
+        let selection = CellFilter::new(selector, self.resolver, self.hosts)?;
         selection.check_matches(self.cells)?;
         Ok(Some(selection))
     }
@@ -112,7 +112,7 @@ impl GateReader<'_> {
         cells: impl Iterator<Item = &'c Cell> + Clone,
     ) -> Result<Baseline> {
         let stated = super::stated_keys(&self.resolver.suite);
-        let mut varying: Vec<Key> = stated.iter().cloned().collect();
+        let mut varying: Vec<MatrixKey> = stated.iter().cloned().collect();
         varying.retain(|key| values_of(key, cells.clone()).len() > 1);
 
         let axis = Axis {
@@ -157,7 +157,7 @@ impl GateReader<'_> {
         &self,
         node: &Node,
         typed: &[Choice<'_>],
-        key: &Key,
+        key: &MatrixKey,
         present: &[Value],
     ) -> Result<Value> {
         let [choice] = typed else {
@@ -203,7 +203,7 @@ impl GateReader<'_> {
 }
 
 /// The key that a comparison names, or else the only key that varies.
-fn compared_key(table: &CompareTable, varying: &[Key]) -> Result<Spanned<Key>> {
+fn compared_key(table: &CompareTable, varying: &[MatrixKey]) -> Result<Spanned<MatrixKey>> {
     if let Some(key) = &table.axis {
         return Ok(key.clone());
     }
@@ -215,20 +215,20 @@ fn compared_key(table: &CompareTable, varying: &[Key]) -> Result<Spanned<Key>> {
 }
 
 /// A hint that lists the keys along which a comparison could be made.
-fn axes_hint(varying: &[Key]) -> String {
+fn axes_hint(varying: &[MatrixKey]) -> String {
     if varying.is_empty() {
         let hint = "give some key of the matrix several values, or write axis = \"run\" for `compare BASE NEW`";
         return hint.to_owned();
     }
-    one_of(varying.iter().map(Key::to_string))
+    one_of(varying.iter().map(MatrixKey::to_string))
 }
 
 fn is_positive_number(value: &Value) -> bool {
     value.as_number().is_some_and(|number| number > 0.0)
 }
 
-fn stored_filter(selection: Option<&Selection<'_>>) -> model::Selector {
-    selection.map(Selection::stored).unwrap_or_default()
+fn stored_filter(selection: Option<&CellFilter<'_>>) -> model::Selector {
+    selection.map(CellFilter::stored).unwrap_or_default()
 }
 
 /// Reads a limit's `min` or `max`: a plain number in the metric's unit, or text with a unit.
@@ -304,7 +304,7 @@ fn unit_of_undeclared_metric<'c>(name: &str, cells: impl Iterator<Item = &'c Cel
 
 /// The cells that a selection matches, or all cells if there is no selection.
 fn picked<'c>(
-    selection: Option<&Selection<'_>>,
+    selection: Option<&CellFilter<'_>>,
     cells: &'c [Cell],
 ) -> impl Iterator<Item = &'c Cell> + Clone {
     cells

@@ -13,7 +13,7 @@ use crate::base::files::hash;
 use crate::model::protocol::Request;
 use crate::model::{CodeIdentity, StoredCell};
 use crate::site::kit::{Mpi, hash_library};
-use crate::suite::{Key, Origin, placeholder};
+use crate::suite::{MatrixKey, Origin, placeholder};
 
 /// Gives each stored cell that runs the user's own program or plugin its [`CodeIdentity`].
 ///
@@ -81,7 +81,7 @@ impl Identifier<'_> {
         let cell = spec.cell;
         let columns = self.plan.columns.iter();
         let settings =
-            columns.filter(|key| !matches!(key, Key::Kernel | Key::Param(_) | Key::Axis(_)));
+            columns.filter(|key| !matches!(key, MatrixKey::Kernel | MatrixKey::Param(_) | MatrixKey::Axis(_)));
         description.usage.push(cell.describe(settings));
         let launcher = spec.invocation(&Request::Start(Default::default()));
         description.usage.push(format!("{launcher:?}"));

@@ -32,7 +32,7 @@ use gates::GateReader;
 pub use gates::GateSize;
 pub use launch_spec::LaunchSpec;
 pub use program::CellProgram;
-use select::Selection;
+use select::CellFilter;
 pub use select::values_of;
 
 use crate::base::text::escape::quote;
@@ -43,7 +43,7 @@ use crate::model::{CompareSpec, LibraryInfo, Limit, Unavailable};
 use crate::site::hosts::Hosts;
 use crate::site::kit::Mpi;
 use crate::site::tables::Extras;
-use crate::suite::{Kernel, Key, Resolver, Suite};
+use crate::suite::{Kernel, MatrixKey, Resolver, Suite};
 
 /// The cells of a suite on this machine, with the comparisons and limits that judge them.
 ///
@@ -55,7 +55,7 @@ pub struct Plan {
     pub hosts: Hosts,
     pub cells: Vec<Cell>,
     /// The built-in keys, and all others that the suite states.
-    pub columns: Vec<Key>,
+    pub columns: Vec<MatrixKey>,
     pub compare: Vec<CompareSpec>,
     pub limits: Vec<Limit>,
     /// One entry for each comparison that has a margin and a cell to judge.
@@ -93,7 +93,7 @@ impl Plan {
         }
 
         let mut columns = stated_keys(suite);
-        columns.extend(Key::built_in());
+        columns.extend(MatrixKey::built_in());
         let mut plan = Plan {
             suite: suite.clone(),
             resolver: resolver.clone(),
@@ -155,14 +155,14 @@ impl Plan {
     }
 
     /// The key `kernel`, and the keys that tell the cells apart.
-    pub fn varying(&self) -> Vec<Key> {
+    pub fn varying(&self) -> Vec<MatrixKey> {
         let telling = self.telling_measure_keys();
         let mut varying = Vec::new();
         for key in stated_keys(&self.suite) {
-            if matches!(key, Key::Measure(_)) && !telling.contains(&key) {
+            if matches!(key, MatrixKey::Measure(_)) && !telling.contains(&key) {
                 continue;
             }
-            if key == Key::Kernel || self.varies(&key) {
+            if key == MatrixKey::Kernel || self.varies(&key) {
                 varying.push(key);
             }
         }
@@ -170,12 +170,12 @@ impl Plan {
     }
 
     /// Whether the cells differ in a key. For some keys, having no value is a difference too.
-    fn varies(&self, key: &Key) -> bool {
+    fn varies(&self, key: &MatrixKey) -> bool {
         let absence_counts = match key {
-            Key::Hosts | Key::Axis(_) | Key::Env(_) | Key::Mca(_) => true,
+            MatrixKey::Hosts | MatrixKey::Axis(_) | MatrixKey::Env(_) | MatrixKey::Mca(_) => true,
             // A cell lacks a stated `memory` only if its kernel has its own buffers.
-            Key::BuiltIn(axis) => *axis != BuiltIn::Memory,
-            Key::Kernel | Key::Param(_) | Key::Measure(_) | Key::Algorithm => false,
+            MatrixKey::BuiltIn(axis) => *axis != BuiltIn::Memory,
+            MatrixKey::Kernel | MatrixKey::Param(_) | MatrixKey::Measure(_) | MatrixKey::Algorithm => false,
         };
         match values_of(key, self.cells.iter()).len() {
             0 => false,
@@ -233,7 +233,7 @@ impl Plan {
 }
 
 /// The keys that any of the suite's matrices states.
-fn stated_keys(suite: &Suite) -> BTreeSet<Key> {
+fn stated_keys(suite: &Suite) -> BTreeSet<MatrixKey> {
     suite
         .matrices
         .iter()
@@ -245,7 +245,7 @@ fn stated_keys(suite: &Suite) -> BTreeSet<Key> {
 /// Keeps only the cells and sizes that every `--where` picks.
 fn apply_filters(cells: &mut Vec<Cell>, resolver: &Resolver, hosts: &Hosts) -> Result<()> {
     for filter in &resolver.suite.filters {
-        let selection = Selection::new(filter, resolver, hosts)?;
+        let selection = CellFilter::new(filter, resolver, hosts)?;
         selection.check_matches(cells)?;
         cells.retain(|cell| selection.matches(cell));
         for cell in cells.iter_mut() {

@@ -12,13 +12,13 @@ use crate::model::{ALGORITHM_KEY, UNSET, Unavailable, Value};
 use crate::site::kit::Mpi;
 use crate::site::mpi::mca_variable;
 use crate::site::mpi::tuning::{Asked, Variables};
-use crate::suite::{Axis, Key, Node, sizes};
+use crate::suite::{Axis, MatrixKey, Node, sizes};
 
 /// The variable that a key `env.NAME` or `mca.NAME` sets.
-fn variable(key: &Key) -> Option<String> {
+fn variable(key: &MatrixKey) -> Option<String> {
     match key {
-        Key::Env(name) => Some(name.to_string()),
-        Key::Mca(name) => Some(mca_variable(name)),
+        MatrixKey::Env(name) => Some(name.to_string()),
+        MatrixKey::Mca(name) => Some(mca_variable(name)),
         _ => None,
     }
 }
@@ -144,7 +144,7 @@ impl Cell {
         let sets_mca = self
             .options
             .iter()
-            .any(|(key, value)| matches!(key, Key::Mca(_)) && *value != UNSET.into());
+            .any(|(key, value)| matches!(key, MatrixKey::Mca(_)) && *value != UNSET.into());
         if sets_mca && !takes_mca {
             return Err(Unavailable(format!("{} has no MCA parameters", mpi.name)));
         }

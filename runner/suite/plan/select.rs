@@ -11,21 +11,21 @@ use crate::base::text::one_of;
 use crate::base::text::source::Span;
 use crate::model::{self, Value};
 use crate::site::hosts::Hosts;
-use crate::suite::{Key, Resolver, Selector};
+use crate::suite::{MatrixKey, Resolver, SuiteSelector};
 
 /// A selector whose values have been read for this machine, so that it can be matched with cells.
-pub struct Selection<'s> {
-    selector: &'s Selector,
+pub struct CellFilter<'s> {
+    selector: &'s SuiteSelector,
     /// The sorted values that are wanted, for each of the selector's axes.
     values: Vec<Vec<Value>>,
 }
 
-impl<'s> Selection<'s> {
+impl<'s> CellFilter<'s> {
     pub fn new(
-        selector: &'s Selector,
+        selector: &'s SuiteSelector,
         resolver: &Resolver,
         hosts: &Hosts,
-    ) -> Result<Selection<'s>> {
+    ) -> Result<CellFilter<'s>> {
         let mut values = Vec::new();
         for axis in &selector.axes {
             check_declared(axis, resolver.kernels.values())?;
@@ -36,7 +36,7 @@ impl<'s> Selection<'s> {
             wanted.sort();
             values.push(wanted);
         }
-        Ok(Selection { selector, values })
+        Ok(CellFilter { selector, values })
     }
 
     /// Where the selector was typed.
@@ -45,7 +45,7 @@ impl<'s> Selection<'s> {
     }
 
     /// Each of the selector's keys, with its wanted values.
-    fn wanted(&self) -> impl Iterator<Item = (&Key, &Vec<Value>)> {
+    fn wanted(&self) -> impl Iterator<Item = (&MatrixKey, &Vec<Value>)> {
         let keys = self.selector.axes.iter().map(|axis| &*axis.key);
         keys.zip(&self.values)
     }
@@ -147,12 +147,12 @@ impl<'s> Selection<'s> {
 }
 
 /// The values that a key has in these cells, each once, in the order of the matrix.
-pub fn values_of<'c>(key: &Key, cells: impl Iterator<Item = &'c Cell>) -> Vec<Value> {
+pub fn values_of<'c>(key: &MatrixKey, cells: impl Iterator<Item = &'c Cell>) -> Vec<Value> {
     cells.filter_map(|cell| cell.value(key)).unique().collect()
 }
 
 /// A hint that lists the values which a key has.
-pub fn values_hint(key: &Key, present: &[Value]) -> String {
+pub fn values_hint(key: &MatrixKey, present: &[Value]) -> String {
     match present {
         [] => format!("no cell has `{key}`"),
         [only] => format!("did you mean {only}? It is the only value of `{key}`"),

@@ -9,14 +9,14 @@ use miette::Result;
 
 use super::choice::{Choice, MAX_CELLS, choices, too_many_cells};
 use crate::base::text::suggest;
-use crate::model::axes::Scale;
+use crate::model::axes::MachineSize;
 use crate::site::hosts::Hosts;
-use crate::suite::{Axis, Kernel, Key, Matrix, Resolver};
+use crate::suite::{Axis, Kernel, MatrixKey, Matrix, Resolver};
 
 /// One matrix, read for one number of hosts.
 pub struct Space<'s> {
     pub matrix: &'s Matrix,
-    pub scale: Scale,
+    pub scale: MachineSize,
     dimensions: Vec<Dimension<'s>>,
 }
 
@@ -69,20 +69,20 @@ pub fn spaces<'s>(resolver: &'s Resolver, hosts: &Hosts) -> Result<Vec<Space<'s>
 ///
 /// In a cell's terms and defaults, `hosts` means the number of that cell's own hosts. A matrix is
 /// therefore read once for each such number.
-fn scales(matrix: &Matrix, resolver: &Resolver, hosts: &Hosts) -> Result<Vec<Scale>> {
+fn scales(matrix: &Matrix, resolver: &Resolver, hosts: &Hosts) -> Result<Vec<MachineSize>> {
     let scale = hosts.scale();
-    let Some(axis) = matrix.axis(&Key::Hosts) else {
+    let Some(axis) = matrix.axis(&MatrixKey::Hosts) else {
         return Ok(vec![scale]);
     };
     let choices = choices(axis, resolver, hosts, scale)?;
     let counts: BTreeSet<u32> = choices.iter().filter_map(Choice::host_count).collect();
-    let scales = counts.into_iter().map(|hosts| Scale { hosts, ..scale });
+    let scales = counts.into_iter().map(|hosts| MachineSize { hosts, ..scale });
     Ok(scales.collect())
 }
 
 /// For each zipped key, the index of its list in the matrix's `zip`.
-fn zip_groups(matrix: &Matrix) -> Result<HashMap<&Key, usize>> {
-    let mut group_of: HashMap<&Key, usize> = HashMap::new();
+fn zip_groups(matrix: &Matrix) -> Result<HashMap<&MatrixKey, usize>> {
+    let mut group_of: HashMap<&MatrixKey, usize> = HashMap::new();
     for (group, keys) in matrix.zip.iter().enumerate() {
         for key in keys {
             if matrix.axis(key).is_none() {
@@ -106,7 +106,7 @@ impl<'s> Space<'s> {
         matrix: &'s Matrix,
         resolver: &Resolver,
         hosts: &Hosts,
-        scale: Scale,
+        scale: MachineSize,
     ) -> Result<Space<'s>> {
         let group_of = zip_groups(matrix)?;
         // The axes go in the order of the columns, so that the order of the cells does not depend
@@ -123,7 +123,7 @@ impl<'s> Space<'s> {
         for axis in axes {
             let group = group_of.get(&*axis.key);
             let mut choices = choices(axis, resolver, hosts, scale)?;
-            if *axis.key == Key::Algorithm && group.is_none() {
+            if *axis.key == MatrixKey::Algorithm && group.is_none() {
                 choices.insert(0, Choice::Algorithm(None));
             }
             let next_index = space.dimensions.len();

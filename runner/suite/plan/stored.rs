@@ -7,7 +7,7 @@ use miette::{Report, Result, bail};
 
 use super::{Cell, Plan};
 use crate::model::{FORMAT, Header, STAGE_KEY, StoredCell, TIMING_RULES, Value};
-use crate::suite::{Key, Origin};
+use crate::suite::{MatrixKey, Origin};
 
 impl Plan {
     /// All of the header that the plan alone decides.
@@ -24,7 +24,7 @@ impl Plan {
             timing_rules: TIMING_RULES,
             name: self.suite.name.clone(),
             description: self.suite.description.clone(),
-            columns: self.columns.iter().map(Key::to_string).collect(),
+            columns: self.columns.iter().map(MatrixKey::to_string).collect(),
             zips: self.zips(),
             kernels: self
                 .kernels()
@@ -40,7 +40,7 @@ impl Plan {
     }
 
     /// A cell as a run stores it. `telling` are the keys of `measure` that count as axes.
-    fn stored_cell(&self, cell: &Cell, telling: &[Key]) -> StoredCell {
+    fn stored_cell(&self, cell: &Cell, telling: &[MatrixKey]) -> StoredCell {
         let mut stored = StoredCell {
             disturbing: self.disturbing_keys(cell),
             sizes: cell.sizes.to_vec(),
@@ -59,7 +59,7 @@ impl Plan {
                 continue;
             };
             let is_stated = match key {
-                Key::Measure(_) => telling.contains(&key),
+                MatrixKey::Measure(_) => telling.contains(&key),
                 _ => cell.stated.contains(&key),
             };
             if !is_stated {
@@ -118,7 +118,7 @@ impl Plan {
             if name == STAGE_KEY {
                 continue;
             }
-            let key = Key::parse(name, &[]).map_err(Report::msg)?;
+            let key = MatrixKey::parse(name, &[]).map_err(Report::msg)?;
             if cell.value(&key).as_ref() != Some(value) {
                 change_key(&mut cell, key, value)?;
             }
@@ -132,10 +132,10 @@ impl Plan {
     }
 
     /// The keys `measure.KEY` that some matrix states.
-    fn measure_keys(&self) -> impl Iterator<Item = &Key> {
+    fn measure_keys(&self) -> impl Iterator<Item = &MatrixKey> {
         self.columns
             .iter()
-            .filter(|key| matches!(key, Key::Measure(_)))
+            .filter(|key| matches!(key, MatrixKey::Measure(_)))
     }
 
     /// The keys of `measure` that count as axes: those that a comparison is along, and those
@@ -143,7 +143,7 @@ impl Plan {
     ///
     /// The others do not count, since a longer time-out for one side of a comparison does not make
     /// that side another measurement.
-    pub(super) fn telling_measure_keys(&self) -> Vec<Key> {
+    pub(super) fn telling_measure_keys(&self) -> Vec<MatrixKey> {
         if self.measure_keys().next().is_none() {
             return Vec::new();
         }
@@ -159,7 +159,7 @@ impl Plan {
         let plain_keys = self
             .columns
             .iter()
-            .filter(|key| !matches!(key, Key::Measure(_)));
+            .filter(|key| !matches!(key, MatrixKey::Measure(_)));
         if self.has_cells_alike_in(plain_keys.chain(&telling)) {
             return self.measure_keys().cloned().collect();
         }
@@ -167,7 +167,7 @@ impl Plan {
     }
 
     /// Whether any two cells have the same values of all these keys.
-    fn has_cells_alike_in<'k>(&self, keys: impl Iterator<Item = &'k Key> + Clone) -> bool {
+    fn has_cells_alike_in<'k>(&self, keys: impl Iterator<Item = &'k MatrixKey> + Clone) -> bool {
         let mut seen = HashSet::new();
         for cell in &self.cells {
             if !seen.insert(cell.describe(keys.clone())) {
@@ -179,25 +179,25 @@ impl Plan {
 }
 
 /// Gives a cell another value of a key, if that is a key which may be changed during a run.
-fn change_key(cell: &mut Cell, key: Key, value: &Value) -> Result<()> {
+fn change_key(cell: &mut Cell, key: MatrixKey, value: &Value) -> Result<()> {
     match key {
-        Key::BuiltIn(axis) => {
+        MatrixKey::BuiltIn(axis) => {
             let setting = axis.parse(&value.to_string()).map_err(Report::msg)?;
             cell.settings.set(&setting);
         }
-        Key::Hosts => cell.hosts = Some(value.clone()),
-        Key::Measure(name) if &*name == "timeout" => {
+        MatrixKey::Hosts => cell.hosts = Some(value.clone()),
+        MatrixKey::Measure(name) if &*name == "timeout" => {
             let Some(seconds) = value.as_number() else {
                 bail!("{value} is no time-out");
             };
             cell.measure.timeout = seconds;
         }
-        Key::Param(name) => {
+        MatrixKey::Param(name) => {
             cell.params.retain(|(known, _)| *known != name);
             cell.params.push((name, value.clone()));
         }
         // The variables of `tuned_by` already choose the algorithm.
-        Key::Algorithm if !cell.tuned_by.is_empty() => {}
+        MatrixKey::Algorithm if !cell.tuned_by.is_empty() => {}
         _ => bail!("a cell cannot differ from the planned one in `{key}`"),
     }
     Ok(())

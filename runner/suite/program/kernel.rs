@@ -11,7 +11,7 @@ use crate::base::text::source::Spanned;
 use crate::base::text::suggest;
 use crate::model::{KernelInfo, ParamInfo, ParamKind, Timing, Value};
 use crate::site::kit::{BuildResults, Sources, is_generated};
-use crate::suite::{Key, Suite};
+use crate::suite::{MatrixKey, Suite};
 
 /// A program that a suite's `[plugin]` table declares.
 #[derive(Debug)]
@@ -113,7 +113,7 @@ fn values_of<'s>(placeholder: &Spanned<String>, suite: &'s Suite) -> Result<Vec<
         .collect_vec();
     if named.is_empty() {
         let known = axes()
-            .filter(|axis| matches!(*axis.key, Key::Param(_) | Key::Axis(_)))
+            .filter(|axis| matches!(*axis.key, MatrixKey::Param(_) | MatrixKey::Axis(_)))
             .map(|axis| axis.key.to_string())
             .unique()
             .collect_vec();

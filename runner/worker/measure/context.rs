@@ -9,19 +9,19 @@ use crate::base::system;
 use crate::sdk::abi::{self, Context};
 use crate::worker::memory;
 use crate::worker::output::fail;
-use crate::worker::plugin::{Argument, Combine, Kernel, Source};
+use crate::worker::plugin::{Argument, Combine, Kernel, MetricSource};
 
 /// Values of a metric that are being combined into one.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Tally {
+pub struct MetricTally {
     /// The greatest, the least or the sum.
     pub value: f64,
     pub count: f64,
 }
 
-impl Tally {
+impl MetricTally {
     /// The tally of the values of both tallies.
-    pub fn merged(self, other: Tally, combine: Combine) -> Tally {
+    pub fn merged(self, other: MetricTally, combine: Combine) -> MetricTally {
         let value = match combine {
             _ if other.count == 0.0 => self.value,
             _ if self.count == 0.0 => other.value,
@@ -29,14 +29,14 @@ impl Tally {
             Combine::Min => self.value.min(other.value),
             Combine::Mean | Combine::Sum => self.value + other.value,
         };
-        Tally {
+        MetricTally {
             value,
             count: self.count + other.count,
         }
     }
 
     pub fn add(&mut self, value: f64, combine: Combine) {
-        *self = self.merged(Tally { value, count: 1.0 }, combine);
+        *self = self.merged(MetricTally { value, count: 1.0 }, combine);
     }
 
     /// The combined value, or `None` if no value was added.
@@ -64,9 +64,9 @@ pub struct Reports {
     /// Whether a sample is being taken, so that reports count.
     pub open: Cell<bool>,
     /// For each metric, over one sample.
-    pub tallies: RefCell<Vec<Tally>>,
+    pub tallies: RefCell<Vec<MetricTally>>,
     /// For each metric that is reported, the sums towards each rank.
-    pub pairs: RefCell<Vec<Vec<Tally>>>,
+    pub pairs: RefCell<Vec<Vec<MetricTally>>>,
 }
 
 impl Reports {
@@ -78,7 +78,7 @@ impl Reports {
             note: Cell::new(None),
             refusal: RefCell::default(),
             open: Cell::new(false),
-            tallies: RefCell::new(vec![Tally::default(); kernel.sources.len()]),
+            tallies: RefCell::new(vec![MetricTally::default(); kernel.sources.len()]),
             pairs: RefCell::new(
                 kernel
                     .sources
@@ -91,9 +91,9 @@ impl Reports {
 }
 
 /// A tally towards each rank if the kernel reports the metric itself, and otherwise none.
-fn empty_pair_row(source: &Source, ranks: usize) -> Vec<Tally> {
+fn empty_pair_row(source: &MetricSource, ranks: usize) -> Vec<MetricTally> {
     match source {
-        Source::Reported(_) => vec![Tally::default(); ranks],
+        MetricSource::Reported(_) => vec![MetricTally::default(); ranks],
         _ => Vec::new(),
     }
 }
@@ -268,7 +268,7 @@ unsafe extern "C" fn report(context: *const Context, metric: u32, value: f64) {
         return;
     }
     let (kernel, metric) = (reports.kernel, metric as usize);
-    let Some(&Source::Reported(combine)) = kernel.sources.get(metric) else {
+    let Some(&MetricSource::Reported(combine)) = kernel.sources.get(metric) else {
         fail_at(
             context,
             format!("the kernel reports metric {metric}, whose source is not REPORTED"),

@@ -18,7 +18,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 
 use self::clocks::CommonClock;
-use self::context::Tally;
+use self::context::MetricTally;
 use self::pool::{ThreadConfig, ThreadPool};
 use self::probes::Probes;
 use self::roles::{Roles, ThreadRole};
@@ -334,11 +334,11 @@ impl<'a> Session<'a> {
     }
 
     /// The sums of a metric towards each rank, over this rank's threads, whose own sums are cleared.
-    fn take_pair_sums(&self, metric: usize) -> Vec<Tally> {
+    fn take_pair_sums(&self, metric: usize) -> Vec<MetricTally> {
         let mut sums = Vec::new();
         for thread in self.pool.each() {
             let row = &mut thread.reports().pairs.borrow_mut()[metric];
-            sums.resize(row.len(), Tally::default());
+            sums.resize(row.len(), MetricTally::default());
             for (sum, own) in sums.iter_mut().zip(row) {
                 *sum = sum.merged(std::mem::take(own), Combine::Mean);
             }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::table::rounded;
 use crate::base::system::{self, SharedMemory};
-use crate::model::{PROBES, State};
+use crate::model::{PROBES, MachineState};
 use crate::worker::comm::Comm;
 
 /// The time to pass a line depends on its address, so several are passed.
@@ -116,14 +116,14 @@ impl Probes {
 
     /// For each probe, the mean of the ranks' medians. Collective over the active ranks, of which only
     /// the first gets the result.
-    pub fn state(&mut self, comm: Comm) -> State {
+    pub fn state(&mut self, comm: Comm) -> MachineState {
         let medians = self
             .readings
             .each_mut()
             .map(|readings| median_bits(readings));
         let mut all = Vec::new();
         comm.gather(&medians, &mut all);
-        State::new(std::array::from_fn(|probe| mean_over_ranks(&all, probe)))
+        MachineState::new(std::array::from_fn(|probe| mean_over_ranks(&all, probe)))
     }
 }
 

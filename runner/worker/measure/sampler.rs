@@ -6,14 +6,14 @@
 use std::collections::BTreeSet;
 
 use super::clocks::CommonClock;
-use super::context::Tally;
+use super::context::MetricTally;
 use super::pool::ThreadPool;
 use super::probes::Probes;
 use super::roles::Roles;
 use super::table::seconds;
 use super::thread::{AT_ONCE, RunTimes};
 use crate::base::system;
-use crate::model::State;
+use crate::model::MachineState;
 use crate::sdk::start::{Ruling, Starter, TimedStart};
 use crate::worker::comm::{Comm, Plain};
 use crate::worker::rank::Rank;
@@ -51,7 +51,7 @@ pub struct ThreadSample {
     /// On the common clock, if the start was timed or its skew is watched.
     pub times: RunTimes,
     /// For each metric.
-    pub tallies: Vec<Tally>,
+    pub tallies: Vec<MetricTally>,
 }
 
 /// Takes the samples of one size on an active rank.
@@ -61,7 +61,7 @@ pub struct Sampler<'a> {
     roles: &'a Roles,
     throttle: &'a mut RtThrottle,
     probes: Option<&'a mut Probes>,
-    state: State,
+    state: MachineState,
     /// Whether two threads ended the last sample on one CPU.
     is_crowded: bool,
     /// The ranks that are not idle; they sleep while waiting if their threads must share CPUs.
@@ -97,7 +97,7 @@ impl<'a> Sampler<'a> {
         }
         Sampler {
             probes,
-            state: State::default(),
+            state: MachineState::default(),
             is_crowded: false,
             threads: roles.active_threads(rank.world.rank),
             clock,
@@ -225,7 +225,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// For the leader: reads the probes once more, and gives what all ranks have read.
-    pub fn state(&mut self) -> State {
+    pub fn state(&mut self) -> MachineState {
         if self.probes.is_some() {
             let times = if self.roles.batched {
                 1
@@ -307,7 +307,7 @@ impl<'a> Sampler<'a> {
         probes.read(command.probes, command.ticket);
         if command.reports_state != 0 {
             let cpus = system::cpu_mask().ok().map(|mask| mask.len() as u32);
-            self.state = State {
+            self.state = MachineState {
                 cpus,
                 ..probes.state(self.comm)
             };
@@ -368,7 +368,7 @@ fn decode_thread(index: usize, host: usize, words: &[u64]) -> ThreadSample {
     };
     let tallies = words[TIMES_WORDS..]
         .chunks(2)
-        .map(|pair| Tally {
+        .map(|pair| MetricTally {
             value: f64::from_bits(pair[0]),
             count: f64::from_bits(pair[1]),
         })

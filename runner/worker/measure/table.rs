@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::context::Tally;
+use super::context::MetricTally;
 use super::roles::{Roles, ThreadRole};
 use super::sampler::{ThreadSample, is_crowded};
 use crate::model::{Measurement, Series};
 use crate::worker::output::Failure;
-use crate::worker::plugin::{Combine, Kernel, Source};
+use crate::worker::plugin::{Combine, Kernel, MetricSource};
 
 /// Rounds to six digits, which are more than any sample can claim, and keep records short.
 pub fn rounded(value: f64) -> f64 {
@@ -90,7 +90,7 @@ struct Column {
     /// For each sample, the value combined over the threads.
     samples: Vec<f64>,
     /// Each thread's own values, for their mean.
-    own: BTreeMap<usize, Tally>,
+    own: BTreeMap<usize, MetricTally>,
 }
 
 impl Column {
@@ -104,7 +104,7 @@ impl Column {
     /// Adds a sample of a metric that comes from the clock. `times` has each timed thread's seconds for
     /// so many steps.
     fn add_times(&mut self, times: &[f64], steps: f64, combine: Combine) {
-        let mut tally = Tally::default();
+        let mut tally = MetricTally::default();
         for time in times {
             tally.add(time / steps, combine);
         }
@@ -123,7 +123,7 @@ impl Column {
 
     /// Adds a sample of a metric that the kernel reports itself.
     fn add_reports(&mut self, sample: &[ThreadSample], metric: usize, combine: Combine) {
-        let mut all = Tally::default();
+        let mut all = MetricTally::default();
         for entry in sample {
             let tally = entry.tallies[metric];
             all = all.merged(tally, combine);
@@ -169,15 +169,15 @@ impl<'a> SampleTable<'a> {
         let steps = self.iterations as f64 * self.roles.steps;
         for (metric, column) in self.columns.iter_mut().enumerate() {
             match self.kernel.sources[metric] {
-                Source::Clock(combine) => {
+                MetricSource::Clock(combine) => {
                     column.add_times(&times, steps, combine);
                     if !matches!(combine, Combine::Mean | Combine::Min) {
                         column.add_own_times(self.roles, sample, steps);
                     }
                 }
-                Source::Reported(combine) => column.add_reports(sample, metric, combine),
+                MetricSource::Reported(combine) => column.add_reports(sample, metric, combine),
                 // These metrics are derived from the time, at the end.
-                Source::Bytes | Source::Operations => {}
+                MetricSource::Bytes | MetricSource::Operations => {}
             }
         }
     }
@@ -208,9 +208,9 @@ impl<'a> SampleTable<'a> {
         let mut all = Vec::new();
         for (index, metric) in self.kernel.info.metrics.iter().enumerate() {
             let series = match self.kernel.sources[index] {
-                Source::Bytes => self.derived(|role| role.bytes),
-                Source::Operations => self.derived(|role| role.operations),
-                Source::Clock(_) | Source::Reported(_) => self.sampled(&self.columns[index]),
+                MetricSource::Bytes => self.derived(|role| role.bytes),
+                MetricSource::Operations => self.derived(|role| role.operations),
+                MetricSource::Clock(_) | MetricSource::Reported(_) => self.sampled(&self.columns[index]),
             };
             let series =
                 series.map_err(|fault| Failure(format!("the metric {} {fault}", metric.name)))?;

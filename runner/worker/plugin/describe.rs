@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use super::{Combine, Kernel, Plugin, Source, argument};
+use super::{Combine, Kernel, Plugin, MetricSource, argument};
 use crate::model::{
     Better, BufferSource, Family, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo,
     ThreadLevel, Timing, TrafficKind, Value,
@@ -150,14 +150,14 @@ fn check_consistency(kernel: &Kernel) -> Result<(), Failure> {
     let mut needs_time = false;
     for (metric, source) in info.metrics.iter().zip(&kernel.sources) {
         let is_time = metric.name == "time";
-        if *source == Source::Clock(Combine::Max) && !(is_time && metric.unit == "s") {
+        if *source == MetricSource::Clock(Combine::Max) && !(is_time && metric.unit == "s") {
             return Err(Failure(
                 "a metric from the clock must be named \"time\", with the unit \"s\"".to_owned(),
             ));
         }
         match source {
-            Source::Bytes | Source::Operations => needs_time = true,
-            Source::Clock(_) | Source::Reported(_) => has_time |= is_time,
+            MetricSource::Bytes | MetricSource::Operations => needs_time = true,
+            MetricSource::Clock(_) | MetricSource::Reported(_) => has_time |= is_time,
         }
     }
     if needs_time && !has_time {
@@ -174,15 +174,15 @@ fn check_consistency(kernel: &Kernel) -> Result<(), Failure> {
     Ok(())
 }
 
-unsafe fn metric(metric: abi::Metric) -> Result<(MetricInfo, Source), Failure> {
+unsafe fn metric(metric: abi::Metric) -> Result<(MetricInfo, MetricSource), Failure> {
     let combine = constant("combine", metric.combine, COMBINES)?;
     let sources = [
-        Source::Clock(Combine::Max),
-        Source::Bytes,
-        Source::Operations,
-        Source::Reported(combine),
-        Source::Clock(Combine::Mean),
-        Source::Clock(Combine::Min),
+        MetricSource::Clock(Combine::Max),
+        MetricSource::Bytes,
+        MetricSource::Operations,
+        MetricSource::Reported(combine),
+        MetricSource::Clock(Combine::Mean),
+        MetricSource::Clock(Combine::Min),
     ];
     // SAFETY: by the module's rule.
     let info = unsafe {

@@ -27,7 +27,7 @@ pub struct Kernel {
     /// The callbacks, of which `setup` and `run` are never null.
     pub calls: abi::Kernel,
     /// Where each metric comes from, in the order of `info.metrics`.
-    pub sources: Vec<Source>,
+    pub sources: Vec<MetricSource>,
     /// Every parameter's value, by the bytes of its name, once the kernel is chosen.
     pub arguments: BTreeMap<Vec<u8>, Argument>,
 }
@@ -37,7 +37,7 @@ unsafe impl Sync for Kernel {}
 
 /// Where a metric's values come from.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Source {
+pub enum MetricSource {
     /// The timed threads' times, combined in this way.
     Clock(Combine),
     /// The bytes that `setup` stated, divided by the time.

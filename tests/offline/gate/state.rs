@@ -1,7 +1,7 @@
 //! `--adjust`, and the machine's state without it.
 
 use mpitrial::analysis::{Comparison, Dataset, Overrides, compare_runs};
-use mpitrial::model::{Launch, State, Statistic};
+use mpitrial::model::{Launch, MachineState, Statistic};
 use serde_json::json;
 
 use super::made_up::{MadeUp, Random, assert_near};
@@ -27,7 +27,7 @@ fn cell(run: MadeUp, words: &str, factor: f64, far: &[usize], seed: u64) -> Made
             3e-6 * random.factor(0.02),
         ]
         .map(Some);
-        launch.sizes[0].state = State {
+        launch.sizes[0].state = MachineState {
             line,
             work,
             copy,
@@ -93,9 +93,9 @@ fn a_setting_that_slows_the_probes_as_much_as_the_kernel_keeps_its_whole_effect(
     let mut run = cell(run, "env.X=1", 1.08, &[1], 1).against("env.X=0", Some(0.05));
     for launch in &mut run.0.launches[10..] {
         let state = &mut launch.sizes[0].state;
-        *state = State {
+        *state = MachineState {
             cpus: Some(1),
-            ..State::new(state.readings().map(|probe| Some(1.08 * probe?)))
+            ..MachineState::new(state.readings().map(|probe| Some(1.08 * probe?)))
         };
     }
     let sandbox = run.stored();
@@ -217,7 +217,7 @@ fn intervals_cover_with_probes_that_explain_nothing_and_between_runs_whose_state
             for launch in &mut run.launches {
                 let factors = [[1.0, shift][launch.cell], 1.0, 1.0, 1.0]
                     .map(|level| level * random.factor(0.03));
-                launch.sizes[0].state = State::new(factors.map(Some));
+                launch.sizes[0].state = MachineState::new(factors.map(Some));
                 launch.sizes[0].series[0].samples =
                     vec![factors[0].powf(slope) * random.factor(0.02)];
             }

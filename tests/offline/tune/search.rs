@@ -9,7 +9,7 @@ use mpitrial::model::{Collective, MessagePattern, StoredCell, Trace};
 use mpitrial::modes::tune::Deploy;
 use mpitrial::modes::tune::Tuner;
 use mpitrial::modes::tune::{Rule, Stage, Tuning};
-use mpitrial::site::mpi::tuning::{Algorithm, Selection};
+use mpitrial::site::mpi::tuning::{Algorithm, AlgorithmRule};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -37,8 +37,8 @@ impl Deploy for Library {
         }
     }
 
-    fn selections(&self, tuning: &Tuning) -> Vec<Selection> {
-        let selection = |rule: &Rule| Selection {
+    fn selections(&self, tuning: &Tuning) -> Vec<AlgorithmRule> {
+        let selection = |rule: &Rule| AlgorithmRule {
             collective: Collective::Bcast,
             ranks: 4,
             from: rule.from,

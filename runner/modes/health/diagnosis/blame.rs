@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::contrasts::{Contrast, GapState};
 use super::readings::Indicator;
-use super::suspects::{Direction, Place, State, Suspect};
+use super::suspects::{Direction, Place, SuspectState, Suspect};
 use super::{Condition, Diagnosis, Numbers, directed_name};
 
 impl Diagnosis<'_> {
@@ -65,7 +65,7 @@ impl Diagnosis<'_> {
         let indicator = &survey.indicator;
         let typical_costs = survey.typical_costs_behind_gaps(&self.peers);
         for (&(place, way), suspect) in &survey.suspects {
-            if suspect.state == State::Cleared {
+            if suspect.state == SuspectState::Cleared {
                 continue;
             }
             let hosts = self.hosts_at(place);
@@ -118,7 +118,7 @@ impl Diagnosis<'_> {
 
     /// The verdict on a suspect that was not cleared, and the words that end its cause.
     fn verdict_on(&self, suspect: &Suspect, hosts: &[usize]) -> (Condition, &'static str) {
-        if suspect.state == State::Open {
+        if suspect.state == SuspectState::Open {
             (Condition::Undecided, unconfirmed_caveat(suspect.retests))
         } else if hosts
             .iter()

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::peers::{Class, Peers};
-use super::readings::{Indicator, Reading, Shape};
+use super::readings::{Indicator, Reading, IndicatorShape};
 use super::retests::{ALPHA, MIN_READINGS};
 use super::suspects::{Direction, Survey, low_median};
 use crate::analysis::stats::{rank_sum, sorted};
@@ -59,7 +59,7 @@ impl Indicator {
 
     /// Whether two readings should be alike on healthy hosts. The network and stalls do not depend on the processor.
     fn is_comparable(&self, one: &Reading, other: &Reading, peers: &Peers) -> bool {
-        self.shape != Shape::Host
+        self.shape != IndicatorShape::Host
             || self.is_share()
             || peers.model(one.ends[0]) == peers.model(other.ends[0])
     }
@@ -67,7 +67,7 @@ impl Indicator {
     /// What a reading measures: a host, a pair, or one direction of a pair.
     fn subject(&self, reading: &Reading) -> [usize; 2] {
         let [from, to] = reading.ends;
-        if self.shape == Shape::Directed {
+        if self.shape == IndicatorShape::Directed {
             [from, to]
         } else {
             unit_of(from, to)
@@ -78,7 +78,7 @@ impl Indicator {
     fn sides(&self, reading: &Reading) -> [(usize, Direction); 2] {
         let [from, to] = reading.ends;
         match self.shape {
-            Shape::Directed => [(from, Direction::Out), (to, Direction::In)],
+            IndicatorShape::Directed => [(from, Direction::Out), (to, Direction::In)],
             _ => [(from, Direction::Both), (to, Direction::Both)],
         }
     }
@@ -107,7 +107,7 @@ fn typical_readings(survey: &Survey, class: Class, peers: &Peers) -> Vec<Reading
     members.retain(|reading| peers.class(reading.ends, indicator.shape) == class);
     let distance = |reading: &Reading| survey.loss(reading, peers).abs();
     members.sort_by(|one, other| distance(one).total_cmp(&distance(other)));
-    if indicator.shape == Shape::Host {
+    if indicator.shape == IndicatorShape::Host {
         // A host with a rare processor was only put into the class, and cannot stand for it.
         members.sort_by_key(|reading| peers.has_rare_processor[reading.ends[0]]);
     }

@@ -21,9 +21,9 @@ use itertools::Itertools;
 
 pub use contrasts::{Contrast, GapState, MAX_CONTRAST_PASSES};
 pub use peers::{Class, ConfigDifference, MIN_PEERS, Peers};
-pub use readings::{Indicator, Shape, Trial, trials};
+pub use readings::{Indicator, IndicatorShape, Trial, trials};
 pub use retests::MAX_RETESTS;
-pub use suspects::{Direction, Place, State, Survey, low_median, places};
+pub use suspects::{Direction, Place, SuspectState, Survey, low_median, places};
 
 use crate::analysis::Dataset;
 use crate::base::text::units::one_line;
@@ -43,7 +43,7 @@ pub enum Condition {
 
 /// The verdict on one host or link, with its causes.
 #[derive(Debug, Clone, Default)]
-pub struct Finding {
+pub struct HealthFinding {
     pub verdict: Condition,
     /// The causes in words, the gravest first.
     pub causes: Vec<String>,
@@ -67,7 +67,7 @@ pub struct Numbers {
 }
 
 /// Each host's median in the sweep, for one indicator in one direction.
-pub struct Column {
+pub struct SweepColumn {
     /// An index into [`Diagnosis::surveys`].
     pub survey: usize,
     pub name: String,
@@ -80,9 +80,9 @@ pub struct Diagnosis<'a> {
     pub peers: Peers<'a>,
     pub surveys: Vec<Survey>,
     /// One finding for each host of the run.
-    pub hosts: Vec<Finding>,
+    pub hosts: Vec<HealthFinding>,
     /// The links that are not healthy.
-    pub links: BTreeMap<Unit, Finding>,
+    pub links: BTreeMap<Unit, HealthFinding>,
     pub config_differences: Vec<ConfigDifference>,
     /// What went wrong with the run itself.
     problems: Vec<(Exit, String)>,
@@ -124,7 +124,7 @@ impl Condition {
     }
 }
 
-impl Finding {
+impl HealthFinding {
     /// Records a cause. The gravest cause sets the verdict, and an unreachable host or link gets no further causes.
     fn add(&mut self, verdict: Condition, cause: &str, numbers: Option<Numbers>) {
         if verdict == self.verdict
@@ -178,7 +178,7 @@ impl<'a> Diagnosis<'a> {
         let trials = trials(run, &health);
         let mut diagnosis = Diagnosis {
             surveys: surveys(run, &health, &peers, &trials, MAX_RETESTS),
-            hosts: vec![Finding::default(); health.hosts.len()],
+            hosts: vec![HealthFinding::default(); health.hosts.len()],
             links: BTreeMap::new(),
             config_differences: peers.config_differences(),
             problems: Vec::new(),
@@ -218,10 +218,10 @@ impl<'a> Diagnosis<'a> {
     }
 
     /// One column for each indicator, or two where sending and receiving are measured apart.
-    pub fn columns(&self) -> Vec<Column> {
+    pub fn columns(&self) -> Vec<SweepColumn> {
         let mut columns = Vec::new();
         for (index, survey) in self.surveys.iter().enumerate() {
-            if survey.indicator.shape == Shape::Directed {
+            if survey.indicator.shape == IndicatorShape::Directed {
                 columns.push(self.column(index, Direction::Out));
                 columns.push(self.column(index, Direction::In));
             } else {
@@ -231,7 +231,7 @@ impl<'a> Diagnosis<'a> {
         columns
     }
 
-    fn column(&self, index: usize, way: Direction) -> Column {
+    fn column(&self, index: usize, way: Direction) -> SweepColumn {
         let survey = &self.surveys[index];
         let mut costs_by_host = vec![Vec::new(); self.hosts.len()];
         for reading in &survey.sweep {
@@ -247,7 +247,7 @@ impl<'a> Diagnosis<'a> {
             .into_iter()
             .map(|costs| low_median(costs).map(|cost| survey.indicator.value(cost)))
             .collect();
-        Column {
+        SweepColumn {
             survey: index,
             name: directed_name(&survey.indicator.name, way),
             values,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::readings::Shape;
+use super::readings::IndicatorShape;
 use crate::analysis::grouped;
 use crate::analysis::stats::sorted;
 use crate::base::machine::HostInfo;
@@ -148,9 +148,9 @@ impl<'a> Peers<'a> {
     }
 
     /// The class of a reading between these ends. Their order counts only for a directed indicator.
-    pub fn class(&self, ends: [usize; 2], shape: Shape) -> Class {
+    pub fn class(&self, ends: [usize; 2], shape: IndicatorShape) -> Class {
         let mut kinds = ends.map(|host| self.kinds[host]);
-        if shape != Shape::Directed {
+        if shape != IndicatorShape::Directed {
             kinds.sort_unstable();
         }
         (kinds, self.crosses_switches(ends))

@@ -35,7 +35,7 @@ pub struct Indicator {
     pub name: String,
     pub unit: String,
     pub better: Better,
-    pub shape: Shape,
+    pub shape: IndicatorShape,
     /// How much worse than others a slow host is, as a difference of costs.
     pub margin: f64,
     source: Source,
@@ -43,7 +43,7 @@ pub struct Indicator {
 
 /// What an indicator has a value for.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Shape {
+pub enum IndicatorShape {
     /// Each host has a value.
     Host,
     /// A pair has a value for each direction.
@@ -222,12 +222,12 @@ pub fn indicators(run: &Run, health: &Health, test: usize) -> Vec<Indicator> {
     };
     if planned.is_between_hosts {
         return vec![
-            template.metric(first_metric.name.clone(), first_metric, Shape::Directed),
-            template.latency("latency", Shape::Mutual),
+            template.metric(first_metric.name.clone(), first_metric, IndicatorShape::Directed),
+            template.latency("latency", IndicatorShape::Mutual),
         ];
     }
     if has_metric(kernel, "latency") {
-        return vec![template.latency("latency within", Shape::Host)];
+        return vec![template.latency("latency within", IndicatorShape::Host)];
     }
     if has_metric(kernel, "time") && has_metric(kernel, "stall_time") {
         return vec![
@@ -240,7 +240,7 @@ pub fn indicators(run: &Run, health: &Health, test: usize) -> Vec<Indicator> {
         name => name,
     };
     let name = format!("{subject} {}", first_metric.name);
-    vec![template.metric(name, first_metric, Shape::Host)]
+    vec![template.metric(name, first_metric, IndicatorShape::Host)]
 }
 
 fn has_metric(kernel: &KernelInfo, name: &str) -> bool {
@@ -256,7 +256,7 @@ struct Template {
 
 impl Template {
     /// An indicator that is one of the kernel's metrics.
-    fn metric(&self, name: String, metric: &MetricInfo, shape: Shape) -> Indicator {
+    fn metric(&self, name: String, metric: &MetricInfo, shape: IndicatorShape) -> Indicator {
         Indicator {
             test: self.test,
             name,
@@ -269,7 +269,7 @@ impl Template {
     }
 
     /// An indicator for the metric `latency`, which has a wider margin.
-    fn latency(&self, name: &str, shape: Shape) -> Indicator {
+    fn latency(&self, name: &str, shape: IndicatorShape) -> Indicator {
         Indicator {
             test: self.test,
             name: name.to_owned(),
@@ -288,7 +288,7 @@ impl Template {
             name: name.to_owned(),
             unit: unit.to_owned(),
             better: Better::Lower,
-            shape: Shape::Host,
+            shape: IndicatorShape::Host,
             margin: self.margin.ln_1p(),
             source,
         }
@@ -370,7 +370,7 @@ impl Indicator {
         let Some(series) = measurement.and_then(|measurement| self.series(measurement)) else {
             return values;
         };
-        if self.shape == Shape::Host {
+        if self.shape == IndicatorShape::Host {
             for (host, value) in by_host(&series, self.better, &trial.hosts) {
                 values.push(([host; 2], value));
             }

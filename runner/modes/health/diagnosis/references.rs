@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::peers::Peers;
-use super::readings::{Reading, Shape};
+use super::readings::{Reading, IndicatorShape};
 use super::suspects::{Survey, low_median};
 use crate::analysis::stats::{SIGMA_PER_MAD, quantile, sorted};
 
@@ -62,7 +62,7 @@ impl Survey {
     /// kind of host. A test of single hosts trusts them all.
     fn trusted_hosts(&self, peers: &Peers) -> Vec<bool> {
         let host_count = peers.kinds.len();
-        if self.indicator.shape == Shape::Host {
+        if self.indicator.shape == IndicatorShape::Host {
             return vec![true; host_count];
         }
         let mut sums = vec![0.0; host_count];

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use itertools::Itertools;
 
 use super::peers::{Class, Peers};
-use super::readings::{Reading, Shape};
-use super::suspects::{Direction, Level, Place, State, Survey, Suspect, low_median, places};
+use super::readings::{Reading, IndicatorShape};
+use super::suspects::{Direction, PlaceKind, Place, SuspectState, Survey, Suspect, low_median, places};
 use crate::analysis::stats::{quantile, rank_sum, sorted};
 use crate::modes::health::Step;
 
@@ -102,7 +102,7 @@ impl Survey {
         let mut has_cleared_host_or_switch = false;
         for key in retested {
             let state = self.suspects.get(&key).map(|suspect| suspect.state);
-            if state != Some(State::Open) {
+            if state != Some(SuspectState::Open) {
                 continue;
             }
             let (place, _) = key;
@@ -112,7 +112,7 @@ impl Survey {
             let Some(state) = self.decide(place, &losses, &controls, alpha, pass) else {
                 continue;
             };
-            if state == State::Cleared && !place.is_link() {
+            if state == SuspectState::Cleared && !place.is_link() {
                 has_cleared_host_or_switch = true;
             }
             let cost = low_median(readings.iter().map(|reading| reading.cost)).unwrap_or_default();
@@ -126,8 +126,8 @@ impl Survey {
             self.suspects.insert(key, suspect);
         }
         // A host or switch that is cleared no longer explains the slow pairs that it was part of.
-        if has_cleared_host_or_switch && self.indicator.shape != Shape::Host {
-            self.find_suspects(peers, &[Level::Switches, Level::Links]);
+        if has_cleared_host_or_switch && self.indicator.shape != IndicatorShape::Host {
+            self.find_suspects(peers, &[PlaceKind::Switches, PlaceKind::Links]);
             self.spare_controls(peers);
         }
     }
@@ -153,7 +153,7 @@ impl Survey {
 
         // Where borderline hosts are kept as suspects, the controls are the best hosts of the sweep, and may really be
         // better than most. A suspect is then not held to more than the sweep's typical cost.
-        if self.keeps_borderline_hosts && self.indicator.shape == Shape::Host {
+        if self.keeps_borderline_hosts && self.indicator.shape == IndicatorShape::Host {
             for (class, &typical) in &self.references {
                 let centre = centres[class].max(typical);
                 centres.insert(*class, centre);
@@ -174,7 +174,7 @@ impl Survey {
         controls: &Controls,
         alpha: f64,
         pass: u32,
-    ) -> Option<State> {
+    ) -> Option<SuspectState> {
         // A bad link is bad every time, while among thousands of good links some are disturbed every other time.
         let loss = if place.is_link() {
             low_median(losses.iter().copied())?
@@ -182,7 +182,7 @@ impl Survey {
             quantile(losses, 0.5)?
         };
         if controls.losses.is_empty() {
-            return Some(State::Open);
+            return Some(SuspectState::Open);
         }
         let margin = self.indicator.margin;
 
@@ -194,25 +194,25 @@ impl Survey {
             weight * controls.chance_loss
         };
         if loss < clearing_bound {
-            return Some(State::Cleared);
+            return Some(SuspectState::Cleared);
         }
         if loss >= margin
             && losses.len() >= MIN_READINGS
             && rank_sum(losses, &controls.losses).greater <= alpha
         {
-            return Some(State::Slow);
+            return Some(SuspectState::Slow);
         }
         // Among thousands of suspects, a few stay just beyond the margin by chance.
         if pass == MAX_RETESTS && loss < controls.chance_loss.min(LAST_PASS_MARGINS * margin) {
-            return Some(State::Cleared);
+            return Some(SuspectState::Cleared);
         }
-        Some(State::Open)
+        Some(SuspectState::Open)
     }
 }
 
 impl Controls {
     /// How much worse each reading is than the centre of its class, ascending.
-    fn losses_of(&self, readings: &[&Reading], peers: &Peers, shape: Shape) -> Vec<f64> {
+    fn losses_of(&self, readings: &[&Reading], peers: &Peers, shape: IndicatorShape) -> Vec<f64> {
         let mut losses = Vec::new();
         for reading in readings {
             if let Some(centre) = self.centres.get(&peers.class(reading.ends, shape)) {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::contrasts::{Contrast, contrasts};
 use super::peers::{Class, Peers};
-use super::readings::{Indicator, Reading, Shape};
+use super::readings::{Indicator, Reading, IndicatorShape};
 use crate::analysis::stats::sorted;
 use crate::modes::health::{Step, Unit, unit_of};
 
@@ -27,7 +27,7 @@ pub enum Place {
 
 /// The kinds of [`Place`], which are searched for suspects one after another.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Level {
+pub(super) enum PlaceKind {
     Hosts,
     Switches,
     Links,
@@ -38,11 +38,11 @@ impl Place {
         matches!(self, Place::Link(_))
     }
 
-    fn level(self) -> Level {
+    fn level(self) -> PlaceKind {
         match self {
-            Place::Host(_) => Level::Hosts,
-            Place::Switch(_) => Level::Switches,
-            Place::Link(_) => Level::Links,
+            Place::Host(_) => PlaceKind::Hosts,
+            Place::Switch(_) => PlaceKind::Switches,
+            Place::Link(_) => PlaceKind::Links,
         }
     }
 }
@@ -57,7 +57,7 @@ pub enum Direction {
 
 /// What the retests say about a suspect.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum State {
+pub enum SuspectState {
     Open,
     Cleared,
     Slow,
@@ -66,7 +66,7 @@ pub enum State {
 /// What is known about a place that seemed slow in one direction.
 #[derive(Debug, Clone)]
 pub struct Suspect {
-    pub state: State,
+    pub state: SuspectState,
     /// How many readings the suspect has from retests.
     pub retests: usize,
     /// The median cost of the suspect, from the retests if it has any.
@@ -110,8 +110,8 @@ fn low_quartile(ascending: &[f64]) -> Option<f64> {
 }
 
 /// Lists every place that may be to blame for a reading between these ends, each with its direction.
-pub fn places(peers: &Peers, [from, to]: [usize; 2], shape: Shape) -> Vec<(Place, Direction)> {
-    let [sending, receiving] = if shape == Shape::Directed {
+pub fn places(peers: &Peers, [from, to]: [usize; 2], shape: IndicatorShape) -> Vec<(Place, Direction)> {
+    let [sending, receiving] = if shape == IndicatorShape::Directed {
         [Direction::Out, Direction::In]
     } else {
         [Direction::Both; 2]
@@ -131,7 +131,7 @@ pub fn places(peers: &Peers, [from, to]: [usize; 2], shape: Shape) -> Vec<(Place
 
 /// The places that a reading between these ends involves, whatever its direction.
 fn undirected_places(peers: &Peers, ends: [usize; 2]) -> impl Iterator<Item = Place> {
-    places(peers, ends, Shape::Mutual)
+    places(peers, ends, IndicatorShape::Mutual)
         .into_iter()
         .map(|(place, _)| place)
 }
@@ -143,7 +143,7 @@ impl Survey {
             .into_iter()
             .partition(|reading| matches!(reading.step, Step::Sweep(_)));
         let mut machines = (0..peers.info.len()).filter_map(|host| peers.machine(host));
-        let keeps_borderline_hosts = indicator.shape != Shape::Host || machines.all_unique();
+        let keeps_borderline_hosts = indicator.shape != IndicatorShape::Host || machines.all_unique();
         let mut survey = Survey {
             indicator,
             sweep,
@@ -156,7 +156,7 @@ impl Survey {
             keeps_borderline_hosts,
         };
         survey.find_references(peers);
-        survey.find_suspects(peers, &[Level::Hosts, Level::Switches, Level::Links]);
+        survey.find_suspects(peers, &[PlaceKind::Hosts, PlaceKind::Switches, PlaceKind::Links]);
         survey.spare_controls(peers);
         survey.judge(&retests, peers, passes);
         survey.retests = retests;
@@ -168,7 +168,7 @@ impl Survey {
     pub fn in_doubt(&self) -> impl Iterator<Item = Place> {
         self.suspects
             .iter()
-            .filter(|(_, suspect)| suspect.state != State::Cleared)
+            .filter(|(_, suspect)| suspect.state != SuspectState::Cleared)
             .map(|((place, _), _)| *place)
     }
 
@@ -195,7 +195,7 @@ impl Survey {
     /// That spares the best quarter. The map is empty except in a test of single hosts that keeps borderline hosts.
     fn control_bounds(&self, peers: &Peers) -> HashMap<usize, f64> {
         let mut bounds = HashMap::new();
-        if !self.keeps_borderline_hosts || self.indicator.shape != Shape::Host {
+        if !self.keeps_borderline_hosts || self.indicator.shape != IndicatorShape::Host {
             return bounds;
         }
         let losses_by_host = self
@@ -217,7 +217,7 @@ impl Survey {
     }
 
     /// Adds suspects level by level. Each level looks only at the readings that no earlier suspect explains.
-    pub(super) fn find_suspects(&mut self, peers: &Peers, levels: &[Level]) {
+    pub(super) fn find_suspects(&mut self, peers: &Peers, levels: &[PlaceKind]) {
         let placed_readings = self
             .sweep
             .iter()
@@ -259,7 +259,7 @@ impl Survey {
         let losses = sorted(readings.iter().map(|reading| self.loss(reading, peers)));
         match place {
             Place::Link(_) => losses[0] > margin.max(MIN_LINK_SIGMAS * self.noise),
-            Place::Host(host) if self.indicator.shape == Shape::Host => {
+            Place::Host(host) if self.indicator.shape == IndicatorShape::Host => {
                 let bound = match control_bounds.get(&peers.kinds[host]) {
                     Some(&control_bound) => self
                         .max_harmless_loss(readings.len())
@@ -289,7 +289,7 @@ impl Survey {
         let cost = low_median(costs).unwrap_or_default();
         let loss = low_median(losses).unwrap_or_default();
         Suspect {
-            state: State::Open,
+            state: SuspectState::Open,
             retests: 0,
             cost,
             reference: cost - loss,
@@ -312,8 +312,8 @@ impl Survey {
         if loss < 2.0 * self.indicator.margin {
             let spared = undirected_places(peers, best).collect_vec();
             for ((place, _), suspect) in &mut self.suspects {
-                if suspect.state == State::Open && spared.contains(place) {
-                    suspect.state = State::Cleared;
+                if suspect.state == SuspectState::Open && spared.contains(place) {
+                    suspect.state = SuspectState::Cleared;
                 }
             }
         }

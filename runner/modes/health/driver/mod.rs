@@ -17,7 +17,7 @@ use crate::engine::drive::shuffled;
 use crate::engine::drive::{Driver, RunLoop};
 use crate::engine::execute::Stop;
 use crate::modes::health::diagnosis::{
-    GapState, MAX_CONTRAST_PASSES, MAX_RETESTS, MIN_PEERS, Peers, State, surveys, trials,
+    GapState, MAX_CONTRAST_PASSES, MAX_RETESTS, MIN_PEERS, Peers, SuspectState, surveys, trials,
 };
 use crate::modes::health::{Health, Step};
 use crate::store::Run;
@@ -70,7 +70,7 @@ fn retest_suspects(launches: &mut Launches, tests: &[usize]) -> Result<(), Stop>
         let open_suspects = surveys
             .iter()
             .flat_map(|survey| survey.suspects.values())
-            .filter(|suspect| suspect.state == State::Open)
+            .filter(|suspect| suspect.state == SuspectState::Open)
             .count();
         if open_suspects == 0 || health.live().count() < MIN_PEERS {
             break;

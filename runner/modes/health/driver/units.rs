@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::analysis::grouped;
 use crate::engine::drive::shuffled;
-use crate::modes::health::diagnosis::{Class, Peers, Place, Shape, State, Survey, places};
+use crate::modes::health::diagnosis::{Class, Peers, Place, IndicatorShape, SuspectState, Survey, places};
 use crate::modes::health::{Health, HealthTest, Unit, unit_of};
 
 /// The bounds of the number of controls that a retest has for each class of unit.
@@ -79,7 +79,7 @@ pub fn retest(
     let open_suspects: BTreeSet<Place> = surveys
         .iter()
         .flat_map(|survey| &survey.suspects)
-        .filter(|(_, suspect)| suspect.state == State::Open)
+        .filter(|(_, suspect)| suspect.state == SuspectState::Open)
         .map(|((place, _), _)| *place)
         .collect();
     let mut picker = Picker {
@@ -87,7 +87,7 @@ pub fn retest(
         peers,
         tests_hosts_alone: surveys
             .iter()
-            .all(|survey| survey.indicator.shape == Shape::Host),
+            .all(|survey| survey.indicator.shape == IndicatorShape::Host),
         hosts: shuffled(health.live().collect(), seed, pass),
         in_doubt: surveys
             .iter()
@@ -105,7 +105,7 @@ pub fn retest(
     let classes: BTreeSet<Class> = picker
         .units
         .iter()
-        .map(|unit| peers.class(*unit, Shape::Mutual))
+        .map(|unit| peers.class(*unit, IndicatorShape::Mutual))
         .collect();
     for class in classes {
         picker.take_controls(class, control_count);
@@ -175,7 +175,7 @@ impl Picker<'_> {
         firsts.truncate(CANDIDATES_PER_CONTROL * count);
         for _ in 0..count {
             self.take_pair(&firsts, None, |pair| {
-                peers.class(pair, Shape::Mutual) == class
+                peers.class(pair, IndicatorShape::Mutual) == class
             });
         }
     }
@@ -226,7 +226,7 @@ impl Picker<'_> {
 
     /// Whether the places in doubt that `pair` touches are exactly `tested`.
     fn tests_only(&self, pair: Unit, tested: Option<Place>) -> bool {
-        places(self.peers, pair, Shape::Mutual)
+        places(self.peers, pair, IndicatorShape::Mutual)
             .into_iter()
             .map(|(place, _)| place)
             .filter(|place| self.in_doubt.contains(place))

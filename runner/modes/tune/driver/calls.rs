@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{CallStyle, Collective, LegalCall};
-use crate::site::mpi::tuning::Selection;
+use crate::site::mpi::tuning::AlgorithmRule;
 
 /// The block sizes that stand for all sizes: the least, one that is sent at once, and an odd one
 /// that is too large for that.
@@ -19,7 +19,7 @@ const NEIGHBOUR_SIZE: u64 = 4096;
 pub struct Reach<'a> {
     pub ranks: u32,
     /// The file's rules for that rank count.
-    pub selections: &'a [Selection],
+    pub selections: &'a [AlgorithmRule],
     /// Whether the file also has settings that hold for every call.
     pub is_global: bool,
     /// Whether the user vouches that all ranks pass the same counts and datatypes.

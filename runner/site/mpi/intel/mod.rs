@@ -10,7 +10,7 @@ use super::site::value_of;
 use super::{About, Flavour, Site, mpich, set};
 use crate::model::Unavailable;
 use crate::model::axes::{
-    Behaviour, Evidence, Layer, LayerClaim, Machine, Options, Settings, Transport, Wait,
+    Behaviour, Evidence, Layer, LayerClaim, Machine, EnvOptions, Settings, Transport, Wait,
 };
 use crate::site::launcher::{Hydra, Invocation, Placement};
 use crate::site::tables::Language;
@@ -131,11 +131,11 @@ impl Flavour for Intel {
         folders
     }
 
-    fn transport(&self, _: u32, transport: &Transport) -> Options {
+    fn transport(&self, _: u32, transport: &Transport) -> EnvOptions {
         let ofi = ("I_MPI_FABRICS", Some("ofi"));
         let provider = |name| ("FI_PROVIDER", Some(name));
         match transport {
-            Transport::Default => Options::new(),
+            Transport::Default => EnvOptions::new(),
             Transport::Shm => set([("I_MPI_FABRICS", Some("shm"))]),
             Transport::Tcp(interface) | Transport::Ipoib(interface) => {
                 set([ofi, provider("tcp"), ("FI_TCP_IFACE", interface.as_deref())])
@@ -151,13 +151,13 @@ impl Flavour for Intel {
     }
 
     /// Intel MPI would carry small collectives through its own shared memory, whatever its fabrics.
-    fn fit_site(&self, ours: &mut Options, _: &Site) {
+    fn fit_site(&self, ours: &mut EnvOptions, _: &Site) {
         if value_of(ours, "I_MPI_FABRICS") == Some("ofi") {
             ours.insert(0, ("I_MPI_COLL_INTRANODE", "pt2pt".to_owned()));
         }
     }
 
-    fn wait(&self, wait: Wait) -> Options {
+    fn wait(&self, wait: Wait) -> EnvOptions {
         let value = match wait {
             Wait::Default => None,
             Wait::Spin => Some("0"),

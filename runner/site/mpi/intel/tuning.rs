@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::model::{Collective, LibraryInfo};
 use crate::site::mpi::tuning::{
-    Algorithm, CannotWriteRules, Deployment, Selection, Target, Tunable, Variables, by_collective,
+    Algorithm, CannotWriteRules, Deployment, AlgorithmRule, Target, Tunable, Variables, by_collective,
 };
 
 pub struct IntelTuning;
@@ -45,7 +45,7 @@ impl Tunable for IntelTuning {
         false
     }
 
-    fn write(&self, selections: &[Selection], _: &Target) -> Result<Deployment, CannotWriteRules> {
+    fn write(&self, selections: &[AlgorithmRule], _: &Target) -> Result<Deployment, CannotWriteRules> {
         let mut deployment = Deployment::default();
         for selections in by_collective(selections) {
             let first = &selections[0];

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::abi::Abi;
 use super::{About, Flavour, Parameters, is_built_for_pmix, set, ucx_port};
-use crate::model::axes::{Behaviour, Machine, Options, Settings, Transport, Wait};
+use crate::model::axes::{Behaviour, Machine, EnvOptions, Settings, Transport, Wait};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::Hydra;
 use crate::site::tables::Language;
@@ -82,12 +82,12 @@ impl Flavour for Mpich {
     }
 
     /// The library uses UCX or libfabric, as it was built; each ignores the other's variables.
-    fn transport(&self, _: u32, transport: &Transport) -> Options {
+    fn transport(&self, _: u32, transport: &Transport) -> EnvOptions {
         // Without this, ranks of one host never reach the network module.
         let network = ("MPIR_CVAR_NOLOCAL", Some("1"));
         let module = |name| ("MPIR_CVAR_CH4_NETMOD", Some(name));
         match transport {
-            Transport::Default => Options::new(),
+            Transport::Default => EnvOptions::new(),
             Transport::Shm => set([("UCX_TLS", Some("sm,self"))]),
             Transport::Tcp(interface) | Transport::Ipoib(interface) => set([
                 network,

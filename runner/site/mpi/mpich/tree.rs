@@ -5,7 +5,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde::{Serialize, Serializer};
 
 use crate::model::Collective;
-use crate::site::mpi::tuning::{Selection, by_collective, by_ranks};
+use crate::site::mpi::tuning::{AlgorithmRule, by_collective, by_ranks};
 
 /// Only strings in a library that are longer than this are searched for a tree.
 const MAX_SKIPPED_LENGTH: usize = 1000;
@@ -22,7 +22,7 @@ pub(super) fn size_condition(collective: Collective) -> Option<(&'static str, bo
 }
 
 /// The leaf that calls a selection's algorithm, such as `algorithm=MPIR_Bcast_intra_binomial`.
-pub(super) fn algorithm_leaf(selection: &Selection) -> Tree {
+pub(super) fn algorithm_leaf(selection: &AlgorithmRule) -> Tree {
     let algorithm = &selection.algorithm.name;
     let kind = if algorithm == "nb" {
         "allcomm"
@@ -106,7 +106,7 @@ impl Tree {
     }
 
     /// The branch for a selection's collective on intracommunicators.
-    pub(super) fn branch_of(&mut self, selection: &Selection) -> Option<&mut Tree> {
+    pub(super) fn branch_of(&mut self, selection: &AlgorithmRule) -> Option<&mut Tree> {
         self.branch(&format!("collective={}", selection.collective))?
             .branch("comm_type=intra")
     }
@@ -115,8 +115,8 @@ impl Tree {
     /// branch.
     pub(super) fn with(
         mut self,
-        selections: &[Selection],
-        leaf: impl Fn(&Selection) -> Tree,
+        selections: &[AlgorithmRule],
+        leaf: impl Fn(&AlgorithmRule) -> Tree,
     ) -> Tree {
         for selections in by_collective(selections) {
             let Some(branch) = self.branch_of(&selections[0]) else {
@@ -136,7 +136,7 @@ impl Tree {
 }
 
 /// Builds the branches by size for one collective and rank count. Other sizes take the old branch.
-fn by_size(selections: &[Selection], old: &Tree, leaf: impl Fn(&Selection) -> Tree) -> Tree {
+fn by_size(selections: &[AlgorithmRule], old: &Tree, leaf: impl Fn(&AlgorithmRule) -> Tree) -> Tree {
     // The library reads sizes as `int`.
     const MAX_SIZE: u64 = i32::MAX as u64;
 
@@ -169,7 +169,7 @@ fn by_size(selections: &[Selection], old: &Tree, leaf: impl Fn(&Selection) -> Tr
 
 /// Puts a leaf below the conditions that its algorithm needs, since a leaf does not check them
 /// itself. Calls that are unlike the measured ones take the old branch.
-fn guarded(selection: &Selection, leaf: Tree, old: &Tree) -> Tree {
+fn guarded(selection: &AlgorithmRule, leaf: Tree, old: &Tree) -> Tree {
     use Collective::*;
     // Each guard is the condition for other calls, and then that for calls like the measured ones.
     let built_in = ("is_op_built_in=no", "is_op_built_in=yes");
@@ -233,7 +233,7 @@ mod tests {
             name: "nb".to_owned(),
             number: 1,
         };
-        let rule = |ranks| Selection {
+        let rule = |ranks| AlgorithmRule {
             collective: Collective::Bcast,
             ranks,
             from: 4,

@@ -10,7 +10,7 @@ use super::tree::{Tree, algorithm_leaf, size_condition};
 use crate::model::axes::Evidence;
 use crate::model::{Choices, Collective, LibraryInfo, Standing};
 use crate::site::mpi::tuning::{
-    Algorithm, CannotWriteRules, Deployment, NO_SIZES, Readings, Selection, Target, Tunable,
+    Algorithm, CannotWriteRules, Deployment, NO_SIZES, Readings, AlgorithmRule, Target, Tunable,
     Variables,
 };
 
@@ -198,7 +198,7 @@ impl Tunable for MpichTuning {
 
     fn write(
         &self,
-        selections: &[Selection],
+        selections: &[AlgorithmRule],
         target: &Target,
     ) -> Result<Deployment, CannotWriteRules> {
         let path = &target.library.path;
@@ -272,7 +272,7 @@ impl TreeFile {
 /// The leaf of the device's tree that hands a collective's call on whole.
 ///
 /// That is the collective's last leaf, which is for communicators that are not split by host.
-fn pass_through_leaf(device_tree: &Tree, selection: &Selection) -> Tree {
+fn pass_through_leaf(device_tree: &Tree, selection: &AlgorithmRule) -> Tree {
     match device_tree.clone().branch_of(selection) {
         Some(branch) => branch.last_leaf(),
         None => Tree::default(),

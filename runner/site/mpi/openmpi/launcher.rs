@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use itertools::Itertools;
 
 use crate::site::hosts::Hosts;
-use crate::site::launcher::{Invocation, Launcher, Placement, Synonyms, Variables};
+use crate::site::launcher::{Invocation, Launcher, Placement, Synonyms, RankVariables};
 
 /// Starts jobs with Open MPI's `mpiexec`.
 #[derive(Debug)]
@@ -113,7 +113,7 @@ impl Launcher for Orte {
     }
 
     /// The launcher passes on only Open MPI's own variables, and those that `-x` names.
-    fn pass(&self, command: &mut Invocation, mut variables: Variables) {
+    fn pass(&self, command: &mut Invocation, mut variables: RankVariables) {
         let parameters = variables
             .ours
             .extract_if(.., |(name, _)| name.starts_with("OMPI_MCA_"));

@@ -12,7 +12,7 @@ use super::abi::Abi;
 use super::site::value_of;
 use super::{About, Flavour, Parameters, Site, set, ucx_port};
 use crate::model::axes::{
-    Behaviour, Evidence, Layer, LayerClaim, Machine, Options, Transport, Wait, confirmed,
+    Behaviour, Evidence, Layer, LayerClaim, Machine, EnvOptions, Transport, Wait, confirmed,
     contradicted, unchecked,
 };
 use crate::model::{Family, LibraryInfo};
@@ -94,7 +94,7 @@ impl Flavour for OpenMpi {
         })
     }
 
-    fn transport(&self, major: u32, transport: &Transport) -> Options {
+    fn transport(&self, major: u32, transport: &Transport) -> EnvOptions {
         let pml = |name| ("OMPI_MCA_pml", Some(name));
         let btl = |names| ("OMPI_MCA_btl", Some(names));
         let ofi = ("OMPI_MCA_mtl", Some("ofi"));
@@ -102,7 +102,7 @@ impl Flavour for OpenMpi {
         let tls = ("OMPI_MCA_pml_ucx_tls", Some("any"));
         let devices = ("OMPI_MCA_pml_ucx_devices", Some("any"));
         match transport {
-            Transport::Default => Options::new(),
+            Transport::Default => EnvOptions::new(),
             Transport::Shm => set([
                 pml("ob1"),
                 btl(if major >= 5 { "self,sm" } else { "self,vader" }),
@@ -163,7 +163,7 @@ impl Flavour for OpenMpi {
         }
     }
 
-    fn wait(&self, wait: Wait) -> Options {
+    fn wait(&self, wait: Wait) -> EnvOptions {
         let value = match wait {
             Wait::Default => None,
             Wait::Spin => Some("0"),
@@ -212,7 +212,7 @@ impl Flavour for OpenMpi {
         files
     }
 
-    fn fit_site(&self, ours: &mut Options, site: &Site) {
+    fn fit_site(&self, ours: &mut EnvOptions, site: &Site) {
         if value_of(ours, "OMPI_MCA_pml").is_some_and(|pml| pml != "ucx") {
             disable_ucx_collectives(ours, site);
         }
@@ -320,7 +320,7 @@ fn site_sets(site: &Site, variable: &str) -> bool {
 }
 
 /// Turns off HCOLL and UCC, which carry collectives over their own UCX endpoints, whatever the pml.
-fn disable_ucx_collectives(ours: &mut Options, site: &Site) {
+fn disable_ucx_collectives(ours: &mut EnvOptions, site: &Site) {
     for (library, switch) in [
         ("hcoll", "OMPI_MCA_coll_hcoll_enable"),
         ("ucc", "OMPI_MCA_coll_ucc_enable"),
@@ -339,7 +339,7 @@ fn disable_ucx_collectives(ours: &mut Options, site: &Site) {
 /// value of our `include` if that was removed. The caller restates it as an `exclude`, which gives
 /// way to the suite's list and replaces the site's.
 fn take_clashing_list(
-    ours: &mut Options,
+    ours: &mut EnvOptions,
     site: &Site,
     include: &str,
     exclude: &str,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::Collective;
-use crate::site::mpi::tuning::{Selection, Target, by_collective, by_ranks};
+use crate::site::mpi::tuning::{AlgorithmRule, Target, by_collective, by_ranks};
 
 /// The rule that leaves the choice to the library.
 const OWN_CHOICE: &str = "0 0 0";
@@ -52,7 +52,7 @@ fn id(collective: Collective) -> u64 {
 }
 
 /// Adds rules for the selections. All other rank counts and sizes keep their old rules.
-pub(super) fn add(file: &mut RulesFile, selections: &[Selection], target: &Target) {
+pub(super) fn add(file: &mut RulesFile, selections: &[AlgorithmRule], target: &Target) {
     for selections in by_collective(selections) {
         let entries = file.entry(id(selections[0].collective)).or_default();
         let old = entries.clone();
@@ -77,7 +77,7 @@ fn in_force(entries: &ByRanks, ranks: u64) -> BySize {
 }
 
 /// Lays one rank count's selections over its old rules, which all other sizes keep.
-fn overlay(selections: &[Selection], old: &BySize, target: &Target) -> BySize {
+fn overlay(selections: &[AlgorithmRule], old: &BySize, target: &Target) -> BySize {
     let mut rules = old.clone();
     for selection in selections {
         let rule = rule_for(selection, target);
@@ -102,7 +102,7 @@ fn overlay(selections: &[Selection], old: &BySize, target: &Target) -> BySize {
 
 /// The rule for a selection's algorithm, with the fan-out and segment size that it was measured
 /// with.
-fn rule_for(selection: &Selection, target: &Target) -> String {
+fn rule_for(selection: &AlgorithmRule, target: &Target) -> String {
     let collective = selection.collective;
     let fan_out = measured_with(target, collective, "chain_fanout").unwrap_or(DEFAULT_FAN_OUT);
     let segment = measured_with(target, collective, "segmentsize").unwrap_or(0);

@@ -7,7 +7,7 @@ use super::rules::{self, InvalidRules, RulesFile};
 use crate::model::axes::Evidence;
 use crate::model::{Choices, Collective, LibraryInfo, Standing};
 use crate::site::mpi::tuning::{
-    Algorithm, CannotWriteRules, Deployment, NO_SIZES, Readings, Selection, Target, Tunable,
+    Algorithm, CannotWriteRules, Deployment, NO_SIZES, Readings, AlgorithmRule, Target, Tunable,
     Variables, parse_integer,
 };
 
@@ -294,7 +294,7 @@ impl Tunable for OpenMpiTuning {
 
     fn write(
         &self,
-        selections: &[Selection],
+        selections: &[AlgorithmRule],
         target: &Target,
     ) -> Result<Deployment, CannotWriteRules> {
         let mut deployment = Deployment::default();

@@ -25,7 +25,7 @@ pub struct Algorithm {
 
 /// An algorithm for one rank count and a range of sizes.
 #[derive(Debug, Clone)]
-pub struct Selection {
+pub struct AlgorithmRule {
     pub collective: Collective,
     pub ranks: u32,
     /// The least bytes of one rank's block.
@@ -193,17 +193,17 @@ pub trait Tunable: Sync {
 
     /// Composes the files and variables that make the library follow the selections. These are in
     /// order of collective, ranks and size, and do not overlap.
-    fn write(&self, _: &[Selection], _: &Target) -> Result<Deployment, CannotWriteRules>;
+    fn write(&self, _: &[AlgorithmRule], _: &Target) -> Result<Deployment, CannotWriteRules>;
 }
 
 pub(super) const NO_SIZES: &str = "the library's rules for this collective do not look at the size";
 
 /// Splits sorted selections into runs with the same collective.
-pub(super) fn by_collective(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
+pub(super) fn by_collective(all: &[AlgorithmRule]) -> impl Iterator<Item = &[AlgorithmRule]> {
     all.chunk_by(|one, other| one.collective == other.collective)
 }
 
 /// Splits one collective's sorted selections into runs with the same rank count.
-pub(super) fn by_ranks(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
+pub(super) fn by_ranks(all: &[AlgorithmRule]) -> impl Iterator<Item = &[AlgorithmRule]> {
     all.chunk_by(|one, other| one.ranks == other.ranks)
 }

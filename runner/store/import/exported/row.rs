@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::key;
 use crate::base::text::escape::unguard;
-use crate::model::{Better, Key, MetricInfo, State, Status, StoredCell};
+use crate::model::{Better, Key, MetricInfo, MachineState, Status, StoredCell};
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::bundled;
 use crate::store::import::text::quoted;
@@ -69,7 +69,7 @@ pub struct Row {
     pub launch_mean: Option<f64>,
     pub per_time: Option<f64>,
     pub iterations: Option<u64>,
-    pub state: State,
+    pub state: MachineState,
     pub status: Status,
     pub reason: String,
 }
@@ -199,14 +199,14 @@ impl Columns {
         Ok(())
     }
 
-    fn state(&mut self, record: &StringRecord) -> Result<State, Damage> {
+    fn state(&mut self, record: &StringRecord) -> Result<MachineState, Damage> {
         // All probes are parsed before any error is returned, since each may settle the decimal mark.
-        let probes = State::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
+        let probes = MachineState::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
         let cpus = self.whole(record, "state_cpus")?;
         let [line, work, copy, syscall] = probes;
-        Ok(State {
+        Ok(MachineState {
             cpus,
-            ..State::new([line?, work?, copy?, syscall?])
+            ..MachineState::new([line?, work?, copy?, syscall?])
         })
     }
 

@@ -10,7 +10,7 @@ use super::CellProgram;
 use crate::base::files::hash;
 use crate::base::text::source::Spanned;
 use crate::suite::plan::{Cell, LaunchSpec, Plan};
-use crate::suite::{Key, names_in};
+use crate::suite::{MatrixKey, names_in};
 
 impl Plan {
     /// Fails for a program that cannot be launched as it was typed, and warns of likely mistakes.
@@ -36,10 +36,10 @@ impl Plan {
 
     /// A warning for each parameter and axis whose values give a program the very same launch.
     fn idle_key_warnings(&self) -> BTreeSet<String> {
-        let (users_keys, other_keys): (Vec<&Key>, Vec<&Key>) = self
+        let (users_keys, other_keys): (Vec<&MatrixKey>, Vec<&MatrixKey>) = self
             .columns
             .iter()
-            .partition(|key| matches!(key, Key::Param(_) | Key::Axis(_)));
+            .partition(|key| matches!(key, MatrixKey::Param(_) | MatrixKey::Axis(_)));
         let mut first_with_launch: HashMap<String, &Cell> = HashMap::new();
         let mut warnings = BTreeSet::new();
         for program in self.programs() {
@@ -67,7 +67,7 @@ impl CellProgram<'_> {
     /// A hash of all that makes up the cell's launch, and of its values of `keys`.
     ///
     /// A build counts through `{out}`, whose path follows from the build.
-    fn hash_of_launch(self, spec: &LaunchSpec<'_>, keys: &[&Key]) -> String {
+    fn hash_of_launch(self, spec: &LaunchSpec<'_>, keys: &[&MatrixKey]) -> String {
         let settings = self.cell.describe(keys.iter().copied());
         let invocation = format!("{:?}", spec.invocation(&spec.request()));
         let templates = self.program.table.templates.iter();

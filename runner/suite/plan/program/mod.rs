@@ -18,7 +18,7 @@ use crate::model::protocol::{self, ATTACH, OBSERVER, PROFILE};
 use crate::site::kit::{Build, Mpi, find_program, unbuilt_out};
 use crate::site::launcher::Invocation;
 use crate::site::tables::Language;
-use crate::suite::{CommandLine, Key, Origin, Program, placeholder};
+use crate::suite::{CommandLine, MatrixKey, Origin, Program, placeholder};
 
 /// A program as one cell runs it.
 #[derive(Clone, Copy)]
@@ -82,7 +82,7 @@ impl<'p> CellProgram<'p> {
             return Some(cell.stated_param(param)?.to_string());
         }
         if let Some(axis) = name.strip_prefix("axis.") {
-            return Some(cell.value(&Key::Axis(axis.into()))?.to_string());
+            return Some(cell.value(&MatrixKey::Axis(axis.into()))?.to_string());
         }
         match name {
             "ranks" => Some(cell.settings.ranks.0.to_string()),
