@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::model::{
-    Attachments, Better, Extremes, Header, Launch, Measurement, MetricInfo, LaunchPart, Series,
+    Attachments, Better, Extremes, Header, Launch, LaunchPart, Measurement, MetricInfo, Series,
 };
 
 /// The name of a pair or a host, with its value.

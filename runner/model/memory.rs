@@ -4,9 +4,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The key that chooses the memory of a kernel's buffers. A cell without it has host memory.
-pub const MEMORY_KEY: &str = "memory";
-
 /// A kind of memory that buffers can be allocated in.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -11,7 +11,7 @@ use super::node::Node;
 use super::schema::{amount, one_or_list, scalar, text, word, word_among};
 use crate::base::text::quantity::fraction;
 use crate::base::text::source::{Span, Spanned};
-use crate::model::{LaunchPart, RUN_KEY, Requirement, Scaling};
+use crate::model::{Key, LaunchPart, Requirement, Scaling};
 
 const REQUIREMENTS: [(&str, Requirement); 3] = [
     ("decided", Requirement::Decided),
@@ -199,7 +199,7 @@ impl CompareTable {
 }
 
 fn names_run(axis: &Node) -> bool {
-    axis.text().is_ok_and(|name| name == RUN_KEY)
+    axis.text().is_ok_and(|name| Key::of(name) == Key::Run)
 }
 
 impl LimitTable {
@@ -211,7 +211,9 @@ impl LimitTable {
         }
         let mut limit = LimitTable {
             span: node.span.clone(),
-            filter: table.read("where", |filter| SuiteSelector::read(filter, &names.own_axes))?,
+            filter: table.read("where", |filter| {
+                SuiteSelector::read(filter, &names.own_axes)
+            })?,
             metric: table.require("metric", "\"time\"")?.clone(),
             min: None,
             max: None,

@@ -13,10 +13,11 @@ use super::schema::{KeySchema, amount, named, one_or_list, scalar, word};
 use super::stack::extras::check_variable_name;
 use crate::base::text::Problem;
 use crate::model::axes::{BuiltIn, Form};
-use crate::model::{ALGORITHM_KEY, CATALOG, HOSTS_KEY};
+use crate::model::{CATALOG, Key};
 use crate::site::mpi;
 
-/// The name of an axis. Keys sort in the order of their columns.
+/// A [`Key`] that a suite's matrix may have, with its name checked. These sort in the order of their
+/// columns.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum MatrixKey {
     Kernel,
@@ -48,13 +49,13 @@ const PLAIN_KEYS: &[PlainKey] = &[
         key: MatrixKey::Kernel,
     },
     PlainKey {
-        name: HOSTS_KEY,
+        name: "hosts",
         description: "Some of the run's hosts: \"each\", \"pairs\", or lists like \"n[1-2],n7\".",
         schema: || one_or_list(one_or_list(word(["each", "pairs"]))),
         key: MatrixKey::Hosts,
     },
     PlainKey {
-        name: ALGORITHM_KEY,
+        name: "algorithm",
         description: "For collectives: \"all\", or the library's names.",
         schema: || one_or_list(scalar()),
         key: MatrixKey::Algorithm,
@@ -152,6 +153,21 @@ pub(super) fn axis_schemas() -> Vec<KeySchema> {
 }
 
 impl MatrixKey {
+    /// The same key as the cells of a run have it.
+    pub fn stored(&self) -> Key<'_> {
+        match self {
+            MatrixKey::Kernel => Key::Kernel,
+            MatrixKey::Hosts => Key::Hosts,
+            MatrixKey::BuiltIn(axis) => Key::BuiltIn(*axis),
+            MatrixKey::Param(name) => Key::Param(name),
+            MatrixKey::Measure(name) => Key::Measure(name),
+            MatrixKey::Axis(name) => Key::Axis(name),
+            MatrixKey::Env(name) => Key::Env(name),
+            MatrixKey::Mca(name) => Key::Mca(name),
+            MatrixKey::Algorithm => Key::Algorithm,
+        }
+    }
+
     /// `kernel` and the built-in settings, which are columns whether or not a suite states them.
     pub fn built_in() -> impl Iterator<Item = MatrixKey> {
         [MatrixKey::Kernel]
@@ -200,7 +216,7 @@ fn unknown_key(name: &str, others: &[String]) -> Problem {
     // The name may only lack its prefix, as `rounds` does for `measure.rounds`.
     let measure_keys = measure::keys()
         .into_iter()
-        .map(|key| format!("measure.{key}"));
+        .map(|key| Key::Measure(key).to_string());
     for full_name in others.iter().cloned().chain(measure_keys) {
         if after_dot(&full_name) == Some(name) {
             let hint = format!("did you mean {full_name:?}?");
@@ -226,17 +242,7 @@ fn after_dot(name: &str) -> Option<&str> {
 
 impl fmt::Display for MatrixKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            MatrixKey::Param(name) => write!(f, "params.{name}"),
-            MatrixKey::Measure(name) => write!(f, "measure.{name}"),
-            MatrixKey::Axis(name) => write!(f, "axis.{name}"),
-            MatrixKey::Env(name) => write!(f, "env.{name}"),
-            MatrixKey::Mca(name) => write!(f, "mca.{name}"),
-            MatrixKey::Algorithm => f.write_str(ALGORITHM_KEY),
-            MatrixKey::Hosts => f.write_str(HOSTS_KEY),
-            MatrixKey::Kernel => f.write_str("kernel"),
-            MatrixKey::BuiltIn(axis) => f.write_str(axis.key()),
-        }
+        self.stored().fmt(f)
     }
 }
 

@@ -12,6 +12,7 @@ use super::node::{Node, TomlEntry};
 use super::schema::{amount, described, one_or_list, table, text};
 use super::sizes;
 use crate::base::text::source::{Span, Spanned};
+use crate::model::Key;
 
 /// How many sizes the items of one `sizes` may give in all, counting those that are repeated.
 const MAX_SIZES_WITH_REPEATS: usize = 20 * sizes::MAX_SIZES;
@@ -88,7 +89,7 @@ pub(super) fn schema() -> Value {
 /// The names to suggest besides the usual keys: `extra`, and the user's own axes.
 fn other_names(extra: &[&str], own_axes: &[String]) -> Vec<String> {
     let mut names: Vec<String> = extra.iter().map(|name| name.to_string()).collect();
-    names.extend(own_axes.iter().map(|name| format!("axis.{name}")));
+    names.extend(own_axes.iter().map(|name| Key::Axis(name).to_string()));
     names
 }
 

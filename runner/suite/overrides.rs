@@ -13,7 +13,7 @@ use super::node::{Node, NodeKind, TomlEntry};
 use super::read;
 use crate::base::text::source::{Source, Span};
 use crate::base::text::variables::RecordedEnv;
-use crate::model::Value;
+use crate::model::{Key, Value};
 
 /// Reads a flag's `KEY=VALUE` as if it had been typed in a table. The value is TOML, or else bare
 /// words that are split at commas.
@@ -227,7 +227,7 @@ pub fn parse_label(text: &str) -> Result<(String, String), String> {
         .split_once('=')
         .ok_or("expected KEY=VALUE, like kernel=6.12")?;
     let key = key.trim();
-    let key = key.strip_prefix("label.").unwrap_or(key);
+    let key = Key::of(key).as_label().unwrap_or(key);
     if key.is_empty() || value.is_empty() {
         return Err("a label needs both a key and a value".to_owned());
     }

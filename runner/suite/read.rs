@@ -13,8 +13,8 @@ use super::node::{CheckedTable, Node, NodeKind, TomlEntry};
 use super::schema::{described, matrix_reference, named, one_or_list, table, text};
 use super::stack::{axis_value, launch_table, mpi_table};
 use super::{
-    AxisValue, CompareTable, MatrixKey, LimitTable, Matrix, PluginTable, SuiteSelector, Suite, gates, measure,
-    overrides, plugin,
+    AxisValue, CompareTable, LimitTable, Matrix, MatrixKey, PluginTable, Suite, SuiteSelector,
+    gates, measure, overrides, plugin,
 };
 use crate::base::text::secrets;
 use crate::base::text::source::{Source, Span, Spanned};

@@ -312,7 +312,8 @@ fn two_groups_are_put_down_to_the_probe_that_tells_them_apart() {
             } else {
                 [1.0; 2]
             };
-            launch.sizes[0].state = MachineState::new([Some(5e-8 * line), Some(2e-6 * work), None, None]);
+            launch.sizes[0].state =
+                MachineState::new([Some(5e-8 * line), Some(2e-6 * work), None, None]);
         }
         of(&run)
     };

@@ -9,9 +9,7 @@ use super::attempt::{Attempt, try_attempt};
 use crate::base::process::{Guard, interrupted};
 use crate::model::axes::{Evidence, Transport};
 use crate::model::protocol::{Request, TraceJob};
-use crate::model::{
-    ALGORITHM_KEY, Collective, Launch, Measurement, NoResult, Standing, Trace, Unavailable,
-};
+use crate::model::{Collective, Key, Launch, Measurement, NoResult, Standing, Trace, Unavailable};
 use crate::suite::MatrixKey;
 use crate::suite::plan::{Cell, Chosen, LaunchSpec, Plan};
 
@@ -110,7 +108,12 @@ impl<'a> Tracer<'a> {
     }
 
     /// Finds the sizes at which a forced algorithm falls back, and the evidence that it runs at the others.
-    fn examine_forced(&mut self, spec: &LaunchSpec, collective: Collective, name: &str) -> AlgorithmCheck {
+    fn examine_forced(
+        &mut self,
+        spec: &LaunchSpec,
+        collective: Collective,
+        name: &str,
+    ) -> AlgorithmCheck {
         let cell = spec.cell;
         let trace = self.trace(cell, collective, Some(name), "");
         let mut fallbacks = BTreeMap::new();
@@ -253,7 +256,11 @@ impl<'a> Tracer<'a> {
 }
 
 fn keys_without_algorithm(plan: &Plan, cell: &Cell) -> String {
-    cell.describe(plan.columns.iter().filter(|key| **key != MatrixKey::Algorithm))
+    cell.describe(
+        plan.columns
+            .iter()
+            .filter(|key| **key != MatrixKey::Algorithm),
+    )
 }
 
 /// Whether two traces are alike at every size that both have. `None` if they share no size.
@@ -338,7 +345,7 @@ impl AlgorithmCheck {
         let check = launch
             .evidence
             .iter_mut()
-            .find(|check| check.label == ALGORITHM_KEY);
+            .find(|check| Key::of(&check.label) == Key::Algorithm);
         if let Some(check) = check
             && let Some((standing, detail)) = self.evidence
             && check.standing == Standing::Confirmed

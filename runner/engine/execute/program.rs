@@ -22,7 +22,7 @@ use crate::base::process::Ending;
 use crate::base::text::escape::without_markup;
 use crate::base::text::secrets::{Scope, mask};
 use crate::model::protocol::Record;
-use crate::model::{Check, Fault, Launch, NoResult, Observation, ProgramTime, Standing};
+use crate::model::{Check, Fault, Key, Launch, NoResult, Observation, ProgramTime, Standing};
 use crate::store::import::{Abort, Format};
 use crate::suite::plan::CellProgram;
 
@@ -243,7 +243,7 @@ impl<'a> Workplace<'a> {
             if check.label == "thread_level" {
                 check.standing = Standing::Confirmed;
                 check.detail += ", which was left to the program";
-            } else if check.label == "threads" {
+            } else if Key::of(&check.label) == Key::THREADS {
                 launch.warnings.push(accept_own_threads(check, observed));
             }
         }

@@ -68,7 +68,11 @@ impl Term {
     }
 
     /// The counts that the term gives on a machine. A count below `min_count` is an error.
-    pub fn resolve(&self, scale: MachineSize, min_count: u32) -> Result<RangeInclusive<u32>, Problem> {
+    pub fn resolve(
+        &self,
+        scale: MachineSize,
+        min_count: u32,
+    ) -> Result<RangeInclusive<u32>, Problem> {
         let is_literal = self.from.is_number() && self.to.as_ref().is_none_or(Expr::is_number);
         let context = if is_literal {
             String::new()

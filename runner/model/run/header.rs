@@ -17,20 +17,8 @@ pub const FORMAT: u32 = 2;
 /// operations, and batches between hosts began at a barrier.
 pub const TIMING_RULES: u32 = 1;
 
-/// The key whose values are the names of runs.
-pub const RUN_KEY: &str = "run";
-
-/// The key that picks some of a run's hosts for a cell.
-pub const HOSTS_KEY: &str = "hosts";
-
-/// The key that tells the cells which a driver has added from the planned ones.
-pub const STAGE_KEY: &str = "stage";
-
 /// The stage of a cell that only measures further sizes of a planned cell.
 pub const REFINE_STAGE: &str = "refine";
-
-/// The key that chooses a collective's algorithm.
-pub const ALGORITHM_KEY: &str = "algorithm";
 
 /// The value of `algorithm` that leaves the choice to the library.
 pub const DEFAULT_ALGORITHM: &str = "default";

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Measurement, NoResult, Observation, PairRow, LaunchPart, Timeline, Trace, is_default,
+    LaunchPart, Measurement, NoResult, Observation, PairRow, Timeline, Trace, is_default,
 };
 
 /// One line of `launches.jsonl`.

@@ -6,7 +6,9 @@ use itertools::Itertools;
 
 use crate::base::text::units::{self, abbreviated_list, plural};
 use crate::model::Better;
-use crate::modes::health::diagnosis::{Column, Condition, Diagnosis, IndicatorShape, SuspectState, Survey};
+use crate::modes::health::diagnosis::{
+    Condition, Diagnosis, IndicatorShape, Survey, SuspectState, SweepColumn,
+};
 use crate::present;
 use crate::present::document::{Document, Entry, Figure, Panel, Row, Section, Table, Tone};
 use crate::present::plot::{HeatMap, bounds};
@@ -71,7 +73,7 @@ fn verdict_entry(verdict: Condition) -> Entry {
 /// A table of the hosts with these indices, the gravest verdict first.
 fn host_table(
     diagnosis: &Diagnosis,
-    columns: &[Column],
+    columns: &[SweepColumn],
     title: &str,
     mut hosts: Vec<usize>,
 ) -> Table {
@@ -139,7 +141,7 @@ fn difference_table(diagnosis: &Diagnosis) -> Table {
 
 /// The section on how each test went, with a table of all hosts if the verdicts do not list them
 /// all.
-fn test_section(diagnosis: &Diagnosis, columns: &[Column]) -> Section {
+fn test_section(diagnosis: &Diagnosis, columns: &[SweepColumn]) -> Section {
     let heads = ["test", "typical", "noise", "margin", "suspects", "cleared"];
     let rows = diagnosis.surveys.iter().map(test_row).collect();
     let mut tables = vec![Table::new("", heads, rows)];
@@ -180,7 +182,7 @@ fn test_row(survey: &Survey) -> Row {
     ])
 }
 
-fn map_section(diagnosis: &Diagnosis, columns: &[Column]) -> Section {
+fn map_section(diagnosis: &Diagnosis, columns: &[SweepColumn]) -> Section {
     let names = diagnosis
         .health
         .hosts
@@ -245,7 +247,7 @@ fn heat_map<'a>(
 }
 
 /// A square map with one value for each host.
-fn host_map(diagnosis: &Diagnosis, column: &Column, names: &[String]) -> Option<Figure> {
+fn host_map(diagnosis: &Diagnosis, column: &SweepColumn, names: &[String]) -> Option<Figure> {
     let side = (names.len() as f64).sqrt().ceil() as usize;
     let rows = column
         .values

@@ -73,7 +73,8 @@ impl Deployer {
                 .iter()
                 .filter(|other| self.candidate(other).collective() == cell.collective())
                 .max_by_key(|other| other.to / other.from.max(1));
-            let kept = widest.and_then(|widest| self.candidate(widest).value(&MatrixKey::Algorithm));
+            let kept =
+                widest.and_then(|widest| self.candidate(widest).value(&MatrixKey::Algorithm));
             if kept == cell.value(&MatrixKey::Algorithm) {
                 tuning.rules.push(rule.clone());
             } else {

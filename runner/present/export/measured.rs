@@ -10,7 +10,7 @@ use super::Attached;
 use super::rows::{RowSink, Rows, fields};
 use super::slot::Slot;
 use crate::analysis::{Cell, CellPoint, Dataset, Metric};
-use crate::model::{Key, Launch, PairRow, MachineState};
+use crate::model::{Key, Launch, MachineState, PairRow};
 
 /// These columns are followed by the standing of each label, and then by `failed_launches`.
 const POINT_COLUMNS: &str = "size metric unit median ci_low ci_high mean mean_abs_dev launches \

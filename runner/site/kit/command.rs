@@ -185,7 +185,12 @@ impl Mpi {
     }
 
     /// Restates our options so that they work with what the site and the suite have set.
-    fn fit_options(&self, options: &EnvOptions, suite: &SuiteAdditions, hosts: &Hosts) -> EnvOptions {
+    fn fit_options(
+        &self,
+        options: &EnvOptions,
+        suite: &SuiteAdditions,
+        hosts: &Hosts,
+    ) -> EnvOptions {
         let mut ours = options.clone();
         let site = Site {
             files: &self.configuration,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::site::value_of;
 use super::{About, Flavour, mpich};
 use crate::model::Unavailable;
-use crate::model::axes::{Machine, EnvOptions, Settings, Transport, Wait};
+use crate::model::axes::{EnvOptions, Machine, Settings, Transport, Wait};
 use crate::site::launcher::{Launcher, Pals, Srun};
 
 #[derive(Debug)]

@@ -20,7 +20,7 @@ use std::sync::LazyLock;
 pub use openmpi::mca_variable;
 pub use site::{Site, override_layers};
 
-use crate::model::axes::{Behaviour, Machine, EnvOptions, Setting, Settings, Transport, Wait};
+use crate::model::axes::{Behaviour, EnvOptions, Machine, Setting, Settings, Transport, Wait};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::{Invocation, Launcher, Placement};
 use crate::site::tables::Language;

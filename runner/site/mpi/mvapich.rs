@@ -1,7 +1,7 @@
 //! MVAPICH, which descends from MPICH and takes most of its variables.
 
 use super::{About, Flavour, mpich};
-use crate::model::axes::{Machine, EnvOptions, Settings, Transport, Wait};
+use crate::model::axes::{EnvOptions, Machine, Settings, Transport, Wait};
 use crate::model::{LibraryInfo, Unavailable};
 use crate::site::launcher::{Invocation, Placement};
 

@@ -12,7 +12,9 @@ use crate::base::text::{Problem, quantity, suggest};
 use crate::model::axes::{AnySetting, BuiltIn, Form, MachineSize, Term};
 use crate::model::{DEFAULT_ALGORITHM, ParamInfo, ParamKind, Value};
 use crate::site::hosts::Hosts;
-use crate::suite::{self, Axis, AxisValue, Kernel, MatrixKey, Measure, Node, Origin, Resolver, Suite};
+use crate::suite::{
+    self, Axis, AxisValue, Kernel, MatrixKey, Measure, Node, Origin, Resolver, Suite,
+};
 
 pub const MAX_CELLS: usize = 1_000_000;
 

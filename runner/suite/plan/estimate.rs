@@ -9,7 +9,7 @@ use super::{Cell, Plan};
 use crate::base::files::write_whole;
 use crate::model::axes::{Transport, Wait};
 use crate::model::protocol::Warmup;
-use crate::model::{Affinity, Header, Launch, MAX_ROUNDS, RUN_KEY, Timing};
+use crate::model::{Affinity, Header, Key, Launch, MAX_ROUNDS, Timing};
 use crate::site::kit::{self, Mpi};
 
 /// The file in the cache that holds the learned factors.
@@ -186,7 +186,10 @@ impl Plan {
         }
         header.budget = Some(budget);
 
-        let compares_within_run = self.compare.iter().any(|spec| spec.axis != RUN_KEY);
+        let compares_within_run = self
+            .compare
+            .iter()
+            .any(|spec| Key::of(&spec.axis) != Key::Run);
         if compares_within_run || !self.limits.is_empty() {
             return None;
         }

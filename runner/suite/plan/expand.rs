@@ -16,7 +16,7 @@ use crate::base::text::Problem;
 use crate::model::axes::BuiltIn;
 use crate::model::{BufferSource, CATALOG};
 use crate::site::hosts::Hosts;
-use crate::suite::{Axis, Kernel, MatrixKey, Matrix, Measure, Resolver, sizes};
+use crate::suite::{Axis, Kernel, Matrix, MatrixKey, Measure, Resolver, sizes};
 
 /// The cells of all of the suite's matrices, each cell once.
 pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) -> Result<Vec<Cell>> {
@@ -163,7 +163,10 @@ impl<'s> Expansion<'s> {
         mut cell: Cell,
         exclusions: &mut [Exclusion<'_>],
     ) -> Result<(), Problem> {
-        let states_memory = self.union.keys.contains(&MatrixKey::BuiltIn(BuiltIn::Memory));
+        let states_memory = self
+            .union
+            .keys
+            .contains(&MatrixKey::BuiltIn(BuiltIn::Memory));
         if states_memory && cell.kernel.info.buffers != BufferSource::Own {
             cell.settings.memory.0.get_or_insert_default();
         }

@@ -9,9 +9,11 @@ use super::choice::{Choice, check_declared, choices};
 use super::select::{CellFilter, values_hint, values_of};
 use crate::base::text::source::{Span, Spanned};
 use crate::base::text::{one_of, quantity};
-use crate::model::{self, CompareSpec, Limit, ProgramTime, RUN_KEY, Value, default_max_rounds};
+use crate::model::{self, CompareSpec, Key, Limit, ProgramTime, Value, default_max_rounds};
 use crate::site::hosts::Hosts;
-use crate::suite::{Axis, CompareTable, MatrixKey, LimitTable, Node, Origin, Resolver, SuiteSelector};
+use crate::suite::{
+    Axis, CompareTable, LimitTable, MatrixKey, Node, Origin, Resolver, SuiteSelector,
+};
 
 /// A comparison or a limit, with the selection of cells that it judges.
 pub struct Gate<'s, T> {
@@ -86,7 +88,7 @@ impl GateReader<'_> {
             scaling: table.scaling.as_deref().copied(),
             require: table.require.clone(),
             metrics: metrics.into_iter().unique().collect(),
-            ..CompareSpec::new(RUN_KEY.to_owned(), "".into())
+            ..CompareSpec::new(Key::Run.to_string(), "".into())
         };
         let baseline = if table.between_runs {
             None

@@ -80,8 +80,12 @@ impl Identifier<'_> {
     fn describe_settings(&self, spec: &LaunchSpec, description: &mut Description) {
         let cell = spec.cell;
         let columns = self.plan.columns.iter();
-        let settings =
-            columns.filter(|key| !matches!(key, MatrixKey::Kernel | MatrixKey::Param(_) | MatrixKey::Axis(_)));
+        let settings = columns.filter(|key| {
+            !matches!(
+                key,
+                MatrixKey::Kernel | MatrixKey::Param(_) | MatrixKey::Axis(_)
+            )
+        });
         description.usage.push(cell.describe(settings));
         let launcher = spec.invocation(&Request::Start(Default::default()));
         description.usage.push(format!("{launcher:?}"));

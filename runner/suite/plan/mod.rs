@@ -175,7 +175,10 @@ impl Plan {
             MatrixKey::Hosts | MatrixKey::Axis(_) | MatrixKey::Env(_) | MatrixKey::Mca(_) => true,
             // A cell lacks a stated `memory` only if its kernel has its own buffers.
             MatrixKey::BuiltIn(axis) => *axis != BuiltIn::Memory,
-            MatrixKey::Kernel | MatrixKey::Param(_) | MatrixKey::Measure(_) | MatrixKey::Algorithm => false,
+            MatrixKey::Kernel
+            | MatrixKey::Param(_)
+            | MatrixKey::Measure(_)
+            | MatrixKey::Algorithm => false,
         };
         match values_of(key, self.cells.iter()).len() {
             0 => false,

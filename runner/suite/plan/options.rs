@@ -8,7 +8,7 @@ use miette::Result;
 use super::algorithm::Chosen;
 use super::{Cell, Plan};
 use crate::base::text::secrets::looks_secret;
-use crate::model::{ALGORITHM_KEY, UNSET, Unavailable, Value};
+use crate::model::{Key, UNSET, Unavailable, Value};
 use crate::site::kit::Mpi;
 use crate::site::mpi::mca_variable;
 use crate::site::mpi::tuning::{Asked, Variables};
@@ -57,7 +57,7 @@ fn is_size_or_sweep(text: &str) -> bool {
 /// A variable that the key `algorithm` sets, or without a value promises to leave unset.
 fn asked_by_algorithm(variable: String, value: Option<String>) -> Asked {
     Asked {
-        label: ALGORITHM_KEY.to_owned(),
+        label: Key::Algorithm.to_string(),
         variable,
         value,
     }
@@ -129,7 +129,7 @@ impl Cell {
         for value in &self.axes {
             for (variable, assigned) in mpi.assignments(&value.extras) {
                 all.push(Asked {
-                    label: format!("axis.{}", value.axis),
+                    label: Key::Axis(&value.axis).to_string(),
                     variable,
                     value: Some(assigned),
                 });

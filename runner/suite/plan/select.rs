@@ -9,7 +9,7 @@ use super::Cell;
 use super::choice::{check_declared, choices};
 use crate::base::text::one_of;
 use crate::base::text::source::Span;
-use crate::model::{self, Value};
+use crate::model::{self, Key, Value};
 use crate::site::hosts::Hosts;
 use crate::suite::{MatrixKey, Resolver, SuiteSelector};
 
@@ -140,7 +140,7 @@ impl<'s> CellFilter<'s> {
         }
         if let Some(sizes) = &self.selector.sizes {
             let values = sizes.iter().map(|size| Value::Int(*size as i64));
-            stored.insert("size".to_owned(), values.collect());
+            stored.insert(Key::Size.to_string(), values.collect());
         }
         stored
     }

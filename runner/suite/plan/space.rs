@@ -11,7 +11,7 @@ use super::choice::{Choice, MAX_CELLS, choices, too_many_cells};
 use crate::base::text::suggest;
 use crate::model::axes::MachineSize;
 use crate::site::hosts::Hosts;
-use crate::suite::{Axis, Kernel, MatrixKey, Matrix, Resolver};
+use crate::suite::{Axis, Kernel, Matrix, MatrixKey, Resolver};
 
 /// One matrix, read for one number of hosts.
 pub struct Space<'s> {
@@ -76,7 +76,9 @@ fn scales(matrix: &Matrix, resolver: &Resolver, hosts: &Hosts) -> Result<Vec<Mac
     };
     let choices = choices(axis, resolver, hosts, scale)?;
     let counts: BTreeSet<u32> = choices.iter().filter_map(Choice::host_count).collect();
-    let scales = counts.into_iter().map(|hosts| MachineSize { hosts, ..scale });
+    let scales = counts
+        .into_iter()
+        .map(|hosts| MachineSize { hosts, ..scale });
     Ok(scales.collect())
 }
 

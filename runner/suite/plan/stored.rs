@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 use miette::{Report, Result, bail};
 
 use super::{Cell, Plan};
-use crate::model::{FORMAT, Header, STAGE_KEY, StoredCell, TIMING_RULES, Value};
+use crate::model::{FORMAT, Header, Key, StoredCell, TIMING_RULES, Value};
 use crate::suite::{MatrixKey, Origin};
 
 impl Plan {
@@ -65,7 +65,7 @@ impl Plan {
             if !is_stated {
                 stored.implied.insert(key.to_string());
             }
-            stored.keys.insert(key.to_string(), value);
+            stored.keys.set(key.stored(), value);
         }
         stored
     }
@@ -75,13 +75,13 @@ impl Plan {
         let mut keys = BTreeSet::new();
         for value in &cell.axes {
             if value.has_commands() || value.extras.has_args() {
-                keys.insert(format!("axis.{}", value.axis));
+                keys.insert(Key::Axis(&value.axis).to_string());
             }
         }
         if let Ok(mpi) = self.resolver.mpi(&cell.settings.mpi.0)
             && mpi.extras.has_args()
         {
-            keys.insert("mpi".to_owned());
+            keys.insert(Key::MPI.to_string());
         }
         keys
     }
@@ -100,7 +100,7 @@ impl Plan {
         let mut axes = BTreeSet::new();
         for cell in self.runnable().filter(|cell| cell.measure.blocks) {
             for value in cell.axes.iter().filter(|value| value.has_commands()) {
-                axes.insert(format!("axis.{}", value.axis));
+                axes.insert(Key::Axis(&value.axis).to_string());
             }
         }
         axes.into_iter().collect()
@@ -115,7 +115,7 @@ impl Plan {
         let mut cell = planned.clone();
         cell.tuned_by = stored.tuned_by.clone();
         for (name, value) in &stored.keys {
-            if name == STAGE_KEY {
+            if Key::of(name) == Key::Stage {
                 continue;
             }
             let key = MatrixKey::parse(name, &[]).map_err(Report::msg)?;

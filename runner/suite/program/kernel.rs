@@ -9,7 +9,7 @@ use miette::{IntoDiagnostic, Result};
 use super::ProgramTable;
 use crate::base::text::source::Spanned;
 use crate::base::text::suggest;
-use crate::model::{KernelInfo, ParamInfo, ParamKind, Timing, Value};
+use crate::model::{KernelInfo, Key, ParamInfo, ParamKind, Timing, Value};
 use crate::site::kit::{BuildResults, Sources, is_generated};
 use crate::suite::{MatrixKey, Suite};
 
@@ -71,7 +71,7 @@ impl Program {
         let mut params = Vec::new();
         for placeholder in keys {
             let values = values_of(placeholder, suite)?;
-            if let Some(name) = placeholder.strip_prefix("params.") {
+            if let Key::Param(name) = Key::of(placeholder) {
                 params.push(param(name, &values));
             }
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::table::rounded;
 use crate::base::system::{self, SharedMemory};
-use crate::model::{PROBES, MachineState};
+use crate::model::{MachineState, PROBES};
 use crate::worker::comm::Comm;
 
 /// The time to pass a line depends on its address, so several are passed.

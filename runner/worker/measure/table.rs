@@ -210,7 +210,9 @@ impl<'a> SampleTable<'a> {
             let series = match self.kernel.sources[index] {
                 MetricSource::Bytes => self.derived(|role| role.bytes),
                 MetricSource::Operations => self.derived(|role| role.operations),
-                MetricSource::Clock(_) | MetricSource::Reported(_) => self.sampled(&self.columns[index]),
+                MetricSource::Clock(_) | MetricSource::Reported(_) => {
+                    self.sampled(&self.columns[index])
+                }
             };
             let series =
                 series.map_err(|fault| Failure(format!("the metric {} {fault}", metric.name)))?;

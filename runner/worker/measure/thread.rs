@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use super::context::{self, Reports, MetricTally};
+use super::context::{self, MetricTally, Reports};
 use crate::base::system;
 use crate::model::Unavailable;
 use crate::model::protocol::Record;
@@ -202,7 +202,10 @@ impl KernelThread {
     /// Prepares for a sample, before the ranks synchronise. `clear_pairs` forgets the pairs reported so far.
     pub fn reset(&mut self, clear_pairs: bool) {
         self.call("reset", self.calls().reset);
-        self.reports.tallies.borrow_mut().fill(MetricTally::default());
+        self.reports
+            .tallies
+            .borrow_mut()
+            .fill(MetricTally::default());
         if clear_pairs {
             for row in self.reports.pairs.borrow_mut().iter_mut() {
                 row.fill(MetricTally::default());

@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use super::{Combine, Kernel, Plugin, MetricSource, argument};
+use super::{Combine, Kernel, MetricSource, Plugin, argument};
 use crate::model::{
     Better, BufferSource, Family, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo,
     ThreadLevel, Timing, TrafficKind, Value,

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::contrasts::{Contrast, GapState};
 use super::readings::Indicator;
-use super::suspects::{Direction, Place, SuspectState, Suspect};
+use super::suspects::{Direction, Place, Suspect, SuspectState};
 use super::{Condition, Diagnosis, Numbers, directed_name};
 
 impl Diagnosis<'_> {

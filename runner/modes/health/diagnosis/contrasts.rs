@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::peers::{Class, Peers};
-use super::readings::{Indicator, Reading, IndicatorShape};
+use super::readings::{Indicator, IndicatorShape, Reading};
 use super::retests::{ALPHA, MIN_READINGS};
 use super::suspects::{Direction, Survey, low_median};
 use crate::analysis::stats::{rank_sum, sorted};

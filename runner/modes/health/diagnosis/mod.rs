@@ -23,7 +23,7 @@ pub use contrasts::{Contrast, GapState, MAX_CONTRAST_PASSES};
 pub use peers::{Class, ConfigDifference, MIN_PEERS, Peers};
 pub use readings::{Indicator, IndicatorShape, Trial, trials};
 pub use retests::MAX_RETESTS;
-pub use suspects::{Direction, Place, SuspectState, Survey, low_median, places};
+pub use suspects::{Direction, Place, Survey, SuspectState, low_median, places};
 
 use crate::analysis::Dataset;
 use crate::base::text::units::one_line;

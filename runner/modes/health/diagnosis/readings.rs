@@ -222,7 +222,11 @@ pub fn indicators(run: &Run, health: &Health, test: usize) -> Vec<Indicator> {
     };
     if planned.is_between_hosts {
         return vec![
-            template.metric(first_metric.name.clone(), first_metric, IndicatorShape::Directed),
+            template.metric(
+                first_metric.name.clone(),
+                first_metric,
+                IndicatorShape::Directed,
+            ),
             template.latency("latency", IndicatorShape::Mutual),
         ];
     }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::peers::Peers;
-use super::readings::{Reading, IndicatorShape};
+use super::readings::{IndicatorShape, Reading};
 use super::suspects::{Survey, low_median};
 use crate::analysis::stats::{SIGMA_PER_MAD, quantile, sorted};
 

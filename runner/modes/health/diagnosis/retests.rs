@@ -8,8 +8,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use itertools::Itertools;
 
 use super::peers::{Class, Peers};
-use super::readings::{Reading, IndicatorShape};
-use super::suspects::{Direction, PlaceKind, Place, SuspectState, Survey, Suspect, low_median, places};
+use super::readings::{IndicatorShape, Reading};
+use super::suspects::{
+    Direction, Place, PlaceKind, Survey, Suspect, SuspectState, low_median, places,
+};
 use crate::analysis::stats::{quantile, rank_sum, sorted};
 use crate::modes::health::Step;
 

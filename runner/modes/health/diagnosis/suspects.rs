@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::contrasts::{Contrast, contrasts};
 use super::peers::{Class, Peers};
-use super::readings::{Indicator, Reading, IndicatorShape};
+use super::readings::{Indicator, IndicatorShape, Reading};
 use crate::analysis::stats::sorted;
 use crate::modes::health::{Step, Unit, unit_of};
 
@@ -110,7 +110,11 @@ fn low_quartile(ascending: &[f64]) -> Option<f64> {
 }
 
 /// Lists every place that may be to blame for a reading between these ends, each with its direction.
-pub fn places(peers: &Peers, [from, to]: [usize; 2], shape: IndicatorShape) -> Vec<(Place, Direction)> {
+pub fn places(
+    peers: &Peers,
+    [from, to]: [usize; 2],
+    shape: IndicatorShape,
+) -> Vec<(Place, Direction)> {
     let [sending, receiving] = if shape == IndicatorShape::Directed {
         [Direction::Out, Direction::In]
     } else {
@@ -143,7 +147,8 @@ impl Survey {
             .into_iter()
             .partition(|reading| matches!(reading.step, Step::Sweep(_)));
         let mut machines = (0..peers.info.len()).filter_map(|host| peers.machine(host));
-        let keeps_borderline_hosts = indicator.shape != IndicatorShape::Host || machines.all_unique();
+        let keeps_borderline_hosts =
+            indicator.shape != IndicatorShape::Host || machines.all_unique();
         let mut survey = Survey {
             indicator,
             sweep,
@@ -156,7 +161,10 @@ impl Survey {
             keeps_borderline_hosts,
         };
         survey.find_references(peers);
-        survey.find_suspects(peers, &[PlaceKind::Hosts, PlaceKind::Switches, PlaceKind::Links]);
+        survey.find_suspects(
+            peers,
+            &[PlaceKind::Hosts, PlaceKind::Switches, PlaceKind::Links],
+        );
         survey.spare_controls(peers);
         survey.judge(&retests, peers, passes);
         survey.retests = retests;

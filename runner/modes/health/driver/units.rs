@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::analysis::grouped;
 use crate::engine::drive::shuffled;
-use crate::modes::health::diagnosis::{Class, Peers, Place, IndicatorShape, SuspectState, Survey, places};
+use crate::modes::health::diagnosis::{
+    Class, IndicatorShape, Peers, Place, Survey, SuspectState, places,
+};
 use crate::modes::health::{Health, HealthTest, Unit, unit_of};
 
 /// The bounds of the number of controls that a retest has for each class of unit.

@@ -10,7 +10,7 @@ use super::site::value_of;
 use super::{About, Flavour, Site, mpich, set};
 use crate::model::Unavailable;
 use crate::model::axes::{
-    Behaviour, Evidence, Layer, LayerClaim, Machine, EnvOptions, Settings, Transport, Wait,
+    Behaviour, EnvOptions, Evidence, Layer, LayerClaim, Machine, Settings, Transport, Wait,
 };
 use crate::site::launcher::{Hydra, Invocation, Placement};
 use crate::site::tables::Language;

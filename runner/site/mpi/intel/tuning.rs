@@ -6,7 +6,8 @@ use std::process::Command;
 
 use crate::model::{Collective, LibraryInfo};
 use crate::site::mpi::tuning::{
-    Algorithm, CannotWriteRules, Deployment, AlgorithmRule, Target, Tunable, Variables, by_collective,
+    Algorithm, AlgorithmRule, CannotWriteRules, Deployment, Target, Tunable, Variables,
+    by_collective,
 };
 
 pub struct IntelTuning;
@@ -45,7 +46,11 @@ impl Tunable for IntelTuning {
         false
     }
 
-    fn write(&self, selections: &[AlgorithmRule], _: &Target) -> Result<Deployment, CannotWriteRules> {
+    fn write(
+        &self,
+        selections: &[AlgorithmRule],
+        _: &Target,
+    ) -> Result<Deployment, CannotWriteRules> {
         let mut deployment = Deployment::default();
         for selections in by_collective(selections) {
             let first = &selections[0];

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::abi::Abi;
 use super::{About, Flavour, Parameters, is_built_for_pmix, set, ucx_port};
-use crate::model::axes::{Behaviour, Machine, EnvOptions, Settings, Transport, Wait};
+use crate::model::axes::{Behaviour, EnvOptions, Machine, Settings, Transport, Wait};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::Hydra;
 use crate::site::tables::Language;

@@ -136,7 +136,11 @@ impl Tree {
 }
 
 /// Builds the branches by size for one collective and rank count. Other sizes take the old branch.
-fn by_size(selections: &[AlgorithmRule], old: &Tree, leaf: impl Fn(&AlgorithmRule) -> Tree) -> Tree {
+fn by_size(
+    selections: &[AlgorithmRule],
+    old: &Tree,
+    leaf: impl Fn(&AlgorithmRule) -> Tree,
+) -> Tree {
     // The library reads sizes as `int`.
     const MAX_SIZE: u64 = i32::MAX as u64;
 

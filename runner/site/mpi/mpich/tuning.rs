@@ -10,7 +10,7 @@ use super::tree::{Tree, algorithm_leaf, size_condition};
 use crate::model::axes::Evidence;
 use crate::model::{Choices, Collective, LibraryInfo, Standing};
 use crate::site::mpi::tuning::{
-    Algorithm, CannotWriteRules, Deployment, NO_SIZES, Readings, AlgorithmRule, Target, Tunable,
+    Algorithm, AlgorithmRule, CannotWriteRules, Deployment, NO_SIZES, Readings, Target, Tunable,
     Variables,
 };
 

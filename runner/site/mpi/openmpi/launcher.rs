@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use itertools::Itertools;
 
 use crate::site::hosts::Hosts;
-use crate::site::launcher::{Invocation, Launcher, Placement, Synonyms, RankVariables};
+use crate::site::launcher::{Invocation, Launcher, Placement, RankVariables, Synonyms};
 
 /// Starts jobs with Open MPI's `mpiexec`.
 #[derive(Debug)]

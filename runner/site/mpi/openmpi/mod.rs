@@ -12,7 +12,7 @@ use super::abi::Abi;
 use super::site::value_of;
 use super::{About, Flavour, Parameters, Site, set, ucx_port};
 use crate::model::axes::{
-    Behaviour, Evidence, Layer, LayerClaim, Machine, EnvOptions, Transport, Wait, confirmed,
+    Behaviour, EnvOptions, Evidence, Layer, LayerClaim, Machine, Transport, Wait, confirmed,
     contradicted, unchecked,
 };
 use crate::model::{Family, LibraryInfo};

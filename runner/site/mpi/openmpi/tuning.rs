@@ -7,7 +7,7 @@ use super::rules::{self, InvalidRules, RulesFile};
 use crate::model::axes::Evidence;
 use crate::model::{Choices, Collective, LibraryInfo, Standing};
 use crate::site::mpi::tuning::{
-    Algorithm, CannotWriteRules, Deployment, NO_SIZES, Readings, AlgorithmRule, Target, Tunable,
+    Algorithm, AlgorithmRule, CannotWriteRules, Deployment, NO_SIZES, Readings, Target, Tunable,
     Variables, parse_integer,
 };
 

@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::key;
 use crate::base::text::escape::unguard;
-use crate::model::{Better, Key, MetricInfo, MachineState, Status, StoredCell};
+use crate::model::{Better, Key, MachineState, MetricInfo, Status, StoredCell};
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::bundled;
 use crate::store::import::text::quoted;
@@ -201,7 +201,8 @@ impl Columns {
 
     fn state(&mut self, record: &StringRecord) -> Result<MachineState, Damage> {
         // All probes are parsed before any error is returned, since each may settle the decimal mark.
-        let probes = MachineState::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
+        let probes =
+            MachineState::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
         let cpus = self.whole(record, "state_cpus")?;
         let [line, work, copy, syscall] = probes;
         Ok(MachineState {

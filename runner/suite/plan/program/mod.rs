@@ -13,8 +13,8 @@ use miette::Result;
 use super::{Cell, Plan};
 use crate::base::text::escape::quote;
 use crate::base::text::source::Spanned;
-use crate::model::Unavailable;
 use crate::model::protocol::{self, ATTACH, OBSERVER, PROFILE};
+use crate::model::{Key, Unavailable};
 use crate::site::kit::{Build, Mpi, find_program, unbuilt_out};
 use crate::site::launcher::Invocation;
 use crate::site::tables::Language;
@@ -78,10 +78,10 @@ impl<'p> CellProgram<'p> {
     /// The value of a placeholder that stands for one of the cell's settings, sizes or parameters.
     fn value(self, name: &str) -> Option<String> {
         let cell = self.cell;
-        if let Some(param) = name.strip_prefix("params.") {
+        if let Key::Param(param) = Key::of(name) {
             return Some(cell.stated_param(param)?.to_string());
         }
-        if let Some(axis) = name.strip_prefix("axis.") {
+        if let Key::Axis(axis) = Key::of(name) {
             return Some(cell.value(&MatrixKey::Axis(axis.into()))?.to_string());
         }
         match name {
