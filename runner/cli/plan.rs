@@ -10,9 +10,8 @@ use crate::model::Exit;
 use crate::modes::session::{Selection, check_plan};
 use crate::present::Format;
 use crate::present::terminal::{print, say};
-use crate::site::kit::Resolver;
-use crate::suite::Suite;
 use crate::suite::plan::{Cell, Estimate, Plan, RoundsToCount};
+use crate::suite::{Resolver, Suite};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

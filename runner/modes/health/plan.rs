@@ -8,7 +8,7 @@ use miette::{Result, bail};
 
 use crate::model::TrafficKind;
 use crate::modes::health::{CheckedHost, Health, HealthTest, ORDER_KEY};
-use crate::site::kit::Origin;
+use crate::suite::Origin;
 use crate::suite::plan::{Cell, Plan};
 
 /// Completes the health check that was asked for with this plan's hosts and tests.

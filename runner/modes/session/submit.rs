@@ -18,10 +18,9 @@ use crate::model::{Exit, SuiteSource};
 use crate::modes::{self, stored};
 use crate::present::terminal::{print, say};
 use crate::site::batch::{self, BatchSystem, Resources, Submission};
-use crate::site::kit::Resolver;
 use crate::store::{Run, Store};
-use crate::suite::Suite;
 use crate::suite::plan::{Plan, RoundsToCount};
+use crate::suite::{Resolver, Suite};
 
 /// A job asks for this multiple of the plan's estimate. The estimate is rough, and a job that ends
 /// early costs nothing.

@@ -26,7 +26,6 @@ mod worker;
 
 use std::sync::OnceLock;
 
-pub use crate::suite::{Origin, Resolver};
 pub use build::SOURCES;
 pub use cache::{TEMPORARY, chosen as cache, hash_library, memo, private_name};
 pub use command::LaunchOptions;
