@@ -6,8 +6,11 @@ use std::io::{BufWriter, Write};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use crate::sides::{MAX_TENFOLD_GROWTH, at_most, print_median, print_ratio, race};
+use crate::sides::{MAX_TENFOLD_GROWTH, at_most, print_figure, print_median, print_ratio, race};
 use crate::workbench::{Cost, Workbench, megabytes, seconds};
+
+/// The memory that the largest inputs may take.
+const MAX_MEGABYTES: f64 = 1000.0;
 
 /// The part `import`.
 pub fn measure(workbench: &Workbench) {
@@ -22,6 +25,21 @@ pub fn measure(workbench: &Workbench) {
     );
     print_growth("time", "s", &seconds(&small), &seconds(&large));
     print_growth("memory", "MB", &megabytes(&small), &megabytes(&large));
+    let what = "`import` of 100 MiB of OSU tables: memory";
+    print_median(what, at_most(MAX_MEGABYTES), "MB", &megabytes(&large));
+    for line in ["not a benchmark's line", "1 2"] {
+        print_refusal(workbench, line);
+    }
+}
+
+/// Prints the memory that it takes to refuse a large file with nothing but this line.
+fn print_refusal(workbench: &Workbench, line: &str) {
+    let program = Workbench::program();
+    let cost = workbench.shell(&format!(
+        "yes \"{line}\" | head -c 250M >other.log; {program} import other.log --out imported || [ $? = 2 ]"
+    ));
+    let what = format!("refusing 250 MiB of `{line}`: memory");
+    print_figure(&what, at_most(MAX_MEGABYTES), " MB", cost.megabytes);
 }
 
 /// Prints a figure for the small log, and how much it grows for the large one.

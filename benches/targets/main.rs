@@ -4,6 +4,7 @@
 //! `workbench` runs the commands, `sides` repeats them and prints the rows, and the other modules
 //! are the parts.
 
+mod alarms;
 mod exactness;
 mod gates;
 mod health;
@@ -16,6 +17,9 @@ mod programs;
 mod scale;
 mod sides;
 mod stored;
+#[allow(unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/support/mod.rs"]
+mod support;
 mod workbench;
 
 use workbench::Workbench;
@@ -24,7 +28,7 @@ use workbench::Workbench;
 type Part = fn(&Workbench);
 
 /// The parts with their names on the command line, in the order in which they run.
-const PARTS: [(&str, Part); 15] = [
+const PARTS: [(&str, Part); 17] = [
     ("exactness", exactness::measure),
     ("kernels", exactness::further_kernels),
     ("peers", peers::measure),
@@ -36,6 +40,8 @@ const PARTS: [(&str, Part); 15] = [
     ("report", scale::report),
     ("stored", stored::measure),
     ("health", health::measure),
+    ("healthy", alarms::healthy),
+    ("labels", alarms::labels),
     ("import", import::measure),
     ("kit", scale::kit),
     ("first-report", package::first_report),

@@ -81,14 +81,27 @@ fn an_address_that_all_hosts_share_is_blamed_and_the_advice_works() {
     }
 }
 
+/// Lowers the limit on open files, from `first_limit` down, until a run fails.
+fn run_with_too_few_files(sandbox: &Sandbox, first_limit: u32) -> Outcome {
+    for limit in (16..=first_limit).rev().step_by(4) {
+        let outcome = sandbox.shell(&format!(
+            "rm -rf out; ulimit -n {limit}; mpitrial run suite.toml --out out --set measure.timeout=4s"
+        ));
+        if outcome.code != Some(0) {
+            return outcome;
+        }
+    }
+    panic!("8 ranks ran under every limit");
+}
+
 #[test]
-#[ignore = "it waits for launches to time out"]
+#[ignore = "waits for time-outs"]
 fn a_low_limit_on_open_files_is_named() {
     let Some(_) = needs::mpi("openmpi5") else {
         return;
     };
-    // Under the first limit Open MPI 4 hangs, and under the second it gives up.
-    for (mpi, limit) in [
+    // Open MPI 4 usually hangs under the first limit, and gives up under the second.
+    for (mpi, first_limit) in [
         ("openmpi", 48),
         ("openmpi", 58),
         ("openmpi5", 40),
@@ -97,11 +110,7 @@ fn a_low_limit_on_open_files_is_named() {
         let sandbox = Sandbox::new();
         prepared(&sandbox, mpi);
         sandbox.write("suite.toml", barrier(mpi, "ranks = 8"));
-        let run = format!(
-            "ulimit -n {limit}; mpitrial run suite.toml --out out --set measure.timeout=4s"
-        );
-        sandbox
-            .shell(&run)
+        run_with_too_few_files(&sandbox, first_limit)
             .exits(3)
             .says("raise it with `ulimit -n`");
         let reason = sandbox.export("failure")[0]["reason"]

@@ -1,6 +1,7 @@
 //! A CPU quota and a small `/dev/shm`, as a container has them.
 
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 
 use super::ways::isolated;

@@ -1,18 +1,16 @@
 //! Labels and findings, on real launches that are honest or are tampered with behind the runner's back.
 
 mod containers;
+mod honest;
 mod setups;
 pub mod ways;
-
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use mpitrial::analysis::findings::{self, FindingKind};
 use mpitrial::model::Standing::{self, Confirmed, Contradicted, Unchecked};
 use mpitrial::model::{Check, Launch};
 use mpitrial::store::Run;
 
+use self::honest::with_loopback_flooded;
 use crate::support::{MPIS, Sandbox};
 use crate::worker::{key, launched, observed, opened, two_cores};
 
@@ -51,32 +49,6 @@ fn wrapped(mpi: &str, edits: &str, launcher: &str, matrix: &str) -> Sandbox {
     sandbox
 }
 
-/// Runs `task` while this process fills the loopback interface.
-fn with_loopback_flooded<T>(task: impl FnOnce() -> T) -> T {
-    struct Stop<'a>(&'a AtomicBool);
-    impl Drop for Stop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut sender = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    let (mut receiver, stopped) = (listener.accept().unwrap().0, AtomicBool::new(false));
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut block = [0; 32 * 1024];
-            while !stopped.load(Ordering::Relaxed) {
-                sender.write_all(&block).unwrap();
-                receiver.read_exact(&mut block).unwrap();
-                // Sleeping gets it a CPU at once, even while ranks spin on all of them.
-                std::thread::sleep(std::time::Duration::from_micros(20));
-            }
-        });
-        let _stop = Stop(&stopped);
-        task()
-    })
-}
-
 fn assert_all_confirmed(run: &Run) {
     for launch in &run.launches {
         assert!(
@@ -109,15 +81,12 @@ fn honest_cells_are_confirmed_while_another_program_fills_loopback() {
 }
 
 #[test]
-#[ignore = "200 launches"]
-fn two_hundred_honest_launches_have_no_contradiction() {
-    let matrix = format!(
-        "mpi = {MPIS:?}\ntransport = ['shm', 'tcp']\naffinity = ['default', 'core', 'none', 'spread', 'packed']"
-    );
-    let sandbox = Sandbox::with_suite(&format!("{PINGPONG}{matrix}"));
-    with_loopback_flooded(|| sandbox.run("--rounds 10").exits(0));
-    assert_eq!(opened(&sandbox).launches.len(), 200);
-    assert_all_confirmed(&opened(&sandbox));
+#[ignore = "makes many launches"]
+fn honest_launches_are_confirmed_under_every_affinity() {
+    let sandbox = Sandbox::with_suite(honest::AFFINITIES);
+    let run = with_loopback_flooded(|| launched(&sandbox, 0));
+    assert_eq!(run.launches.len(), 20);
+    assert_all_confirmed(&run);
 }
 
 #[test]

@@ -99,16 +99,14 @@ pub fn table_of(mpi: &str) -> Option<String> {
     })
 }
 
-fn assert_confirmed_under(mpi: &str, matrix: &str, rounds: usize) -> Option<Run> {
-    let sandbox = Sandbox::with_suite(&format!(
-        "{}[measure]\nmin_samples = 2\nmax_samples = 2\nwarmup = 1\ntimeout = '20s'\n[matrix]\nmpi = '{mpi}'\nranks = 2\n{matrix}",
-        table_of(mpi)?
-    ));
-    isolated(&sandbox, "", &format!("--rounds {rounds}"))?.exits(0);
+fn assert_confirmed_under(mpi: &str, matrix: &str) -> Option<Run> {
+    let suite = table_of(mpi)? + &honest::brief_suite(mpi, matrix);
+    let sandbox = Sandbox::with_suite(&suite);
+    isolated(&sandbox, "", "--rounds 1")?.exits(0);
     let run = opened(&sandbox);
     assert_eq!(
         run.launches.len(),
-        rounds * run.header.cells.len(),
+        run.header.cells.len(),
         "{:#?}",
         run.header.cells
     );
@@ -129,7 +127,7 @@ fn assert_confirmed_under(mpi: &str, matrix: &str, rounds: usize) -> Option<Run>
 fn assert_layers_confirmed(ways: &[(&str, &str)]) {
     for (mpi, ways) in ways {
         let matrix = format!("kernel = 'allreduce'\nsizes = [8, 65536]\ntransport = [{ways}]");
-        let Some(run) = assert_confirmed_under(mpi, &matrix, 1) else {
+        let Some(run) = assert_confirmed_under(mpi, &matrix) else {
             return;
         };
         let facts = Vec::from_iter(mpitrial::analysis::facts_of(&run).map(|(key, _)| key));
@@ -191,28 +189,10 @@ fn a_wrapper_that_swaps_the_layer_is_caught_under_current_mpis() {
     }
 }
 
-macro_rules! honest_launches {
-    ($($mpi:ident: $layer:literal,)*) => {
-        /// Five kernels, by four ways, five times over.
-        mod a_hundred_honest_launches_are_confirmed {
-            $(#[test]
-            #[ignore = "100 launches"]
-            fn $mpi() {
-                let matrix = concat!(
-                    "kernel = ['pingpong', 'bandwidth', 'bcast', 'allreduce', 'reduce-scatter']\nsizes = [8, 2048, 262144]\n\
-                     affinity = 'none'\ntransport = ['shm', 'tcp', ", $layer, "]"
-                );
-                super::assert_confirmed_under(stringify!($mpi), matrix, 5);
-            })*
-        }
-    };
-}
-
-honest_launches! {
-    openmpi: "'ucx:tcp,self', 'ofi:tcp'",
-    mpich: "'ucx:tcp,self', 'default'",
-    openmpi5: "'ucx:tcp,self', 'ofi:tcp'",
-    mpich5: "'ucx:tcp,self', 'ofi:tcp'",
-    mvapich: "'ucx:sm,self', 'ofi:tcp'",
-    intel: "'default', 'ofi:tcp'",
+#[test]
+#[ignore = "makes many launches"]
+fn honest_launches_of_five_kernels_over_four_transports_are_confirmed_under_every_mpi() {
+    for (mpi, layers) in honest::LAYERS {
+        assert_confirmed_under(mpi, &honest::kernels_over(layers));
+    }
 }

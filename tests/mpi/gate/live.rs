@@ -87,20 +87,31 @@ fn a_strict_run_and_its_report_have_one_outcome() {
         .says("unchecked setting");
 }
 
+/// The good launches of the old and of the new build. A launch that was done again counts once.
+fn rounds_of_each_side(sandbox: &Sandbox) -> [u64; 2] {
+    let points = sandbox.export("point");
+    ["old", "new"].map(|side| {
+        let point = only(&points, json!({"axis.build": side, "metric": "time"}));
+        point["launches"].as_u64().unwrap()
+    })
+}
+
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn a_gate_with_too_few_rounds_gets_more_by_itself_but_none_with_the_flag() {
     let Some(_) = needs::two_cores() else { return };
-    let launches = |sandbox: &Sandbox| sandbox.read("out/launches.jsonl").lines().count();
-    let sandbox = builds(20, "rounds = 2");
+    let measure = "rounds = 2, tolerate = 2";
+    let sandbox = builds(20, measure);
     sandbox
         .mpitrial("plan suite.toml")
         .exits(0)
         .says("up to 32 launches");
     sandbox.run("").exits(1);
-    assert!([16, 32].contains(&launches(&sandbox)));
+    // Each look doubles the rounds, and the noise says which look decides.
+    let rounds = rounds_of_each_side(&sandbox);
+    assert!([[4, 4], [8, 8], [16, 16]].contains(&rounds), "{rounds:?}");
 
-    let sandbox = builds(20, "rounds = 2");
+    let sandbox = builds(20, measure);
     sandbox.run("--rounds 2").exits(4);
-    assert_eq!(launches(&sandbox), 4);
+    assert_eq!(rounds_of_each_side(&sandbox), [2, 2]);
 }

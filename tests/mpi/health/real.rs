@@ -1,11 +1,5 @@
 //! On namespace hosts, whose links are shaped to 400 Mbit/s.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::time::Instant;
-
-use mpitrial::analysis::health::{Diagnosis, Survey};
-use mpitrial::store::Run;
 use serde_json::json;
 
 use crate::cluster::rig::Cluster;
@@ -17,19 +11,14 @@ fn shaped(hosts: usize) -> Option<Cluster> {
     Some(cluster)
 }
 
-/// Only the links, which is what is planted in, and half of the time.
+/// Only the test between hosts, in which the faults are planted. It has far less noise than the others.
 const LINKS: &str = "--where kernel=links --where ranks_per_host=1";
 
 fn health(cluster: &Cluster, hosts: usize, args: &str) -> Outcome {
-    let (start, launch) = (
-        Instant::now(),
-        format!("--set 'launch.hosts=\"n[1-{hosts}]\"' --set launch.agent=$AGENT"),
-    );
-    let outcome = cluster.shell(&format!(
+    let launch = format!("--set 'launch.hosts=\"n[1-{hosts}]\"' --set launch.agent=$AGENT");
+    cluster.shell(&format!(
         "rm -rf out; mpitrial health --out out --format json {launch} {args}"
-    ));
-    eprintln!("{:.1} s", start.elapsed().as_secs_f64());
-    outcome
+    ))
 }
 
 /// Asserts what is not healthy, like `n3 slow`, and returns the rows.
@@ -59,7 +48,7 @@ fn ratio(row: &Json) -> f64 {
 }
 
 #[test]
-#[ignore = "takes about 13 s"]
+#[ignore = "measures 4 hosts"]
 fn a_host_that_sends_slowly_and_one_that_is_down_are_named() {
     let Some(cluster) = shaped(4) else { return };
     cluster
@@ -92,11 +81,12 @@ fn a_launching_host_that_reaches_no_other_blames_none() {
 }
 
 #[test]
-#[ignore = "8 hosts on an idle machine"]
+#[ignore = "measures 8 hosts"]
 fn a_host_with_half_the_bandwidth_is_named() {
     let Some(cluster) = shaped(8) else { return };
     cluster.shape("n3", "200mbit");
-    let rows = names(&cluster, 8, "", &["n3 slow"]);
+    // All tests run. Those within a host see the machine's own noise, which stays under this margin.
+    let rows = names(&cluster, 8, "--margin 30%", &["n3 slow"]);
     assert!((0.45..0.55).contains(&ratio(only(
         &rows,
         json!({"host": "n3", "direction": "both"})
@@ -104,20 +94,20 @@ fn a_host_with_half_the_bandwidth_is_named() {
 }
 
 #[test]
-#[ignore = "8 hosts on an idle machine"]
+#[ignore = "measures 8 hosts"]
 fn a_host_that_is_slow_in_one_direction_is_named() {
     let Some(cluster) = shaped(8) else { return };
     cluster
         .shell("tc qdisc replace dev to-n6 root tbf rate 200mbit burst 64kb latency 50ms")
         .exits(0);
     only(
-        &names(&cluster, 8, "", &["n6 slow"]),
+        &names(&cluster, 8, LINKS, &["n6 slow"]),
         json!({"host": "n6", "direction": "receive"}),
     );
 }
 
 #[test]
-#[ignore = "8 hosts on an idle machine"]
+#[ignore = "measures 8 hosts"]
 fn a_slow_link_between_good_hosts_is_named() {
     let Some(cluster) = shaped(8) else { return };
     cluster
@@ -133,13 +123,13 @@ fn a_slow_link_between_good_hosts_is_named() {
             .exits(0);
     }
     only(
-        &names(&cluster, 8, "", &["n2,n7 slow"]),
+        &names(&cluster, 8, LINKS, &["n2,n7 slow"]),
         json!({"kind": "link", "direction": "both"}),
     );
 }
 
 #[test]
-#[ignore = "8 hosts on an idle machine"]
+#[ignore = "measures 8 hosts"]
 fn two_bad_hosts_at_once_are_named_under_mpich() {
     let Some(cluster) = shaped(8) else { return };
     cluster.shape("n1", "200mbit");
@@ -147,13 +137,13 @@ fn two_bad_hosts_at_once_are_named_under_mpich() {
     names(
         &cluster,
         8,
-        "--set mpi=mpich --set transport=tcp:eth0",
+        &format!("{LINKS} --set mpi=mpich --set transport=tcp:eth0"),
         &["n1 slow", "n8 slow"],
     );
 }
 
 #[test]
-#[ignore = "6 hosts under two MPIs take a minute"]
+#[ignore = "measures 6 hosts twice"]
 fn four_hosts_in_six_with_a_quarter_of_the_bandwidth_are_undecided() {
     let Some(cluster) = shaped(6) else { return };
     for host in ["n1", "n2", "n4", "n6"] {
@@ -172,7 +162,6 @@ fn four_hosts_in_six_with_a_quarter_of_the_bandwidth_are_undecided() {
             &rows,
             json!({"host": "n4", "metric": "bandwidth", "direction": "both"}),
         );
-        eprintln!("{row}");
         assert!((0.2..0.35).contains(&ratio(row)), "{row}");
     }
 }
@@ -181,6 +170,8 @@ fn four_hosts_in_six_with_a_quarter_of_the_bandwidth_are_undecided() {
 #[ignore = "waits for time-outs"]
 fn a_host_that_hangs_is_named_whether_its_agent_its_network_or_only_its_messages_do() {
     let Some(cluster) = shaped(8) else { return };
+    // No speed matters here, so the launches can be short, and so can their time-out.
+    let brief = format!("{LINKS} --margin 300% --set sizes=128KiB --set measure.timeout=10s");
     let agent = cluster.sandbox.script(
         "hanging",
         "case \" $* \" in *' n4 '*) exec sleep 100;; esac\nexec \"$AGENT\" \"$@\"",
@@ -188,7 +179,7 @@ fn a_host_that_hangs_is_named_whether_its_agent_its_network_or_only_its_messages
     names(
         &cluster,
         8,
-        &format!("{LINKS} --set launch.agent={}", agent.display()),
+        &format!("{brief} --set launch.agent={}", agent.display()),
         &["n4 unreachable"],
     );
     // What is sent to a card that does not exist is lost without a word.
@@ -199,7 +190,7 @@ fn a_host_that_hangs_is_named_whether_its_agent_its_network_or_only_its_messages
         cluster.shell(&format!("$AGENT n4 '{each}'")).exits(0);
     };
     lose("1 2 3 5 6 7 8");
-    let rows = names(&cluster, 8, LINKS, &["n4 unreachable"]);
+    let rows = names(&cluster, 8, &brief, &["n4 unreachable"]);
     assert!(
         only(&rows, json!({"host": "n4"}))["cause"]
             .as_str()
@@ -207,11 +198,11 @@ fn a_host_that_hangs_is_named_whether_its_agent_its_network_or_only_its_messages
             .contains("timed out")
     );
     lose("254");
-    names(&cluster, 8, LINKS, &["n4 unreachable"]);
+    names(&cluster, 8, &brief, &["n4 unreachable"]);
 }
 
 #[test]
-#[ignore = "takes a quarter of a minute"]
+#[ignore = "starts Slurm"]
 fn with_two_hosts_of_slurm_blame_cannot_be_placed() {
     let Some(cluster) = Cluster::with_slurm() else {
         return;
@@ -236,41 +227,4 @@ fn with_two_hosts_of_slurm_blame_cannot_be_placed() {
                 .all(|row| row["send_bandwidth"].is_number()),
         "{rows:#?}"
     );
-}
-
-/// Also records the noise of their sweeps, as `health-noise.json` in cargo's folder for tests.
-#[test]
-#[ignore = "20 runs of 8 hosts on an idle machine"]
-fn twenty_runs_on_healthy_hosts_name_at_most_one() {
-    let Some(cluster) = shaped(8) else { return };
-    let (mut named, mut noise) = (Vec::new(), BTreeMap::<String, Vec<f64>>::new());
-    for _ in 0..20 {
-        let outcome = health(&cluster, 8, "");
-        assert_ne!(outcome.code, Some(3), "{}", outcome.stderr);
-        let rows = outcome.rows().into_iter();
-        named.extend(rows.filter(|row| row["verdict"] != "healthy"));
-        let run = Run::open(&cluster.sandbox.path("out")).unwrap();
-        let Diagnosis { surveys, peers, .. } = Diagnosis::of(&run).unwrap();
-        for survey @ Survey {
-            indicator, sweep, ..
-        } in &surveys
-        {
-            let costs = sweep.iter().map(|it| {
-                if indicator.is_share() {
-                    it.cost
-                } else {
-                    survey.loss(it, &peers)
-                }
-            });
-            let rounded = costs.map(|cost| (indicator.value(cost) * 1e3).round() / 1e3);
-            noise
-                .entry(indicator.name.clone())
-                .or_default()
-                .extend(rounded);
-        }
-    }
-    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("health-noise.json");
-    std::fs::write(file, json!(noise).to_string() + "\n").unwrap();
-    eprintln!("not healthy: {named:?}");
-    assert!(named.len() <= 1);
 }

@@ -180,8 +180,8 @@ fn a_wrapper_that_links_a_profiler_gets_a_kit_of_its_own() {
         .mpitrial("run suite.toml --out plain --set mpi=mpich")
         .exits(0);
     assert!(!sandbox.path("traced").exists());
-    sandbox
-        .run("")
+    let mut run = sandbox.command("run suite.toml --out out");
+    Outcome::of(run.env("CARGO_PROFILE_KIT_OPT_LEVEL", "0"))
         .exits(0)
         .says("building the kit for own, since")
         .says("ahead of the MPI");

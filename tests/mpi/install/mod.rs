@@ -85,32 +85,49 @@ fn a_prepared_kit_runs_after_a_move_with_no_compiler_and_no_cache() {
     assert!(sandbox.export("point")[0]["status"] == "ok" && !sandbox.path("cache").exists());
 }
 
-/// Installs the command with a script that finds a copy of the checkout in `source`, deletes
-/// everything but the command, and runs a bundled suite from a kit that it must build itself.
-fn runs_when_installed_by(script: &str) {
-    let sandbox = Sandbox::new();
+/// Copies the crates that cargo has compiled in one folder to another, but none of our own.
+fn copy_compiled_crates(from: &Path, to: &Path) {
+    let script = r#"mkdir -p "$1" && cd "$0" &&
+        tar --format=posix --exclude='*mpitrial*' --exclude='*.rcgu.o' --exclude='deps/offline-*' \
+            --exclude='deps/mpi-????????????????' -cf - .fingerprint build deps | tar -C "$1" -xf -"#;
+    Outcome::of(Command::new("sh").args(["-c", script]).args([from, to])).exits(0);
+}
+
+/// Installs the command into the sandbox, with a script that finds a copy of the checkout in `source`.
+fn install(sandbox: &Sandbox, script: &str) {
+    let command = Path::new(env!("CARGO_BIN_EXE_mpitrial"));
+    let target = sandbox.path("target");
+    copy_compiled_crates(command.parent().unwrap(), &target.join("debug"));
     let copy = r#"mkdir source && (cd "$0" && git ls-files -z --cached --others --exclude-standard | tar --null -T - --ignore-failed-read -cf -) | tar -C source -xf -"#;
     let mut shell = Command::new("sh");
     shell
-        .args(["-ec", &format!("{copy}\n{script}\nrm -rf source")])
+        .args(["-ec", &format!("{copy}\n{script}\nrm -rf source target")])
         .arg(checkout())
-        .current_dir(sandbox.path(""));
-    // Kept between runs, so that the crates are built once.
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
-    Outcome::of(
-        shell
-            .env("CARGO_TARGET_DIR", target)
-            .env("CARGO_INSTALL_ROOT", sandbox.path("installed")),
-    )
-    .exits(0);
+        .current_dir(sandbox.path(""))
+        .env("CARGO_TARGET_DIR", target)
+        .env("CARGO_INCREMENTAL", "0")
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .env("CARGO_INSTALL_ROOT", sandbox.path("installed"));
+    Outcome::of(&mut shell).exits(0);
+}
 
-    let own_cache = cache().with_file_name("installed-cache");
-    // All but the compiled crates must come from the command itself.
-    let stale = "rm -rf \"$0\"/kits \"$0\"/build/*/runner \"$0\"/build/*/plugins";
-    Outcome::of(Command::new("sh").args(["-c", stale]).arg(&own_cache)).exits(0);
+/// Installs the command, deletes everything else, and runs a bundled suite from a kit that the
+/// command must build itself. Only other people's crates are compiled already.
+fn runs_when_installed_by(script: &str) {
+    let sandbox = Sandbox::new();
+    install(&sandbox, script);
+
+    sandbox.mpitrial("prepare --mpi mpich").exits(0);
+    let own_cache = sandbox.path("cache");
+    for workspace in cache().join("build").read_dir().unwrap() {
+        let compiled = workspace.unwrap().path().join("target/kit");
+        let within_cache = compiled.strip_prefix(cache()).unwrap();
+        copy_compiled_crates(&compiled, &own_cache.join(within_cache));
+    }
     let mut run = Command::new(sandbox.path("installed/bin/mpitrial"));
     run.args(["run", "quick", "--rounds", "1"])
         .current_dir(sandbox.path(""))
+        .env("CARGO_PROFILE_KIT_OPT_LEVEL", "0")
         .env("MPITRIAL_CACHE", own_cache);
     Outcome::of(&mut run)
         .exits(0)
@@ -119,7 +136,7 @@ fn runs_when_installed_by(script: &str) {
 }
 
 #[test]
-#[ignore = "builds everything again"]
+#[ignore = "builds the command and a kit"]
 fn installed_from_git_it_runs_with_the_checkout_gone() {
     runs_when_installed_by(
         r#"name=mpitrial-install-test-$$ && mv source "$name"
@@ -130,7 +147,7 @@ fn installed_from_git_it_runs_with_the_checkout_gone() {
 }
 
 #[test]
-#[ignore = "builds everything again"]
+#[ignore = "builds the command and a kit"]
 fn installed_from_the_packaged_crate_it_runs_with_the_checkout_gone() {
     runs_when_installed_by(
         r#"(cd source && cargo package --no-verify --locked)

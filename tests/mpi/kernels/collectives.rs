@@ -40,17 +40,11 @@ fn assert_right_at_awkward_sizes(mpi: &str, ranks: &[u32], size_is: &[&str]) {
 }
 
 #[test]
-#[ignore = "takes about 11 s"]
+#[ignore = "makes many launches"]
 fn every_collective_is_right_at_1_2_3_and_5_ranks_with_awkward_sizes() {
-    assert_right_at_awkward_sizes("mpich", &[1, 2], &["total"]);
-    assert_right_at_awkward_sizes("openmpi", &[3, 5], &["total"]);
-}
-
-#[test]
-#[ignore = "oversubscribed MPICH ranks spin, which takes over half a minute"]
-fn every_collective_is_right_at_every_count_of_ranks_under_both_mpis() {
-    MPIS.iter()
-        .for_each(|mpi| assert_right_at_awkward_sizes(mpi, &[1, 2, 3, 5], &["per-peer", "total"]));
+    for mpi in MPIS {
+        assert_right_at_awkward_sizes(mpi, &[1, 2, 3, 5], &["per-peer", "total"]);
+    }
 }
 
 #[test]

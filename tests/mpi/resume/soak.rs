@@ -11,10 +11,19 @@ use serde_json::json;
 
 use super::erratic::{count, scripted, stored, survivors};
 use super::signals::eventually;
-use crate::support::{MPIS, Outcome, select};
+use crate::support::{Outcome, select};
 
 const CELLS: usize = 3;
 const ROUNDS: usize = 5;
+/// Under each MPI, these give crashes, a hang, an outage, a process that tries to stay, and kills.
+const SEEDS: [(&str, u64); 6] = [
+    ("openmpi", 0),
+    ("openmpi", 12),
+    ("mpich", 2),
+    ("mpich", 5),
+    ("mpich", 11),
+    ("mpich", 14),
+];
 
 fn shared_memory() -> BTreeSet<std::ffi::OsString> {
     std::fs::read_dir("/dev/shm")
@@ -25,10 +34,10 @@ fn shared_memory() -> BTreeSet<std::ffi::OsString> {
 }
 
 #[test]
-#[ignore = "takes about three minutes"]
-fn twenty_runs_with_crashes_hangs_outages_and_kills_end_complete_and_leave_nothing() {
+#[ignore = "waits for time-outs"]
+fn runs_with_crashes_hangs_outages_and_kills_end_complete_and_leave_nothing() {
     let (before, mut all_failures, mut all_kills) = (shared_memory(), 0, 0);
-    for seed in 0..20 {
+    for (mpi, seed) in SEEDS {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         // Crashes, hangs, outages that strike any cell, and processes that try to stay.
         let events = [(".", 30), ("c", 3), ("h", 1), ("ccc", 1), ("d", 1)];
@@ -40,7 +49,6 @@ fn twenty_runs_with_crashes_hangs_outages_and_kills_end_complete_and_leave_nothi
                     .0
             })
             .collect();
-        let mpi = MPIS[usize::from(seed % 4 > 0)];
         let sandbox = scripted(
             &script,
             &format!(
@@ -104,7 +112,7 @@ fn twenty_runs_with_crashes_hangs_outages_and_kills_end_complete_and_leave_nothi
         assert_eq!(survivors(&sandbox), [""; 0], "{place}");
         (all_failures, all_kills) = (all_failures + recorded, all_kills + kills);
     }
-    eprintln!("{all_failures} failures on record, and {all_kills} kills");
+    assert!(all_failures > 0 && all_kills > 0, "there was no trouble");
     eventually("the guards have cleared up", || {
         !shared_memory()
             .difference(&before)

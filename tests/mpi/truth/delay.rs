@@ -1,7 +1,5 @@
 //! Small messages on links with a known delay: a time is the delay, times the messages that must follow each other.
 
-use std::collections::BTreeMap;
-
 use mpitrial::analysis::findings::{self, FindingKind};
 use mpitrial::model::{CATALOG, TrafficKind};
 
@@ -10,8 +8,6 @@ use super::*;
 /// In seconds.
 const DELAY: f64 = 1e-3;
 const TOLERANCE: f64 = 0.15;
-/// How often a kernel is launched before it counts as too slow.
-const MAX_LAUNCHES: usize = 8;
 
 const ROOTED: [&str; 8] = [
     "bcast", "scatter", "scatterv", "gather", "gatherv", "reduce", "ibcast", "ireduce",
@@ -75,21 +71,17 @@ fn pingpong_time(run: &Run) -> f64 {
             time = time.min(median(&sorted_samples(launch, "time")));
         }
     }
-    assert!(
-        (DELAY..1.5 * DELAY).contains(&time),
-        "pingpong took {time} s"
-    );
+    assert!(time >= DELAY, "pingpong took {time} s");
     time
 }
 
-/// Launches `pingpong` and these kernels, with either root where they have one. Returns the kernels that took too
-/// long, each with its line. One that is too quick fails the test at once, since noise cannot do that.
-fn too_slow(network: &Network, mpi: &str, kernels: &[String]) -> BTreeMap<String, String> {
+/// Launches these kernels, with either root where they have one, and holds them against `pingpong`.
+fn held_against_pingpong(network: &Network, mpi: &str, kernels: &[&str]) -> Misses {
     let mut all = vec!["pingpong"];
     let mut with_root = vec!["pingpong"];
-    for kernel in kernels.iter().filter(|kernel| *kernel != "pingpong") {
+    for &kernel in kernels.iter().filter(|kernel| **kernel != "pingpong") {
         all.push(kernel);
-        if ROOTED.contains(&kernel.as_str()) || kernel == "isend" {
+        if ROOTED.contains(&kernel) || kernel == "isend" {
             with_root.push(kernel);
         }
     }
@@ -101,40 +93,36 @@ fn too_slow(network: &Network, mpi: &str, kernels: &[String]) -> BTreeMap<String
     assert_eq!(run.launches.len(), all.len() + with_root.len());
 
     let one_message = pingpong_time(&run);
-    let mut slow = BTreeMap::new();
+    let mut misses = Misses::default();
     for launch in &run.launches {
         let kernel = key(&run, launch, "kernel");
         let (metric, fewest, most) = truth(&kernel);
-        let least = fewest * (one_message * (1.0 - TOLERANCE)).max(0.9 * DELAY);
+        let samples = sorted_samples(launch, metric);
+        // Noise cannot take a time below the planted delay.
+        assert!(
+            median(&samples) >= fewest * 0.9 * DELAY,
+            "{kernel}: {samples:?}"
+        );
+        if one_message >= 1.5 * DELAY {
+            let line = format!("pingpong took {one_message} s, and so is no yardstick");
+            misses.0.insert(kernel, line);
+            continue;
+        }
+        // Noise in `pingpong` moves both of these bounds.
+        let least = fewest * one_message * (1.0 - TOLERANCE);
         // The messages of a window share the delay, but each costs the hosts their own part of a message's time.
         let handling = if most < 1.0 { one_message - DELAY } else { 0.0 };
         let most = most * one_message * (1.0 + TOLERANCE) + handling;
-
-        let what = format!("{mpi} {kernel} {}", key(&run, launch, "params.root"));
-        let samples = sorted_samples(launch, metric);
-        assert!(median(&samples) >= least, "{what}: {samples:?}");
-        let mut misses = Misses::default();
-        misses.check(&what, &samples, least, most);
-        if let Some(line) = misses.0.pop() {
-            slow.insert(kernel, line);
-        }
+        misses.check(&kernel, &samples, least, most);
     }
-    slow
+    misses
 }
 
 fn every_kernel_takes_what_its_messages_must(mpi: &str) {
     let Some(network) = delayed(2) else { return };
-    let kernels = Vec::from_iter(kernels_with_traffic(mpi).into_iter().map(str::to_owned));
-    let mut slow = too_slow(&network, mpi, &kernels);
-    // A whole launch can be slow, so a kernel that missed is launched again.
-    for _ in 1..MAX_LAUNCHES {
-        if slow.is_empty() {
-            break;
-        }
-        let again = too_slow(&network, mpi, &Vec::from_iter(slow.keys().cloned()));
-        slow.retain(|kernel, _| again.contains_key(kernel));
-    }
-    assert!(slow.is_empty(), "{slow:#?}");
+    assert_each_meets_its_truth(&kernels_with_traffic(mpi), |kernels| {
+        held_against_pingpong(&network, mpi, kernels)
+    });
 }
 
 #[test]
@@ -176,29 +164,35 @@ fn a_reduce_takes_one_message_by_default_and_a_barrier_start_is_a_finding() {
 
 /// Four ranks on fewer cores must yield, which MPICH 4 cannot.
 #[test]
-#[ignore = "takes some seconds"]
+#[ignore = "makes many launches"]
 fn on_four_hosts_a_reduce_takes_as_many_delays_as_its_algorithm_has_steps() {
     let Some(network) = delayed(4) else { return };
-    let matrix = "[matrix]\nkernel = 'reduce'\nsizes = 64\nwait = 'yield'\nalgorithm = ['linear', 'binomial', 'pipeline']";
-    let run = network.run("openmpi", matrix);
-    assert_eq!(run.launches.len(), 4, "the library's own choice is added");
-    let mut misses = Misses::default();
-    for launch in &run.launches {
-        let algorithm = key(&run, launch, "algorithm");
-        let steps = match algorithm.as_str() {
-            "linear" => 1.0,
-            "binomial" => 2.0,
-            "pipeline" => 3.0,
-            _ => continue,
-        };
-        misses.check(
-            &algorithm,
-            &sorted_samples(launch, "time"),
-            (steps - 0.1) * DELAY,
-            (steps + 0.8) * DELAY,
+    assert_each_meets_its_truth(&["linear", "binomial", "pipeline"], |algorithms| {
+        let matrix = format!(
+            "[matrix]\nkernel = 'reduce'\nsizes = 64\nwait = 'yield'\nalgorithm = {algorithms:?}"
         );
-    }
-    misses.assert_none();
+        let run = network.run("openmpi", &matrix);
+        let with_the_default = algorithms.len() + 1;
+        assert_eq!(run.launches.len(), with_the_default);
+        let mut misses = Misses::default();
+        for launch in &run.launches {
+            let algorithm = key(&run, launch, "algorithm");
+            let steps = match algorithm.as_str() {
+                "linear" => 1.0,
+                "binomial" => 2.0,
+                "pipeline" => 3.0,
+                _ => continue,
+            };
+            let samples = sorted_samples(launch, "time");
+            misses.check_slow(
+                &algorithm,
+                &samples,
+                (steps - 0.1) * DELAY,
+                (steps + 0.8) * DELAY,
+            );
+        }
+        misses
+    });
 }
 
 #[test]
@@ -207,10 +201,12 @@ fn a_farm_pays_a_round_trip_for_each_chunk() {
     const CHUNKS: f64 = 16.0;
     let Some(network) = delayed(2) else { return };
     let matrix = "[matrix]\nkernel = 'task-farm'\nparams = { work = '50us', master = 'spin' }\nmeasure.max_samples = 8";
-    let mut misses = Misses::default();
-    for mpi in MPIS {
-        let samples = sorted_samples(&network.run(mpi, matrix).launches[0], "time");
-        misses.check(mpi, &samples, CHUNKS * 2.0 * DELAY, CHUNKS * 2.6 * DELAY);
-    }
-    misses.assert_none();
+    assert_each_meets_its_truth(&MPIS, |mpis| {
+        let mut misses = Misses::default();
+        for mpi in mpis {
+            let samples = sorted_samples(&network.run(mpi, matrix).launches[0], "time");
+            misses.check_slow(mpi, &samples, CHUNKS * 2.0 * DELAY, CHUNKS * 2.6 * DELAY);
+        }
+        misses
+    });
 }

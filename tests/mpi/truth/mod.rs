@@ -7,11 +7,16 @@ mod delay;
 mod rate;
 mod stalls;
 
+use std::collections::BTreeMap;
+
 use mpitrial::model::{Launch, Value};
 use mpitrial::store::Run;
 
 use crate::cluster::rig::Cluster;
 use crate::support::*;
+
+/// How often a kernel is launched before it counts as too slow.
+const MAX_LAUNCHES: usize = 8;
 
 /// Hosts `n1`, `n2` and so on, with a rank each.
 struct Network {
@@ -76,30 +81,47 @@ fn median(sorted: &[f64]) -> f64 {
     sorted[sorted.len() / 2]
 }
 
-/// Collects the times that miss their truth, so that one failure shows them all.
+/// A line for each kernel, algorithm or MPI whose time missed its truth.
 #[derive(Default)]
-struct Misses(Vec<String>);
+struct Misses(BTreeMap<String, String>);
 
 impl Misses {
-    /// The truth is between `least` and `most`, in seconds.
-    fn check(&mut self, what: &str, sorted: &[f64], least: f64, most: f64) {
+    /// Notes a miss unless the time is between `least` and `most`, in seconds.
+    fn check(&mut self, name: &str, sorted: &[f64], least: f64, most: f64) {
         // The lower quartile and not the quickest, since a rank that runs ahead can make one sample short.
         let quick = sorted[sorted.len() / 4];
         let line = format!(
-            "{what}: median {:.3} ms, lower quartile {:.3} ms, truth {:.3} to {:.3} ms",
+            "median {:.3} ms, lower quartile {:.3} ms, truth {:.3} to {:.3} ms",
             median(sorted) * 1e3,
             quick * 1e3,
             least * 1e3,
             most * 1e3
         );
-        println!("{line}");
+        println!("{name}: {line}");
         if median(sorted) < least || quick > most {
-            self.0.push(line);
+            self.0.insert(name.to_owned(), line);
         }
     }
 
+    /// Like [`Misses::check`], but a time under `least` fails the test at once, since noise cannot cause it.
     #[track_caller]
-    fn assert_none(self) {
-        assert!(self.0.is_empty(), "{}", self.0.join("\n"));
+    fn check_slow(&mut self, name: &str, sorted: &[f64], least: f64, most: f64) {
+        assert!(median(sorted) >= least, "{name} is too quick: {sorted:?}");
+        self.check(name, sorted, least, most);
     }
+}
+
+/// Asserts that each of `names` meets its truth. A whole launch can be slow, so `measure` is called
+/// again with the names that have missed so far.
+#[track_caller]
+fn assert_each_meets_its_truth(names: &[&str], measure: impl Fn(&[&str]) -> Misses) {
+    let mut misses = measure(names).0;
+    for _ in 1..MAX_LAUNCHES {
+        if misses.is_empty() {
+            return;
+        }
+        let again = measure(&Vec::from_iter(misses.keys().map(String::as_str))).0;
+        misses.retain(|name, _| again.contains_key(name));
+    }
+    assert!(misses.is_empty(), "{misses:#?}");
 }

@@ -9,7 +9,9 @@ const PAYLOAD_SHARE: f64 = 1448.0 / 1514.0;
 
 /// Kernels on 2 ranks, with their metric, and the fewest and the most messages of the size that cross a link one
 /// after the other in that time.
-const TRUTHS: [(&[&str], &str, f64, f64); 6] = [
+type Truth = (&'static [&'static str], &'static str, f64, f64);
+
+const TRUTHS: [Truth; 6] = [
     (
         &[
             "pingpong",
@@ -62,7 +64,7 @@ const TRUTHS: [(&[&str], &str, f64, f64); 6] = [
     (&["halo"], "time", 2.0, 4.0),
 ];
 
-fn every_kernel_takes_what_its_bytes_must(mpi: &str, further: &[(&[&str], &str, f64, f64)]) {
+fn every_kernel_takes_what_its_bytes_must(mpi: &str, further: &[Truth]) {
     let Some(network) = Network::new(2) else {
         return;
     };
@@ -76,11 +78,27 @@ fn every_kernel_takes_what_its_bytes_must(mpi: &str, further: &[(&[&str], &str, 
     }
     let truths = [&TRUTHS[..], further].concat();
     let kernels: Vec<&str> = truths.iter().flat_map(|truth| truth.0).copied().collect();
+    assert_each_meets_its_truth(&kernels, |kernels| {
+        held_against_the_rate(&network, mpi, kernels, &truths)
+    });
+}
+
+fn held_against_the_rate(
+    network: &Network,
+    mpi: &str,
+    kernels: &[&str],
+    truths: &[Truth],
+) -> Misses {
+    // A suite may set the window only if one of its kernels has one.
+    let mut all = kernels.to_vec();
+    if !all.contains(&"bandwidth") {
+        all.push("bandwidth");
+    }
     let matrix = format!(
-        "[matrix]\nkernel = {kernels:?}\nsizes = {SIZE}\nparams.window = 2\nmeasure = {{ max_samples = 4, warmup = 1 }}"
+        "[matrix]\nkernel = {all:?}\nsizes = {SIZE}\nparams.window = 2\nmeasure = {{ max_samples = 4, warmup = 1 }}"
     );
     let run = network.run(mpi, &matrix);
-    assert_eq!(run.launches.len(), kernels.len());
+    assert_eq!(run.launches.len(), all.len());
 
     let one_message = f64::from(SIZE) * 8.0 / (f64::from(MEGABITS) * 1e6 * PAYLOAD_SHARE);
     let mut misses = Misses::default();
@@ -91,14 +109,14 @@ fn every_kernel_takes_what_its_bytes_must(mpi: &str, further: &[(&[&str], &str, 
             .find(|truth| truth.0.contains(&kernel.as_str()))
             .unwrap();
         let samples = sorted_samples(launch, metric);
-        misses.check(
-            &format!("{mpi} {kernel}"),
+        misses.check_slow(
+            &kernel,
             &samples,
             0.9 * fewest * one_message,
             1.25 * most * one_message,
         );
     }
-    misses.assert_none();
+    misses
 }
 
 #[test]

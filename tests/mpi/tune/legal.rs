@@ -17,9 +17,15 @@ fn measured(mpi: &str, kernel: &str, algorithm: &str) -> Sandbox {
 
 /// Lets the tuning go on from where the rule for that algorithm has been shown to gain.
 fn verify(sandbox: &Sandbox, assume_uniform_calls: bool) -> Outcome {
+    verify_rules(sandbox, &[0], assume_uniform_calls)
+}
+
+/// Like [`verify`], with a rule for the cell after each of these.
+fn verify_rules(sandbox: &Sandbox, baselines: &[usize], assume_uniform_calls: bool) -> Outcome {
+    let rules = Vec::from_iter(baselines.iter().map(|&baseline| (baseline, 512, 512)));
     plant(
         sandbox,
-        &[(0, 512, 512)],
+        &rules,
         Tuning {
             stage: Stage::Verify,
             assume_uniform_calls,
@@ -73,23 +79,30 @@ fn a_hang_and_wrong_data_are_told_apart() {
 }
 
 #[test]
-#[ignore = "it makes 20 launches of 4 ranks"]
+#[ignore = "waits for a hang"]
 fn where_ranks_may_find_different_rules_one_algorithm_holds_for_all_sizes() {
+    // They share one file, since each test of a file waits for a call that hangs without any rule.
+    let mut suite =
+        format!("{BRIEF}[defaults]\nmpi = 'openmpi'\nranks = 4\naffinity = 'none'\nsizes = 512\n");
     for (kernel, algorithm) in [
         ("scatter", "basic_linear"),
         ("gather", "basic_linear"),
         ("allgather", "ring"),
     ] {
-        let sandbox = measured("openmpi", kernel, algorithm);
-        verify(&sandbox, false).says("holds at all sizes");
-        let rules = sandbox.read("out/tuning.rules");
-        assert!(
-            rules.contains("4 1 # from so many ranks on") && !rules.contains("2048"),
-            "{rules}"
-        );
-        verify(&sandbox, true);
-        assert!(sandbox.read("out/tuning.rules").contains("  2048 "));
+        suite += &format!("[[matrix]]\nkernel = '{kernel}'\nalgorithm = '{algorithm}'\n");
     }
+    let sandbox = Sandbox::with_suite(&suite);
+    sandbox.run("").exits(0);
+    let baselines = [0, 2, 4];
+
+    verify_rules(&sandbox, &baselines, false).says("holds at all sizes");
+    let rules = sandbox.read("out/tuning.rules");
+    let single_rules = rules.matches("\n4 1 # from so many ranks on").count();
+    assert!(single_rules == 3 && !rules.contains("2048"), "{rules}");
+
+    verify_rules(&sandbox, &baselines, true);
+    let rules = sandbox.read("out/tuning.rules");
+    assert_eq!(rules.matches("  2048 ").count(), 3, "{rules}");
 }
 
 #[test]

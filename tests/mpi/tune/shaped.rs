@@ -5,10 +5,14 @@ use mpitrial::analysis::{Dataset, FinalCheck};
 use super::*;
 use crate::cluster::rig::Cluster;
 
-/// Every collective that has a kernel and can have rules. MPICH has none for the last two.
-const WHOLE_ARRAYS: &str = "'allreduce', 'bcast', 'reduce', 'barrier'";
-const BLOCKS: &str = "'allgather', 'alltoall', 'reduce-scatter'";
-const ROOTED_BLOCKS: &str = "'gather', 'scatter'";
+/// Collectives that can have rules under both families, but gain nothing on these links.
+const OTHERS: [&str; 5] = [
+    "allreduce",
+    "barrier",
+    "allgather",
+    "alltoall",
+    "reduce-scatter",
+];
 
 struct Site {
     cluster: Cluster,
@@ -108,34 +112,16 @@ fn best_gain(run: &Run) -> f64 {
         .fold(0.0, f64::max)
 }
 
-/// The matrices of every collective that can have rules under this MPI.
-fn every_collective(mpi: &str) -> String {
-    let blocks = if mpi.starts_with("openmpi") {
-        format!("{BLOCKS}, {ROOTED_BLOCKS}")
-    } else {
-        BLOCKS.to_owned()
-    };
-    matrices(WHOLE_ARRAYS, &blocks)
-}
-
-/// The two collectives that gain on these links, and one with blocks. They take less than half the time of all.
-fn three_collectives() -> String {
-    matrices("'bcast', 'reduce'", "'allgather'")
-}
-
-fn matrices(whole_arrays: &str, blocks: &str) -> String {
-    format!(
-        "[[matrix]]\nkernel = [{whole_arrays}]\nsizes = '16KiB'\n[[matrix]]\nkernel = [{blocks}]\nsizes = '4KiB'\n"
-    )
-}
-
-fn a_tuning_gains_and_harms_no_legal_program(mpi: &str, matrices: &str) {
+/// Tunes the collectives that gain on these links. Any other would only lose its rule in the final
+/// check, and so have that check made twice.
+fn a_tuning_gains_and_harms_no_legal_program(mpi: &str, kernels: &[&str]) {
     // MPICH 4's ranks spin, so its messages must take far longer than a time slice.
     let megabits = if mpi == "mpich" { 5 } else { 20 };
     let Some(site) = Site::new(mpi, megabits) else {
         return;
     };
-    let run = site.tune(matrices, "");
+    let matrix = format!("[matrix]\nkernel = {kernels:?}\nsizes = '16KiB'\n");
+    let run = site.tune(&matrix, "");
     assert!(run.header.tuning.as_ref().unwrap().safety.has_passed);
     assert!(best_gain(&run) > 1.1, "an empty file is no success");
     site.run_tuned(&run, include_str!("unusual.c"), "4 512 4096 16384")
@@ -144,31 +130,63 @@ fn a_tuning_gains_and_harms_no_legal_program(mpi: &str, matrices: &str) {
 }
 
 #[test]
-#[ignore = "a whole tuning takes minutes"]
-fn three_collectives_under_open_mpi_4() {
-    a_tuning_gains_and_harms_no_legal_program("openmpi", &three_collectives());
+#[ignore = "makes a whole tuning"]
+fn a_tuning_gains_under_open_mpi_4() {
+    a_tuning_gains_and_harms_no_legal_program("openmpi", &["bcast", "reduce"]);
 }
 
 #[test]
-#[ignore = "a whole tuning takes minutes"]
-fn every_collective_under_open_mpi_5() {
-    a_tuning_gains_and_harms_no_legal_program("openmpi5", &every_collective("openmpi5"));
+#[ignore = "makes a whole tuning"]
+fn a_tuning_gains_under_open_mpi_5() {
+    a_tuning_gains_and_harms_no_legal_program("openmpi5", &["bcast", "reduce"]);
 }
 
 #[test]
-#[ignore = "a whole tuning takes minutes"]
-fn three_collectives_under_mpich_4() {
-    a_tuning_gains_and_harms_no_legal_program("mpich", &three_collectives());
+#[ignore = "makes a whole tuning"]
+fn a_tuning_gains_under_mpich_4() {
+    a_tuning_gains_and_harms_no_legal_program("mpich", &["bcast"]);
 }
 
 #[test]
-#[ignore = "a whole tuning takes minutes"]
-fn every_collective_under_mpich_5() {
-    a_tuning_gains_and_harms_no_legal_program("mpich5", &every_collective("mpich5"));
+#[ignore = "makes a whole tuning"]
+fn a_tuning_gains_under_mpich_5() {
+    a_tuning_gains_and_harms_no_legal_program("mpich5", &["bcast"]);
+}
+
+/// Launches every algorithm that a tuning of these collectives would try. None may fail.
+fn every_algorithm_runs(mpi: &str, kernels: &[&str]) {
+    let Some(site) = Site::new(mpi, 100) else {
+        return;
+    };
+    let sandbox = &site.cluster.sandbox;
+    let matrix = format!("[matrix]\nkernel = {kernels:?}\nsizes = '4KiB'\n");
+    sandbox.write("suite.toml", format!("{}{matrix}", site.preamble));
+    site.cluster
+        .shell("mpitrial run suite.toml --rounds 1 --out out")
+        .exits(0);
+    let points = sandbox.export("point");
+    for kernel in kernels {
+        let like = json!({"kernel": kernel, "metric": "time", "status": "ok"});
+        assert!(select(&points, like).len() > 1, "{kernel} has no candidate");
+    }
 }
 
 #[test]
-#[ignore = "two tunings take a minute"]
+#[ignore = "makes many launches"]
+fn every_algorithm_of_the_other_collectives_runs_under_open_mpi_5() {
+    // MPICH has no rules for these.
+    let rooted_blocks = ["gather", "scatter"];
+    every_algorithm_runs("openmpi5", &[&OTHERS[..], &rooted_blocks].concat());
+}
+
+#[test]
+#[ignore = "makes many launches"]
+fn every_algorithm_of_the_other_collectives_runs_under_mpich_5() {
+    every_algorithm_runs("mpich5", &[&OTHERS[..], &["reduce"]].concat());
+}
+
+#[test]
+#[ignore = "makes two whole tunings"]
 fn with_uniform_calls_open_mpis_bcast_gains_by_half() {
     for mpi in ["openmpi", "openmpi5"] {
         let Some(site) = Site::new(mpi, 5) else {

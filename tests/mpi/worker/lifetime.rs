@@ -17,6 +17,11 @@ fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+fn real_time() -> Option<()> {
+    let allowed = may_use(Scheduler::Fifo(None)).ok();
+    needs::that("root, for real-time policies", allowed)
+}
+
 fn is_alive(pid: u32) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
@@ -78,12 +83,7 @@ fn ranks_and_load_processes_die_with_a_launcher_that_is_killed() {
 #[test]
 fn real_time_ranks_that_spin_on_one_core_end_by_themselves() {
     let Some(_) = two_cores() else { return };
-    let Some(()) = needs::that(
-        "root, for real-time policies",
-        may_use(Scheduler::Fifo(None)).ok(),
-    ) else {
-        return;
-    };
+    let Some(()) = real_time() else { return };
     let suite = "[matrix]\nkernel = 'pingpong'\nmpi = 'mpich'\nsizes = 8\nscheduler = 'fifo'\naffinity = 'packed'";
     let run = launched(&Sandbox::with_suite(suite), 3);
     assert!(
@@ -96,6 +96,7 @@ fn real_time_ranks_that_spin_on_one_core_end_by_themselves() {
 #[test]
 #[ignore = "takes every CPU for some seconds"]
 fn real_time_ranks_that_outnumber_all_cores_end_by_themselves() {
+    let Some(()) = real_time() else { return };
     let suite = "[matrix]\nkernel = 'allreduce'\nmpi = ['mpich', 'openmpi']\nsizes = 8\nscheduler = 'fifo'\n\
                  wait = 'spin'\nranks = '2*cores + 1'\naffinity = 'none'";
     for launch in launched(&Sandbox::with_suite(suite), 3).launches {
@@ -110,6 +111,8 @@ fn real_time_ranks_that_outnumber_all_cores_end_by_themselves() {
 #[test]
 #[ignore = "takes two CPUs for some seconds"]
 fn real_time_ranks_with_a_core_each_may_measure_for_long() {
+    let Some(_) = two_cores() else { return };
+    let Some(()) = real_time() else { return };
     let suite =
         "scheduler = 'fifo'\naffinity = 'core'\nparams.cost = '30ms'\nmeasure.min_samples = 100";
     assert_eq!(

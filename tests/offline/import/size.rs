@@ -73,11 +73,10 @@ fn other_text_is_not_held_in_memory_under_any_tools_heading() {
 }
 
 #[test]
-#[ignore = "takes minutes in a debug build"]
-fn under_a_gibibyte_100_mib_of_tables_are_imported_and_250_mib_of_other_text_refused() {
-    let cap = (libc::RLIMIT_AS as _, 1024 * MIB);
-    assert_imports(100 * MIB, cap);
+#[ignore = "reads megabytes of text"]
+fn many_short_lines_of_other_text_are_refused_and_not_held_in_memory() {
     for text in ["not a benchmark's line\n", "1 2\n"] {
-        import_capped("", text, 250 * MIB, cap).0.exits(2);
+        let (outcome, _) = import_capped("", text, 2 * MIB, (libc::RLIMIT_DATA as _, 22 * MIB));
+        outcome.exits(2).says("log:1: ");
     }
 }
