@@ -27,7 +27,7 @@ fn mode_named(name: &str) -> Option<&'static dyn Mode> {
 impl clap::Subcommand for ModeCommand {
     fn augment_subcommands(mut parent: Command) -> Command {
         for mode in modes::ALL {
-            parent = parent.subcommand(mode.describe(Command::new(mode.name())));
+            parent = parent.subcommand(mode.define_command(Command::new(mode.name())));
         }
         parent
     }

@@ -39,7 +39,7 @@ pub trait Mode: Debug + Sync {
     fn name(&self) -> &'static str;
 
     /// Adds the mode's arguments and its line of help to its command.
-    fn describe(&self, command: Command) -> Command;
+    fn define_command(&self, command: Command) -> Command;
 
     /// Does what the command's arguments ask for. Most modes put their request into the shared
     /// arguments, and pass those to [`session::execute`].
@@ -49,18 +49,23 @@ pub trait Mode: Debug + Sync {
     fn section_key(&self) -> Option<&'static str>;
 
     /// Says in a few words what a new run is about to do. `budget` is the value of `--budget`.
-    fn task(&self, plan: &Plan, sections: &Sections, budget: Option<f64>) -> String;
+    fn describe_task(&self, plan: &Plan, sections: &Sections, budget: Option<f64>) -> String;
 
     /// The drivers that choose the run's launches, in the order in which they do their parts.
     fn drivers(&self, plan: &Arc<Plan>, run: &Run) -> Vec<Box<dyn Driver>>;
 
+    /// Checks that a plan suits the mode, before a batch job is queued to resume its run.
+    fn check_plan(&self, _plan: &Plan) -> Result<()> {
+        Ok(())
+    }
+
     /// Checks that a new run's plan suits the mode, and completes the mode's section from it.
-    fn prepare(&self, _plan: &Plan, _sections: &mut Sections) -> Result<()> {
+    fn fill_in_section(&self, _plan: &Plan, _sections: &mut Sections) -> Result<()> {
         Ok(())
     }
 
     /// Brings the mode's section up to date with the fresh plan of a run that is being resumed.
-    fn resume(&self, _plan: &Plan, _sections: &mut Sections) -> Result<()> {
+    fn refresh_section(&self, _plan: &Plan, _sections: &mut Sections) -> Result<()> {
         Ok(())
     }
 
@@ -84,8 +89,9 @@ pub trait Mode: Debug + Sync {
         SPARE_JOB_SECONDS
     }
 
-    /// Finishes opening a stored run. It fails if the mode's section is damaged.
-    fn open(&self, _run: &mut Run) -> Result<()> {
+    /// Sets what follows from the mode's section in a run that is new, or has just been read. It
+    /// fails if the section is damaged.
+    fn apply_section(&self, _run: &mut Run) -> Result<()> {
         Ok(())
     }
 
@@ -115,7 +121,7 @@ pub trait Mode: Debug + Sync {
     }
 
     /// A line that names what a complete run has made besides its report.
-    fn product(&self, _run: &Run) -> Option<String> {
+    fn describe_product(&self, _run: &Run) -> Option<String> {
         None
     }
 
@@ -144,11 +150,11 @@ pub fn of(sections: &Sections) -> &'static dyn Mode {
 }
 
 /// Gives a mode's command the arguments `A` and a line of help.
-fn describe_with<A: clap::Args>(command: Command, about: &'static str) -> Command {
+fn define_with<A: clap::Args>(command: Command, about: &'static str) -> Command {
     A::augment_args(command).about(about).long_about(None)
 }
 
-/// Reads the arguments that [`describe_with`] has declared.
+/// Reads the arguments that [`define_with`] has declared.
 fn parse<A: clap::FromArgMatches>(arguments: &ArgMatches) -> Result<A> {
     A::from_arg_matches(arguments).into_diagnostic()
 }

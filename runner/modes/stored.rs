@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use miette::{Result, miette};
+use miette::{Result, bail, miette};
 
 use super::Mode;
 use crate::analysis::{Dataset, Judgement};
@@ -21,15 +21,29 @@ pub fn open(folder: &Path) -> Result<Run> {
 /// Opens a run, and leaves its warnings to the caller.
 pub fn open_silently(folder: &Path) -> Result<Run> {
     let mut run = Run::open(folder)?;
-    super::of(&run.header.sections).open(&mut run)?;
+    apply_mode(&mut run)?;
     Ok(run)
 }
 
 /// Opens a run, keeps only what its verdicts depend on, and leaves its warnings to the caller.
 pub fn open_shrunk(folder: &Path) -> Result<Run> {
     let mut run = export::open_shrunk(folder, needs_observations)?;
-    super::of(&run.header.sections).open(&mut run)?;
+    apply_mode(&mut run)?;
     Ok(run)
+}
+
+/// Has a run's mode check its section of the header, and set what follows from it.
+pub(super) fn apply_mode(run: &mut Run) -> Result<()> {
+    let keys = super::ALL.iter().filter_map(|mode| mode.section_key());
+    let present: Vec<&str> = keys.filter(|key| run.header.sections.has(key)).collect();
+    if let [one, other, ..] = present[..] {
+        let file = run.folder.join(HEADER_FILE);
+        bail!(
+            "{}: a run cannot have both `{one}` and `{other}`",
+            file.display()
+        );
+    }
+    super::of(&run.header.sections).apply_section(run)
 }
 
 fn needs_observations(header: &Header) -> bool {

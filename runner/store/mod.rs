@@ -54,7 +54,8 @@ pub struct Ranking {
 }
 
 impl Run {
-    /// Reads a whole run.
+    /// Reads a whole run, without looking at its mode's section. Commands open runs through
+    /// `modes::stored`, which does.
     pub fn open(folder: &Path) -> Result<Run> {
         Run::open_keeping(folder, |_, launch| launch)
     }

@@ -11,7 +11,8 @@ pub trait ModeSection: Serialize + DeserializeOwned {
     const KEY: &'static str;
 }
 
-/// The sections of a header, as JSON. A run has at most one, which also tells its mode.
+/// The keys of a header that [`Header`](super::Header) has no field for, as JSON. At most one of them is a
+/// mode's section, which also tells the run's mode.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Sections(BTreeMap<String, serde_json::Value>);
@@ -26,7 +27,7 @@ impl Sections {
 
     /// Whether there is a section with this key.
     pub fn has(&self, key: &str) -> bool {
-        self.0.contains_key(key)
+        self.0.get(key).is_some_and(|section| !section.is_null())
     }
 
     /// Reads a section. The error says that it is missing, or how it is damaged.

@@ -39,7 +39,7 @@ pub struct Args {
     run: session::Args,
     #[arg(
         long,
-value_parser = outputs(),
+        value_parser = outputs(),
         default_value = "text",
         ignore_case = true,
         conflicts_with = "submit"
@@ -85,8 +85,8 @@ pub fn execute(args: Args) -> Result<Exit> {
         topology,
     } = args;
     if let Some(folder) = &run.resume {
-        let stored = stored::open(folder)?;
-        let Some(health) = Health::of(&stored) else {
+        let resumed = stored::open(folder)?;
+        let Some(health) = Health::of(&resumed) else {
             bail!(
                 help = "`mpitrial run --resume` goes on with it",
                 "{} is no run of `health`",
@@ -95,7 +95,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         };
         run.refuse_extension()?;
         if health.is_done {
-            let judgement = print_verdicts(&stored, format)?;
+            let judgement = print_verdicts(&resumed, format)?;
             say(present::outcome(&judgement).text().trim_end());
             return Ok(judgement.exit);
         }

@@ -42,9 +42,9 @@ impl Mode for HealthMode {
         "health"
     }
 
-    fn describe(&self, command: Command) -> Command {
+    fn define_command(&self, command: Command) -> Command {
         let about = "Name the slow or unreachable hosts and links";
-        super::describe_with::<command::Args>(command, about)
+        super::define_with::<command::Args>(command, about)
     }
 
     fn execute(&self, arguments: &ArgMatches) -> Result<Exit> {
@@ -55,7 +55,7 @@ impl Mode for HealthMode {
         Some(Health::KEY)
     }
 
-    fn task(&self, plan: &Plan, _sections: &Sections, _budget: Option<f64>) -> String {
+    fn describe_task(&self, plan: &Plan, _sections: &Sections, _budget: Option<f64>) -> String {
         format!("testing {}", plural(plan.hosts.names().len(), "host"))
     }
 
@@ -63,13 +63,13 @@ impl Mode for HealthMode {
         vec![Box::new(HealthCheck)]
     }
 
-    fn prepare(&self, plan: &Plan, sections: &mut Sections) -> Result<()> {
+    fn fill_in_section(&self, plan: &Plan, sections: &mut Sections) -> Result<()> {
         let request: Health = sections.read().into_diagnostic()?;
         sections.set(&plan::complete(plan, &request)?);
         Ok(())
     }
 
-    fn resume(&self, plan: &Plan, sections: &mut Sections) -> Result<()> {
+    fn refresh_section(&self, plan: &Plan, sections: &mut Sections) -> Result<()> {
         let mut health: Health = sections.read().into_diagnostic()?;
         plan::note_lost_hosts(plan, &mut health)?;
         sections.set(&health);
@@ -88,7 +88,7 @@ impl Mode for HealthMode {
         SPARE_SECONDS + SPARE_SECONDS_PER_HOST * f64::from(plan.hosts.scale().hosts)
     }
 
-    fn open(&self, run: &mut Run) -> Result<()> {
+    fn apply_section(&self, run: &mut Run) -> Result<()> {
         let health: Health = stored::read_section(run)?;
         if !health.fits(run.header.cells.len()) {
             let file = run.folder.join(HEADER_FILE);
@@ -108,6 +108,7 @@ impl Mode for HealthMode {
         Health::of(run).is_some_and(|health| health.is_done)
     }
 
+    // A run of this mode always has a diagnosis. These three fall back to what any run gets, rather than panic.
     fn judge(&self, run: &Run, dataset: &Dataset, strict: bool) -> Judgement {
         match Diagnosis::of(run) {
             Some(diagnosis) => diagnosis.judgement(),

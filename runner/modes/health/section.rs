@@ -105,7 +105,7 @@ impl ModeSection for Health {
 }
 
 impl Health {
-    /// The health check that a run's header holds, if any.
+    /// Reads a copy of the health check from a run's header, if that has one.
     pub fn of(run: &Run) -> Option<Health> {
         run.header.sections.get()
     }

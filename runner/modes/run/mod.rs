@@ -21,8 +21,8 @@ impl Mode for RunMode {
         "run"
     }
 
-    fn describe(&self, command: Command) -> Command {
-        super::describe_with::<session::Args>(command, "Run a suite and write its report")
+    fn define_command(&self, command: Command) -> Command {
+        super::define_with::<session::Args>(command, "Run a suite and write its report")
     }
 
     fn execute(&self, arguments: &ArgMatches) -> Result<Exit> {
@@ -33,7 +33,7 @@ impl Mode for RunMode {
         None
     }
 
-    fn task(&self, plan: &Plan, _sections: &Sections, budget: Option<f64>) -> String {
+    fn describe_task(&self, plan: &Plan, _sections: &Sections, budget: Option<f64>) -> String {
         let cells = plural(plan.cells.len(), "cell");
         if let Some(budget) = budget {
             return format!("{cells}, for up to {}", duration(budget));

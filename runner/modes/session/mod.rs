@@ -66,7 +66,7 @@ pub fn execute_and_print(
         return Ok(exit);
     }
     let mode = modes::of(&run.header.sections);
-    if let Some(product) = mode.product(&run) {
+    if let Some(product) = mode.describe_product(&run) {
         say(product);
     }
     let judgement = stored::judge(&run, args.strict);
@@ -105,7 +105,7 @@ pub fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Result<(Run,
     let guard = execute::guard()?;
     let recorded = submitted.as_ref().map(|job| &job.plugins);
     let plan = ready_plan(suite, mode.may_lose_hosts(), recorded, &guard)?;
-    mode.prepare(&plan, &mut sections)?;
+    mode.fill_in_section(&plan, &mut sections)?;
     let inputs = Inputs::of(&plan)?;
     if let Some(job) = &submitted {
         job.check(&inputs)?;
@@ -125,13 +125,14 @@ pub fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Result<(Run,
     }
     process::catch_interrupts().into_diagnostic()?;
     let store = Store::create(&folder, &header)?;
-    let task = mode.task(&plan, &header.sections, budget);
+    let task = mode.describe_task(&plan, &header.sections, budget);
     say(format_args!("{}: {task}", one_line(&plan.suite.name)));
-    let run = Run {
+    let mut run = Run {
         folder,
         header,
         ..Run::default()
     };
+    stored::apply_mode(&mut run)?;
     Ok(complete(&plan, inputs, store, run, Vec::new(), &guard))
 }
 

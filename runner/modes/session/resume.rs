@@ -12,16 +12,17 @@ use crate::base::text::units::{one_line, plural};
 use crate::engine::drive;
 use crate::engine::execute::{self, Inputs};
 use crate::model::{Exit, Key, SuiteSource};
-use crate::modes;
+use crate::modes::{self, stored};
 use crate::present::terminal::{say, warn, warn_all};
 use crate::store::{Run, Store, masking};
 use crate::suite::{self, Suite};
 
-/// Goes on with the run in `folder`. Returns the run, and an exit code if it stopped early.
+/// Goes on with the run in `folder`, in the mode that its header names, whichever command asked.
+/// Returns the run, and an exit code if it stopped early.
 pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
     let (store, mut run) = Store::reopen(folder)?;
     let mode = modes::of(&run.header.sections);
-    mode.open(&mut run)?;
+    stored::apply_mode(&mut run)?;
     warn_all(run.warnings.drain(..));
     let source = stored_suite(&run)?;
     masking::restore_header(&mut run.header)?;
@@ -37,7 +38,7 @@ pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
         Some(&stored_header.provenance),
         &guard,
     )?;
-    mode.resume(&plan, &mut run.header.sections)?;
+    mode.refresh_section(&plan, &mut run.header.sections)?;
     let inputs = Inputs::of(&plan)?;
     let provenance = execute::provenance(&plan, &source, &inputs)?;
     let warnings = execute::align(&plan, &mut run.header, &provenance)?;

@@ -143,9 +143,12 @@ fn checked_plan(source: &SuiteSource, args: &Args, stored: Option<&Run>) -> Resu
     let plan = plan_job(suite)?;
     super::check_plan(&plan)?;
     let plan = execute::with_kits(plan)?;
-    if stored.is_none() {
-        let mut sections = args.new.request.clone();
-        modes::of(&sections).prepare(&plan, &mut sections)?;
+    match stored {
+        Some(run) => modes::of(&run.header.sections).check_plan(&plan)?,
+        None => {
+            let mut sections = args.new.request.clone();
+            modes::of(&sections).fill_in_section(&plan, &mut sections)?;
+        }
     }
     Ok(plan)
 }

@@ -17,6 +17,7 @@ use crate::suite::plan::Plan;
 pub struct Submitted {
     pub suite: SuiteSource,
     /// What the run's mode asks for.
+    #[serde(flatten)]
     pub request: Sections,
     /// The hashes of the suite's plugins and programs.
     pub plugins: BTreeMap<String, String>,

@@ -39,9 +39,9 @@ impl Mode for TuneMode {
         "tune"
     }
 
-    fn describe(&self, command: Command) -> Command {
+    fn define_command(&self, command: Command) -> Command {
         let about = "Find the best settings, check them, and write a file to deploy";
-        super::describe_with::<command::Args>(command, about)
+        super::define_with::<command::Args>(command, about)
     }
 
     fn execute(&self, arguments: &ArgMatches) -> Result<Exit> {
@@ -52,7 +52,7 @@ impl Mode for TuneMode {
         Some(Tuning::KEY)
     }
 
-    fn task(&self, plan: &Plan, sections: &Sections, _budget: Option<f64>) -> String {
+    fn describe_task(&self, plan: &Plan, sections: &Sections, _budget: Option<f64>) -> String {
         let cells = plural(plan.cells.len(), "cell");
         let tuning: Tuning = sections.get().unwrap_or_default();
         format!("{cells}, tuning {}", tuning.axes.join(" and "))
@@ -66,7 +66,12 @@ impl Mode for TuneMode {
         drive::after_pilots(plan, Tuner(Box::new(deployer)))
     }
 
-    fn prepare(&self, plan: &Plan, sections: &mut Sections) -> Result<()> {
+    fn check_plan(&self, plan: &Plan) -> Result<()> {
+        axes_to_tune(plan)?;
+        Ok(())
+    }
+
+    fn fill_in_section(&self, plan: &Plan, sections: &mut Sections) -> Result<()> {
         let mut tuning: Tuning = sections.read().into_diagnostic()?;
         tuning.axes = axes_to_tune(plan)?;
         sections.set(&tuning);
@@ -81,7 +86,7 @@ impl Mode for TuneMode {
         sections.get::<Tuning>()?.budget
     }
 
-    fn open(&self, run: &mut Run) -> Result<()> {
+    fn apply_section(&self, run: &mut Run) -> Result<()> {
         let tuning: Tuning = stored::read_section(run)?;
         run.ranking = tuning.ranking();
         Ok(())
@@ -102,7 +107,7 @@ impl Mode for TuneMode {
         present::summary(dataset, |document| report::add(dataset, document))
     }
 
-    fn product(&self, run: &Run) -> Option<String> {
+    fn describe_product(&self, run: &Run) -> Option<String> {
         let file = run.folder.join(TUNING_FILE);
         Some(format!("tuning: {}", file.display()))
     }

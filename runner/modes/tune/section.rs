@@ -107,7 +107,7 @@ impl ModeSection for Tuning {
 }
 
 impl Tuning {
-    /// The tuning that a run's header holds, if any.
+    /// Reads a copy of the tuning from a run's header, if that has one.
     pub fn of(run: &Run) -> Option<Tuning> {
         run.header.sections.get()
     }

@@ -51,6 +51,7 @@ const fn with_handles_of(bytes: usize) -> &'static Traits {
     // The search runs backwards, so that integers win on a machine whose pointers are as small.
     let mut index = ALL.len() - 1;
     while ALL[index].handle_bytes != bytes {
+        assert!(index > 0, "no family of MPIs has handles of this size");
         index -= 1;
     }
     ALL[index]

@@ -25,7 +25,6 @@ impl Driver for Tuner {
         let deploy = &*self.0;
         while let Some(mut tuning) = Tuning::of(run_loop.run()) {
             tuning.one_algorithm = deploy.one_algorithm_cells(&tuning);
-            run_loop.run_mut().ranking = tuning.ranking();
             match tuning.stage {
                 Stage::Search => search::search(run_loop, tuning, deploy)?,
                 Stage::Refine => {
