@@ -11,19 +11,9 @@ use super::comparison::{Comparison, Pair};
 use super::point::{LaunchValue, cost_sign};
 use super::stats::{self, CostSample, Fit};
 use crate::base::text::units::{number, plural};
+use crate::model::axes::BuiltIn;
 use crate::model::{Better, Key, PROBES, Statistic};
 
-/// These keys move the probes themselves, so adjusting would take their effect away.
-const DISTURBING: [Key; 8] = [
-    Key::AFFINITY,
-    Key::SCHEDULER,
-    Key::LOAD,
-    Key::WAIT,
-    Key::RANKS,
-    Key::RANKS_PER_HOST,
-    Key::THREADS,
-    Key::Hosts,
-];
 /// With fewer launches a side, no slope can be fitted.
 const MIN_LAUNCHES: usize = 6;
 /// If the machine's state explains less of a ratio between runs than this logarithm, no note says so.
@@ -38,8 +28,16 @@ pub(super) fn applies(one: Cell, other: Cell) -> bool {
         return false;
     }
     let of_suite = one.plan.disturbing.iter().chain(&other.plan.disturbing);
-    let mut disturbing = of_suite.map(|name| Key::of(name)).chain(DISTURBING);
+    let mut disturbing = of_suite
+        .map(|name| Key::of(name))
+        .chain(keys_that_move_probes());
     disturbing.all(|key| one.keys.get(key) == other.keys.get(key))
+}
+
+/// The built-in keys that move the probes themselves, so that adjusting would take their effect away.
+fn keys_that_move_probes<'k>() -> impl Iterator<Item = Key<'k>> {
+    let axes = BuiltIn::ALL.iter().filter(|axis| axis.info().moves_probes);
+    axes.map(|&axis| Key::BuiltIn(axis)).chain([Key::Hosts])
 }
 
 /// A mean or a tail cannot be adjusted. It is ruled by stalls, of which the probes' medians know nothing.

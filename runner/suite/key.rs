@@ -119,15 +119,15 @@ fn kernel_schema() -> Value {
 
 /// What the schema says of the key of a built-in setting.
 fn setting_schema(axis: BuiltIn) -> KeySchema {
-    let (form, description) = axis.form();
-    let value = match form {
+    let info = axis.info();
+    let value = match info.form {
         Form::Count(_) => amount(),
         Form::Word(names) => word(names),
         Form::Mpi => word(mpi::built_in_names()),
     };
     KeySchema {
         name: axis.key(),
-        description,
+        description: info.description,
         value: one_or_list(value),
     }
 }

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
 use super::hosts::ranks_by_host;
-use super::{Claims, Evidence, Form, Machine, Setting, Settings, split_detail, unknown};
+use super::{
+    AxisInfo, Claims, Evidence, Form, Machine, Meanings, Setting, Settings, split_detail, unknown,
+};
 use crate::base::machine::{HostInfo, cpu_list};
 use crate::base::text::Problem;
 use crate::base::text::units::{abbreviated_list, plural};
 pub use crate::model::Affinity;
+use crate::model::protocol::RankSetup;
 use crate::model::{Observation, ThreadUsage, Unavailable, Value, place};
 
 const NAMES: [&str; 12] = [
@@ -26,12 +29,51 @@ const NAMES: [&str; 12] = [
     "near-nic",
 ];
 
+const MEANINGS: &[(&str, &str)] = &[
+    ("default", "bound as the launcher sees fit"),
+    (
+        "none",
+        "not bound, so the scheduler places ranks and threads",
+    ),
+    (
+        "core",
+        "each rank or thread bound to a core of its own, in order",
+    ),
+    (
+        "packed",
+        "all ranks and threads of a host bound to one core",
+    ),
+    ("spread", "bound to cores as far apart as possible"),
+    (
+        "shared-cache",
+        "a core each, under the smallest cache that holds them all",
+    ),
+    ("same-core", "on the hardware threads of one core"),
+    ("same-numa", "a core each, in one NUMA node"),
+    (
+        "cross-numa",
+        "a core each, half of them in another NUMA node",
+    ),
+    (
+        "cross-socket",
+        "a core each, half of them in another socket",
+    ),
+    (
+        "near-nic",
+        "a core each, in the NUMA node of the network card",
+    ),
+    ("cpus", "bound to the CPUs with these numbers"),
+];
+
 impl Setting for Affinity {
-    fn form() -> (Form, &'static str) {
-        (
-            Form::Word(&NAMES),
-            "Where ranks and threads go, like \"cpus:0,2\".",
-        )
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Word(&NAMES),
+            description: "Where ranks and threads go, like \"cpus:0,2\".",
+            meanings: Meanings::ByWord(MEANINGS),
+            is_workload: false,
+            moves_probes: true,
+        }
     }
 
     fn parse(text: &str) -> Result<Affinity, Problem> {
@@ -74,6 +116,10 @@ impl Setting for Affinity {
             }
         }
         Ok(())
+    }
+
+    fn tell_ranks(&self, setup: &mut RankSetup) {
+        setup.affinity = self.clone();
     }
 
     fn disturbs(&self) -> bool {

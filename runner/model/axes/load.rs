@@ -1,8 +1,9 @@
 //! The `load` axis: processes that compete with the ranks for the CPUs.
 
 use super::evidence::{confirmed, contradicted, unobserved};
-use super::{Claims, Evidence, Form, Setting, parse_count};
+use super::{AxisInfo, Claims, Evidence, Form, Meanings, Setting, parse_count};
 use crate::base::text::Problem;
+use crate::model::protocol::RankSetup;
 use crate::model::{Observation, Value};
 
 /// The number of CPU-bound processes that are started on each host.
@@ -10,11 +11,16 @@ use crate::model::{Observation, Value};
 pub struct Load(pub u32);
 
 impl Setting for Load {
-    fn form() -> (Form, &'static str) {
-        (
-            Form::Count(0),
-            "CPU-bound processes that compete on each host: a number or a term.",
-        )
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Count(0),
+            description: "CPU-bound processes that compete on each host: a number or a term.",
+            meanings: Meanings::OfAllValues(
+                "how many CPU-bound processes compete with the ranks on each host",
+            ),
+            is_workload: true,
+            moves_probes: true,
+        }
     }
 
     fn parse(text: &str) -> Result<Load, Problem> {
@@ -23,6 +29,10 @@ impl Setting for Load {
 
     fn value(&self) -> Option<Value> {
         Some(self.0.into())
+    }
+
+    fn tell_ranks(&self, setup: &mut RankSetup) {
+        setup.load = self.0;
     }
 
     fn disturbs(&self) -> bool {

@@ -6,9 +6,10 @@
 use std::collections::BTreeSet;
 
 use super::evidence::{confirmed, contradicted, unchecked};
-use super::{Claims, Evidence, Form, Setting, Settings, split_detail, unknown};
+use super::{AxisInfo, Claims, Evidence, Form, Meanings, Setting, Settings, split_detail, unknown};
 use crate::base::text::Problem;
 use crate::base::text::units::abbreviated_list;
+use crate::model::protocol::RankSetup;
 use crate::model::{
     BufferSource, KernelInfo, MemoryEnds, MemoryKind, Observation, ThreadLevel, Unavailable, Value,
 };
@@ -52,11 +53,16 @@ fn parse_kind(text: &str) -> Result<MemoryKind, Problem> {
 }
 
 impl Setting for Memory {
-    fn form() -> (Form, &'static str) {
-        (
-            Form::Word(&NAMES),
-            "Where buffers are: like \"numa:1\", or \"cuda/host\" for two ends.",
-        )
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Word(&NAMES),
+            description: "Where buffers are: like \"numa:1\", or \"cuda/host\" for two ends.",
+            meanings: Meanings::OfAllValues(
+                "where the buffers are; two kinds are those of the two ends",
+            ),
+            is_workload: true,
+            moves_probes: false,
+        }
     }
 
     fn parse(text: &str) -> Result<Memory, Problem> {
@@ -85,6 +91,10 @@ impl Setting for Memory {
             return Ok(());
         };
         Err(Unavailable(reason.to_owned()))
+    }
+
+    fn tell_ranks(&self, setup: &mut RankSetup) {
+        setup.memory = self.0;
     }
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {

@@ -1,9 +1,10 @@
 //! The built-in axes of a suite's matrix, such as `ranks` and `transport`.
 //!
 //! Each axis has a file that implements [`Setting`]: how a value is spelt, its default, when it is
-//! available, what it asks of the MPI, and whether a launch kept to it. The keys of a matrix, the
-//! schema, the columns of results and the evidence all follow from the list at the end of this
-//! file.
+//! available, what it asks of the MPI and the ranks, and whether a launch kept to it. The keys of a
+//! matrix, the schema, the columns of results, the evidence and the explanations in reports all
+//! follow from the list at the end of this file. To add an axis, write its file, declare its
+//! module here, and add a line to that list.
 
 mod affinity;
 mod behaviour;
@@ -35,8 +36,8 @@ use crate::model::{KernelInfo, Key, Keys, Observation, Unavailable, Value};
 
 /// The value of one axis in one cell.
 pub trait Setting {
-    /// The form of the axis's values, and a sentence that describes the axis in the schema.
-    fn form() -> (Form, &'static str)
+    /// The facts about the axis that hold whatever its value is.
+    fn info() -> AxisInfo
     where
         Self: Sized;
 
@@ -81,6 +82,12 @@ pub trait Setting {
         !self.options().is_empty()
     }
 
+    /// Tells each rank what to apply to itself, and what to observe for [`Setting::check`].
+    ///
+    /// To learn which values the ranks had for an environment variable, name it in
+    /// `setup.read_back`. The answer is in [`Observation::read_back`].
+    fn tell_ranks(&self, _setup: &mut RankSetup) {}
+
     /// Whether the axis is left at its default while a kernel finds out how much work to do.
     fn disturbs(&self) -> bool {
         false
@@ -88,6 +95,31 @@ pub trait Setting {
 
     /// Judges, from what the ranks observed, whether a launch kept to this value.
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence;
+}
+
+/// What the rest of mpitrial needs to know about an axis.
+#[derive(Debug, Clone, Copy)]
+pub struct AxisInfo {
+    pub form: Form,
+    /// A sentence that describes the axis in the schema of suites.
+    pub description: &'static str,
+    pub meanings: Meanings,
+    /// Whether the axis says what is run, and so is no setting whose best value could be chosen.
+    pub is_workload: bool,
+    /// Whether the axis can change what the probes of the machine's state read. `--adjust` leaves
+    /// comparisons along such an axis alone, since it would take their effect away.
+    pub moves_probes: bool,
+}
+
+/// How a report explains the values of an axis to a reader who did not write the suite.
+#[derive(Debug, Clone, Copy)]
+pub enum Meanings {
+    /// The values need no explanation.
+    Obvious,
+    /// One explanation serves all values.
+    OfAllValues(&'static str),
+    /// Each word is listed with its explanation. A word is a value without what follows its colon.
+    ByWord(&'static [(&'static str, &'static str)]),
 }
 
 /// What the values of an axis look like.
@@ -172,17 +204,14 @@ impl Settings {
 
     /// The settings that each rank applies to itself.
     pub fn for_ranks(&self, timeout: f64) -> RankSetup {
-        RankSetup {
-            ranks: self.ranks.0,
-            threads: self.threads.0,
-            thread_level: self.thread_level,
-            affinity: self.affinity.clone(),
-            scheduler: self.scheduler,
-            load: self.load.0,
-            memory: self.memory.0,
+        let mut setup = RankSetup {
             timeout,
-            read_back: Default::default(),
+            ..RankSetup::default()
+        };
+        for setting in self.each() {
+            setting.tell_ranks(&mut setup);
         }
+        setup
     }
 }
 
@@ -219,9 +248,9 @@ macro_rules! axes {
                 match self { $(BuiltIn::$kind => stringify!($key),)* }
             }
 
-            /// See [`Setting::form`].
-            pub fn form(self) -> (Form, &'static str) {
-                match self { $(BuiltIn::$kind => $kind::form(),)* }
+            /// See [`Setting::info`].
+            pub fn info(self) -> AxisInfo {
+                match self { $(BuiltIn::$kind => $kind::info(),)* }
             }
 
             /// Reads a value of this axis.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
-use super::{Claims, Evidence, Form, Setting};
+use super::{AxisInfo, Claims, Evidence, Form, Meanings, Setting};
 use crate::base::text::Problem;
 use crate::model::{LibraryInfo, LoadedLibrary, Observation, Value};
 
@@ -18,11 +18,14 @@ impl Default for MpiName {
 }
 
 impl Setting for MpiName {
-    fn form() -> (Form, &'static str) {
-        (
-            Form::Mpi,
-            "A built-in name, or that of an [mpi.NAME] table.",
-        )
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Mpi,
+            description: "A built-in name, or that of an [mpi.NAME] table.",
+            meanings: Meanings::Obvious,
+            is_workload: true,
+            moves_probes: false,
+        }
     }
 
     fn parse(text: &str) -> Result<MpiName, Problem> {

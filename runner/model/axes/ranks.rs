@@ -1,9 +1,12 @@
 //! The `ranks` axis: the size of `MPI_COMM_WORLD`.
 
 use super::evidence::{confirmed, contradicted};
-use super::{Claims, Evidence, Form, MachineSize, Setting, Settings, parse_count};
+use super::{
+    AxisInfo, Claims, Evidence, Form, MachineSize, Meanings, Setting, Settings, parse_count,
+};
 use crate::base::text::Problem;
 use crate::base::text::units::plural;
+use crate::model::protocol::RankSetup;
 use crate::model::{KernelInfo, Observation, Unavailable, Value};
 
 /// The number of ranks in a launch, over all hosts.
@@ -11,8 +14,14 @@ use crate::model::{KernelInfo, Observation, Unavailable, Value};
 pub struct Ranks(pub u32);
 
 impl Setting for Ranks {
-    fn form() -> (Form, &'static str) {
-        (Form::Count(1), "A number, or a term in cores and hosts.")
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Count(1),
+            description: "A number, or a term in cores and hosts.",
+            meanings: Meanings::Obvious,
+            is_workload: true,
+            moves_probes: true,
+        }
     }
 
     fn parse(text: &str) -> Result<Ranks, Problem> {
@@ -48,6 +57,10 @@ impl Setting for Ranks {
             return Err(Unavailable(format!("takes at most {ranks}")));
         }
         Ok(())
+    }
+
+    fn tell_ranks(&self, setup: &mut RankSetup) {
+        setup.ranks = self.0;
     }
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {

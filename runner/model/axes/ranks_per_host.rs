@@ -2,7 +2,7 @@
 
 use super::evidence::{confirmed, contradicted, unchecked};
 use super::hosts::{planned_counts, ranks_by_host};
-use super::{Claims, Evidence, Form, Setting, parse_count};
+use super::{AxisInfo, Claims, Evidence, Form, Meanings, Setting, parse_count};
 use crate::base::text::Problem;
 use crate::base::text::units::abbreviated_list;
 use crate::model::{Observation, Value};
@@ -12,8 +12,14 @@ use crate::model::{Observation, Value};
 pub struct RanksPerHost(pub Option<u32>);
 
 impl Setting for RanksPerHost {
-    fn form() -> (Form, &'static str) {
-        (Form::Count(1), "A number, or a term in cores and hosts.")
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Count(1),
+            description: "A number, or a term in cores and hosts.",
+            meanings: Meanings::Obvious,
+            is_workload: true,
+            moves_probes: true,
+        }
     }
 
     fn parse(text: &str) -> Result<RanksPerHost, Problem> {

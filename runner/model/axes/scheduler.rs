@@ -6,11 +6,14 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
-use super::{Claims, Evidence, Form, Machine, Setting, Settings, split_detail, unknown};
+use super::{
+    AxisInfo, Claims, Evidence, Form, Machine, Meanings, Setting, Settings, split_detail, unknown,
+};
 pub use crate::base::machine::Scheduler;
 use crate::base::system;
 use crate::base::text::Problem;
 use crate::base::text::quantity::duration;
+use crate::model::protocol::RankSetup;
 use crate::model::{Observation, Unavailable, Value};
 
 const NAMES: [&str; 7] = ["other", "batch", "idle", "fifo", "rr", "nice", "slice"];
@@ -20,12 +23,28 @@ thread_local! {
     static TRIED: RefCell<HashMap<Scheduler, Result<(), system::Refused>>> = RefCell::default();
 }
 
+const MEANINGS: &[(&str, &str)] = &[
+    ("other", "the usual time-sharing policy"),
+    (
+        "batch",
+        "time-sharing for CPU-bound work, which preempts nothing when it wakes",
+    ),
+    ("idle", "runs only when nothing else wants the CPU"),
+    ("fifo", "real time: runs until it blocks or yields"),
+    ("rr", "real time, taking turns with others of its priority"),
+    ("nice", "time-sharing with this niceness"),
+    ("slice", "time-sharing with this time slice"),
+];
+
 impl Setting for Scheduler {
-    fn form() -> (Form, &'static str) {
-        (
-            Form::Word(&NAMES),
-            "The scheduling policy, like \"nice:5\".",
-        )
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Word(&NAMES),
+            description: "The scheduling policy, like \"nice:5\".",
+            meanings: Meanings::ByWord(MEANINGS),
+            is_workload: false,
+            moves_probes: true,
+        }
     }
 
     fn parse(text: &str) -> Result<Scheduler, Problem> {
@@ -66,6 +85,10 @@ impl Setting for Scheduler {
             let outcome = tried.entry(*self).or_insert_with(|| system::may_use(*self));
             outcome.clone().map_err(Unavailable::from)
         })
+    }
+
+    fn tell_ranks(&self, setup: &mut RankSetup) {
+        setup.scheduler = *self;
     }
 
     fn disturbs(&self) -> bool {

@@ -1,10 +1,11 @@
 //! The `thread_level` axis: what `MPI_Init_thread` is asked for.
 
 use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
-use super::{Claims, Evidence, Form, MachineSize, Setting, Settings};
+use super::{AxisInfo, Claims, Evidence, Form, MachineSize, Meanings, Setting, Settings};
 use crate::base::text::units::plural;
 use crate::base::text::{Problem, choose};
 pub use crate::model::ThreadLevel;
+use crate::model::protocol::RankSetup;
 use crate::model::{KernelInfo, Observation, Unavailable, Value};
 
 const NAMES: [&str; 4] = ["single", "funneled", "serialized", "multiple"];
@@ -17,9 +18,22 @@ fn needed_level(settings: &Settings, kernel: &KernelInfo) -> ThreadLevel {
     }
 }
 
+const MEANINGS: &[(&str, &str)] = &[
+    ("single", "MPI is told that there is one thread"),
+    ("funneled", "only the main thread calls MPI"),
+    ("serialized", "any thread calls MPI, one at a time"),
+    ("multiple", "threads call MPI at the same time"),
+];
+
 impl Setting for ThreadLevel {
-    fn form() -> (Form, &'static str) {
-        (Form::Word(&NAMES), "What MPI is asked for.")
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Word(&NAMES),
+            description: "What MPI is asked for.",
+            meanings: Meanings::ByWord(MEANINGS),
+            is_workload: true,
+            moves_probes: false,
+        }
     }
 
     fn parse(text: &str) -> Result<ThreadLevel, Problem> {
@@ -46,6 +60,10 @@ impl Setting for ThreadLevel {
             )));
         }
         Ok(())
+    }
+
+    fn tell_ranks(&self, setup: &mut RankSetup) {
+        setup.thread_level = *self;
     }
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {

@@ -1,9 +1,10 @@
 //! The `threads` axis: the measuring threads of each rank.
 
 use super::evidence::{confirmed, contradicted, unobserved};
-use super::{Claims, Evidence, Form, Setting, Settings, parse_count};
+use super::{AxisInfo, Claims, Evidence, Form, Meanings, Setting, Settings, parse_count};
 use crate::base::text::Problem;
 use crate::base::text::units::plural;
+use crate::model::protocol::RankSetup;
 use crate::model::{KernelInfo, Observation, Unavailable, Value};
 
 /// The number of measuring threads in each rank.
@@ -17,11 +18,14 @@ impl Default for Threads {
 }
 
 impl Setting for Threads {
-    fn form() -> (Form, &'static str) {
-        (
-            Form::Count(1),
-            "In each rank: a number, or a term in cores and hosts.",
-        )
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Count(1),
+            description: "In each rank: a number, or a term in cores and hosts.",
+            meanings: Meanings::Obvious,
+            is_workload: true,
+            moves_probes: true,
+        }
     }
 
     fn parse(text: &str) -> Result<Threads, Problem> {
@@ -37,6 +41,10 @@ impl Setting for Threads {
             return Err(Unavailable("does not support threads".to_owned()));
         }
         Ok(())
+    }
+
+    fn tell_ranks(&self, setup: &mut RankSetup) {
+        setup.threads = self.0;
     }
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {

@@ -1,12 +1,15 @@
 //! The `wait` axis: what a rank does while it waits for a message.
 
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr, VariantNames};
+
 use super::evidence::{confirmed, contradicted, unchecked, unobserved};
-use super::{Claims, Evidence, Form, Setting};
+use super::{AxisInfo, Claims, Evidence, Form, Meanings, Setting};
 use crate::base::text::{Problem, choose};
 use crate::model::{Observation, Value};
 
 /// Whether a waiting rank keeps its CPU or yields it. `Default` leaves that to the MPI.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumIter, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum Wait {
     #[default]
     Default,
@@ -14,26 +17,38 @@ pub enum Wait {
     Yield,
 }
 
-/// The spellings, in the order of the variants of [`Wait`].
-const NAMES: [&str; 3] = ["default", "spin", "yield"];
-
 /// This many yields contradict `spin`. Fewer may come from a lock in a library that otherwise
 /// spins.
 const MIN_YIELDS_AGAINST_SPIN: u64 = 10;
 
+const MEANINGS: &[(&str, &str)] = &[
+    ("default", "waits for a message as the library sees fit"),
+    ("spin", "keeps the CPU while it waits for a message"),
+    (
+        "yield",
+        "offers the CPU to others while it waits for a message",
+    ),
+];
+
 impl Setting for Wait {
-    fn form() -> (Form, &'static str) {
-        (Form::Word(&NAMES), "What a rank does while it waits.")
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Word(Wait::VARIANTS),
+            description: "What a rank does while it waits.",
+            meanings: Meanings::ByWord(MEANINGS),
+            is_workload: false,
+            moves_probes: true,
+        }
     }
 
     fn parse(text: &str) -> Result<Wait, Problem> {
-        let choices =
-            [Wait::Default, Wait::Spin, Wait::Yield].map(|wait| (NAMES[wait as usize], wait));
+        let choices: Vec<(&str, Wait)> = Wait::iter().map(|wait| (wait.into(), wait)).collect();
         choose("way to wait", text, &choices)
     }
 
     fn value(&self) -> Option<Value> {
-        Some(NAMES[*self as usize].into())
+        let name: &str = self.into();
+        Some(name.into())
     }
 
     fn is_set_by_variables(&self) -> bool {

@@ -27,23 +27,12 @@ pub const UNSET: &str = "unset";
 
 /// Whether a key says what is run, and so is no setting to be chosen.
 pub fn is_workload_key(key: &str) -> bool {
-    matches!(
-        Key::of(key),
-        Key::Kernel
-            | Key::MPI
-            | Key::Hosts
-            | Key::RANKS
-            | Key::RANKS_PER_HOST
-            | Key::THREADS
-            | Key::THREAD_LEVEL
-            | Key::LOAD
-            | Key::MEMORY
-            | Key::Run
-            | Key::Stage
-            | Key::Param(_)
-            | Key::Measure(_)
-            | Key::Label(_)
-    )
+    match Key::of(key) {
+        Key::BuiltIn(axis) => axis.info().is_workload,
+        Key::Kernel | Key::Hosts | Key::Run | Key::Stage => true,
+        Key::Param(_) | Key::Measure(_) | Key::Label(_) => true,
+        _ => false,
+    }
 }
 
 /// What a run folder's `run.json` holds.

@@ -91,8 +91,7 @@ fn settings(
     scale: MachineSize,
     room: usize,
 ) -> Result<Vec<AnySetting>> {
-    let (form, _description) = axis.form();
-    match form {
+    match axis.info().form {
         Form::Word(_) => Ok(vec![node.parse(|text| axis.parse(text))?]),
         Form::Mpi => {
             let name = node.parse(|name| suite::mpi_name(name, &suite.mpi_names()))?;

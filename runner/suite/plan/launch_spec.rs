@@ -66,7 +66,8 @@ impl<'p> LaunchSpec<'p> {
         let mut setting = cell.settings.for_ranks(cell.measure.timeout);
         if cell.measure.observe.evidence {
             let asked = cell.asked(self.mpi);
-            setting.read_back = mpi::tuning::question(self.mpi.flavour.about(), &asked);
+            let question = mpi::tuning::question(self.mpi.flavour.about(), &asked);
+            setting.read_back.merge(question);
         }
         match &self.payload {
             Payload::Library(plugin) => Request::Measure(Job {

@@ -11,6 +11,16 @@ use crate::model::axes::evidence::{confirmed, contradicted, unchecked, unobserve
 use crate::model::axes::{Claims, Evidence, Transport};
 use crate::model::{Observation, Traffic};
 
+/// How closely some traffic must keep to the label.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum TrafficRole {
+    /// The traffic that the label is about.
+    Main,
+    /// The traffic within the hosts of a launch that has several. It is judged more leniently,
+    /// because there a label that names a network is about the route between the hosts.
+    Side,
+}
+
 /// Judges the `transport` label of one launch.
 pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     if observed.ranks.len() == 1 {
@@ -66,8 +76,12 @@ fn judge_test_messages(claims: &Claims, observed: &Observation) -> Evidence {
         let standing = if route == Route::SharedMemory && traffic.between_hosts {
             Contradicted
         } else {
-            let is_side_traffic = several_hosts && !traffic.between_hosts;
-            judge_route(claims, traffic, &route, is_side_traffic)
+            let role = if several_hosts && !traffic.between_hosts {
+                TrafficRole::Side
+            } else {
+                TrafficRole::Main
+            };
+            judge_route(claims, traffic, &route, role)
         };
         worst = worst.max(standing);
     }
@@ -75,14 +89,11 @@ fn judge_test_messages(claims: &Claims, observed: &Observation) -> Evidence {
 }
 
 /// Judges whether one route fits the label.
-///
-/// Side traffic is the traffic within the hosts of a launch that has several. It is judged more
-/// leniently, because there a label that names a network is about the route between the hosts.
 pub(super) fn judge_route(
     claims: &Claims,
     traffic: &Traffic,
     route: &Route,
-    is_side_traffic: bool,
+    role: TrafficRole,
 ) -> Standing {
     match &claims.settings.transport {
         Transport::Default if *route == Route::NotTcp => Unchecked,
@@ -90,7 +101,7 @@ pub(super) fn judge_route(
         Transport::Shm if traffic.between_hosts => Contradicted,
         Transport::Shm => by_memory(route),
         Transport::Tcp(None) => by_tcp(route),
-        Transport::Tcp(_) | Transport::Ipoib(_) if is_side_traffic => by_tcp(route),
+        Transport::Tcp(_) | Transport::Ipoib(_) if role == TrafficRole::Side => by_tcp(route),
         // Open MPI also takes a subnet, which cannot be compared with the names of interfaces.
         Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) if names.contains('/') => {
             by_tcp(route).max(Unchecked)
@@ -102,10 +113,10 @@ pub(super) fn judge_route(
         }
         Transport::Ipoib(None) if claims.hosts.is_empty() => by_tcp(route).max(Unchecked),
         Transport::Ipoib(None) => by_interface(traffic, route, |name| is_infiniband(claims, name)),
-        Transport::Verbs(_) if is_side_traffic => Confirmed,
+        Transport::Verbs(_) if role == TrafficRole::Side => Confirmed,
         Transport::Verbs(device) => by_rdma(traffic, route, device.as_deref()),
         Transport::Ucx(Some(names)) | Transport::Ofi(Some(names)) => {
-            by_any_of(names, traffic, route, is_side_traffic)
+            by_any_of(names, traffic, route, role)
         }
     }
 }
@@ -170,13 +181,13 @@ fn by_rdma(traffic: &Traffic, route: &Route, device: Option<&str>) -> Standing {
 
 /// Judges the claim that the bytes went by a list of UCX transports or libfabric providers. The
 /// library may use any that is listed, so the best standing counts.
-fn by_any_of(names: &str, traffic: &Traffic, route: &Route, is_side_traffic: bool) -> Standing {
+fn by_any_of(names: &str, traffic: &Traffic, route: &Route, role: TrafficRole) -> Standing {
     // A list that starts with a caret only says what is excluded.
     if names.starts_with('^') {
         return Unchecked;
     }
     // Libraries and providers keep shared memory of their own for the ranks of one host.
-    if is_side_traffic && *route == Route::SharedMemory {
+    if role == TrafficRole::Side && *route == Route::SharedMemory {
         return Confirmed;
     }
     let standings = names

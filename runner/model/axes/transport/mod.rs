@@ -10,16 +10,19 @@ mod route;
 
 use std::fmt;
 
+use strum::{IntoStaticStr, VariantNames};
+
 pub use layer::{Layer, LayerClaim, Layers};
 pub use route::Route;
 
-use super::{Claims, Evidence, Form, Machine, Setting, split_detail, unknown};
+use super::{AxisInfo, Claims, Evidence, Form, Machine, Meanings, Setting, split_detail, unknown};
 use crate::base::machine::{HostInfo, Interface};
 use crate::base::text::Problem;
 use crate::model::{Observation, Unavailable, Value, with_detail};
 
 /// What is to carry the messages of a cell.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum Transport {
     /// Whatever the MPI chooses.
     #[default]
@@ -40,26 +43,40 @@ pub enum Transport {
 
 impl fmt::Display for Transport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name: &str = self.into();
         match self {
-            Transport::Default => f.write_str("default"),
-            Transport::Shm => f.write_str("shm"),
-            Transport::Tcp(interface) => with_detail(f, "tcp", interface),
-            Transport::Ucx(layers) => with_detail(f, "ucx", layers),
-            Transport::Ofi(provider) => with_detail(f, "ofi", provider),
-            Transport::Verbs(device) => with_detail(f, "verbs", device),
-            Transport::Ipoib(interface) => with_detail(f, "ipoib", interface),
+            Transport::Default | Transport::Shm => f.write_str(name),
+            Transport::Tcp(detail)
+            | Transport::Ucx(detail)
+            | Transport::Ofi(detail)
+            | Transport::Verbs(detail)
+            | Transport::Ipoib(detail) => with_detail(f, name, detail),
         }
     }
 }
 
-const NAMES: [&str; 7] = ["default", "shm", "tcp", "ucx", "ofi", "verbs", "ipoib"];
+const MEANINGS: &[(&str, &str)] = &[
+    ("default", "the library's own choice"),
+    ("shm", "shared memory"),
+    (
+        "tcp",
+        "TCP sockets; within a host, over its loopback interface",
+    ),
+    ("ucx", "the UCX library"),
+    ("ofi", "libfabric"),
+    ("verbs", "RDMA, as over InfiniBand"),
+    ("ipoib", "TCP over InfiniBand"),
+];
 
 impl Setting for Transport {
-    fn form() -> (Form, &'static str) {
-        (
-            Form::Word(&NAMES),
-            "What carries the messages, like \"tcp:eth0\".",
-        )
+    fn info() -> AxisInfo {
+        AxisInfo {
+            form: Form::Word(Transport::VARIANTS),
+            description: "What carries the messages, like \"tcp:eth0\".",
+            meanings: Meanings::ByWord(MEANINGS),
+            is_workload: false,
+            moves_probes: false,
+        }
     }
 
     fn parse(text: &str) -> Result<Transport, Problem> {
@@ -72,7 +89,7 @@ impl Setting for Transport {
             ("ofi", provider) => Transport::Ofi(provider),
             ("verbs", device) => Transport::Verbs(device),
             ("ipoib", interface) => Transport::Ipoib(interface),
-            (name, _) => return Err(unknown("transport", name, &NAMES)),
+            (name, _) => return Err(unknown("transport", name, Transport::VARIANTS)),
         })
     }
 

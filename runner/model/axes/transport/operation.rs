@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::check::judge_route;
+use super::check::{TrafficRole, judge_route};
 use super::route::{NOISE_SHARE, Route};
 use crate::base::machine::LOOPBACK;
 use crate::base::text::units::size;
@@ -135,7 +135,8 @@ fn judge_operation(
         interfaces: None,
         ..test.clone()
     };
-    let mut standing = judge_route(claims, &without_interfaces, &route, false).max(best_standing);
+    let mut standing =
+        judge_route(claims, &without_interfaces, &route, TrafficRole::Main).max(best_standing);
     if !can_contradict(claims, observed, operation, &route, test) {
         standing = standing.min(Unchecked);
     }

@@ -12,7 +12,7 @@ pub fn spelling(key: &str, text: &str) -> String {
     let (word, detail) = text.split_at(text.find(':').unwrap_or(text.len()));
     let lower = word.to_ascii_lowercase();
     let is_built_in = match Key::of(key) {
-        Key::BuiltIn(axis) => match axis.form().0 {
+        Key::BuiltIn(axis) => match axis.info().form {
             Form::Mpi => mpi::built_in_names().any(|name| name == lower),
             Form::Word(_) => true,
             Form::Count(_) => false,
