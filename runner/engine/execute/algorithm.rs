@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::attempt::{Attempt, try_attempt};
 use crate::base::process::{Guard, interrupted};
-use crate::model::axes::{Evidence, Transport};
+use crate::model::axes::{Evidence, Transport, confirmed, unchecked};
 use crate::model::protocol::{Request, TraceJob};
 use crate::model::{Collective, Key, Launch, Measurement, NoResult, Standing, Trace, Unavailable};
 use crate::suite::MatrixKey;
@@ -131,12 +131,12 @@ impl<'a> Tracer<'a> {
             Some(match &trace {
                 Ok(trace) if trace.patterns.is_empty() => {
                     let detail = "it is set, but its messages could not be counted";
-                    (Standing::Unchecked, detail.to_owned())
+                    unchecked(detail)
                 }
                 Ok(trace) => self.compare_with_siblings(spec, collective, trace),
                 Err(reason) => {
                     let detail = format!("it is set, but was not traced: {reason}");
-                    (Standing::Unchecked, detail)
+                    unchecked(detail)
                 }
             })
         };
@@ -187,13 +187,13 @@ impl<'a> Tracer<'a> {
         if !lookalikes.is_empty() {
             let names = lookalikes.iter().join(", ");
             let detail = format!("it is set, but sends the same messages as {names}");
-            (Standing::Unchecked, detail)
+            unchecked(detail)
         } else if differs_from_any {
             let detail = "it is set, and no other algorithm here sends the same messages";
-            (Standing::Confirmed, detail.to_owned())
+            confirmed(detail)
         } else {
             let detail = "it is set, but its messages are no other than the default's";
-            (Standing::Unchecked, detail.to_owned())
+            unchecked(detail)
         }
     }
 
@@ -347,7 +347,7 @@ impl AlgorithmCheck {
             .iter_mut()
             .find(|check| Key::of(&check.label) == Key::Algorithm);
         if let Some(check) = check
-            && let Some((standing, detail)) = self.evidence
+            && let Some(Evidence { standing, detail }) = self.evidence
             && check.standing == Standing::Confirmed
         {
             check.standing = standing;

@@ -22,7 +22,11 @@ pub struct Claims<'a> {
 }
 
 /// How one label stands, and what was observed.
-pub type Evidence = (Standing, String);
+#[derive(Debug, Clone, PartialEq)]
+pub struct Evidence {
+    pub standing: Standing,
+    pub detail: String,
+}
 
 /// Makes a check for each axis, and one for the hosts. Without an observation, all are unchecked.
 pub fn judge(claims: &Claims, observed: Option<&Observation>) -> Vec<Check> {
@@ -45,7 +49,7 @@ fn check_label(
     observed: Option<&Observation>,
     check: impl FnOnce(&Observation) -> Evidence,
 ) -> Check {
-    let (standing, detail) = match observed {
+    let Evidence { standing, detail } = match observed {
         Some(observed) if !observed.ranks.is_empty() => check(observed),
         _ => unchecked("not observed"),
     };
@@ -58,22 +62,33 @@ fn check_label(
 
 /// The evidence with the worst standing. Among equals, the last is taken.
 pub fn worst(evidence: impl IntoIterator<Item = Evidence>) -> Option<Evidence> {
-    evidence.into_iter().max_by_key(|(standing, _)| *standing)
+    evidence
+        .into_iter()
+        .max_by_key(|evidence| evidence.standing)
 }
 
 /// Evidence that a label is true.
 pub fn confirmed(detail: impl Into<String>) -> Evidence {
-    (Standing::Confirmed, detail.into())
+    Evidence {
+        standing: Standing::Confirmed,
+        detail: detail.into(),
+    }
 }
 
 /// Evidence that leaves open whether a label is true.
 pub fn unchecked(detail: impl Into<String>) -> Evidence {
-    (Standing::Unchecked, detail.into())
+    Evidence {
+        standing: Standing::Unchecked,
+        detail: detail.into(),
+    }
 }
 
 /// Evidence that a label is false.
 pub fn contradicted(detail: impl Into<String>) -> Evidence {
-    (Standing::Contradicted, detail.into())
+    Evidence {
+        standing: Standing::Contradicted,
+        detail: detail.into(),
+    }
 }
 
 /// Leaves a label unchecked, with the reason that the ranks gave for not observing `field`.

@@ -38,24 +38,27 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     if observed.traffic.is_empty() || has_unknown_route {
         return unobserved(observed, "traffic");
     }
-    let (standing, routes) = judge_test_messages(claims, observed);
-    if standing == Contradicted {
-        return contradicted(format!("the bytes went by {routes}"));
+    let routes = judge_test_messages(claims, observed);
+    if routes.standing == Contradicted {
+        return contradicted(format!("the bytes went by {}", routes.detail));
     }
     let parts = [
-        (standing, routes),
+        routes,
         layer::judge(claims, observed),
         operation::judge(claims, observed),
     ];
     let mut worst = Confirmed;
     let mut details = Vec::new();
-    for (standing, detail) in parts {
+    for Evidence { standing, detail } in parts {
         worst = worst.max(standing);
         if !detail.is_empty() {
             details.push(detail);
         }
     }
-    (worst, details.join("; "))
+    Evidence {
+        standing: worst,
+        detail: details.join("; "),
+    }
 }
 
 /// Judges the routes of the test messages, within hosts and between them. The detail lists them.
@@ -85,7 +88,10 @@ fn judge_test_messages(claims: &Claims, observed: &Observation) -> Evidence {
         };
         worst = worst.max(standing);
     }
-    (worst, details.join(", "))
+    Evidence {
+        standing: worst,
+        detail: details.join(", "),
+    }
 }
 
 /// Judges whether one route fits the label.

@@ -74,11 +74,11 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     };
     let evidence = (claims.behaviour.judge_layer)(&claim);
     match detail {
-        Some(detail) if evidence.0 == Confirmed => judge_providers(
+        Some(detail) if evidence.standing == Confirmed => judge_providers(
             &claim,
             detail,
             claims.behaviour.provider_parameter,
-            &evidence.1,
+            &evidence.detail,
         ),
         _ => evidence,
     }

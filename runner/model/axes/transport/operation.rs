@@ -140,7 +140,7 @@ fn judge_operation(
     if !can_contradict(claims, observed, operation, &route, test) {
         standing = standing.min(Unchecked);
     }
-    Some((standing, detail))
+    Some(Evidence { standing, detail })
 }
 
 /// Whether a kernel that states no payload put so little on the sockets that it may have been only

@@ -92,7 +92,7 @@ mod tests {
                 ..Observation::default()
             },
         };
-        judge(&claim).0
+        judge(&claim).standing
     }
 
     fn over_tcp() -> Vec<Traffic> {

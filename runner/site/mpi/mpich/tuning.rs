@@ -7,8 +7,8 @@
 use std::path::Path;
 
 use super::tree::{Tree, algorithm_leaf, size_condition};
-use crate::model::axes::Evidence;
-use crate::model::{Choices, Collective, LibraryInfo, Standing};
+use crate::model::axes::{Evidence, unchecked};
+use crate::model::{Choices, Collective, LibraryInfo};
 use crate::site::mpi::tuning::{
     Algorithm, AlgorithmRule, CannotWriteRules, Deployment, NO_SIZES, Readings, Target, Tunable,
     Variables,
@@ -150,7 +150,7 @@ impl Tunable for MpichTuning {
         }
         let detail =
             format!("the device may take calls before {parameter} is looked at; set {switch}=0");
-        Some((Standing::Unchecked, detail))
+        Some(unchecked(detail))
     }
 
     fn name_of_value(

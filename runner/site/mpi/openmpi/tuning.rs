@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::rules::{self, InvalidRules, RulesFile};
-use crate::model::axes::Evidence;
+use crate::model::axes::{Evidence, contradicted, unchecked};
 use crate::model::{Choices, Collective, LibraryInfo, Standing};
 use crate::site::mpi::tuning::{
     Algorithm, AlgorithmRule, CannotWriteRules, Deployment, NO_SIZES, Readings, Target, Tunable,
@@ -82,14 +82,14 @@ fn outranking(readings: &Readings) -> Option<Evidence> {
         let detail = format!(
             "the component {rival} outranks tuned, with {priority} to {tuned}; lower coll_{rival}_priority"
         );
-        return Some((standing, detail));
+        return Some(Evidence { standing, detail });
     }
     None
 }
 
 fn no_effect(parameter: &str, reason: &str) -> Evidence {
     let detail = format!("{parameter} has no effect: {reason}");
-    (Standing::Contradicted, detail)
+    contradicted(detail)
 }
 
 /// The numbers of the library's release: `[4, 1, 4]` for `Open MPI v4.1.4, ...`.
@@ -233,7 +233,7 @@ impl Tunable for OpenMpiTuning {
         {
             let detail =
                 format!("a rules file is named too, and before version 5 it wins over {parameter}");
-            return Some((Standing::Unchecked, detail));
+            return Some(unchecked(detail));
         }
         outranking(readings)
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::model::axes::Evidence;
-use crate::model::{Check, LibraryInfo, Observation, ReadBack, Seen, Standing};
+use crate::model::axes::{Evidence, confirmed, contradicted, unchecked};
+use crate::model::{Check, LibraryInfo, Observation, ReadBack, Seen};
 use crate::site::mpi::About;
 
 /// TCP counts as unused if it carried less than one in so many of the bytes that were sent.
@@ -74,7 +74,7 @@ pub fn judge(
     let observed = observed.filter(|observed| observed.read_back != ReadBack::default());
     let mut checks: Vec<Check> = Vec::new();
     for asked in all {
-        let (standing, detail) = match observed {
+        let Evidence { standing, detail } = match observed {
             Some(observed) => check(about, library, asked, &Readings { observed }),
             None => not_observed(),
         };
@@ -131,7 +131,7 @@ impl Readings<'_> {
 }
 
 fn not_observed() -> Evidence {
-    (Standing::Unchecked, "not observed".to_owned())
+    unchecked("not observed")
 }
 
 /// Checks one promise against what the ranks read back. The worst evidence counts.
@@ -144,7 +144,7 @@ fn check(about: &About, library: &LibraryInfo, asked: &Asked, readings: &Reading
         let seen = read_back.files.get(path);
         if seen.is_some_and(|seen| seen.contains(&None)) {
             let detail = format!("{parameter} names {path}, which a rank cannot read");
-            return (Standing::Contradicted, detail);
+            return contradicted(detail);
         }
         if let Ok(bytes) = crate::base::files::read_regular(path)
             && let Some(fault) = about
@@ -152,7 +152,7 @@ fn check(about: &About, library: &LibraryInfo, asked: &Asked, readings: &Reading
                 .fault_in_file(&String::from_utf8_lossy(&bytes), library)
         {
             let detail = format!("the library ignores {path}: {fault}");
-            return (Standing::Contradicted, detail);
+            return contradicted(detail);
         }
     }
     let mut evidence = Vec::new();
@@ -167,7 +167,9 @@ fn check(about: &About, library: &LibraryInfo, asked: &Asked, readings: &Reading
         ));
     }
     evidence.extend(about.tuning.obstacle(parameter, readings));
-    let worst = evidence.into_iter().max_by_key(|(standing, _)| *standing);
+    let worst = evidence
+        .into_iter()
+        .max_by_key(|evidence| evidence.standing);
     worst.unwrap_or_else(not_observed)
 }
 
@@ -182,7 +184,7 @@ fn compare(
 ) -> Evidence {
     let (Some(read), Some(typed)) = (read, &asked.value) else {
         let detail = format!("the ranks' library cannot be asked for {parameter}");
-        return (Standing::Unchecked, detail);
+        return unchecked(detail);
     };
     let is_text = read.parse::<f64>().is_err();
     if is_text && about.tuning.may_read_back_default_text() && is_same(typed, read) != Some(true) {
@@ -194,18 +196,11 @@ fn compare(
     };
     let variable = &asked.variable;
     match is_same(typed, &read) {
-        Some(true) => (
-            Standing::Confirmed,
-            format!("{parameter} was read back as {read}"),
-        ),
-        Some(false) => (
-            Standing::Contradicted,
-            format!("{parameter} was {read} in a rank, not {typed}"),
-        ),
-        None => (
-            Standing::Unchecked,
-            format!("{variable} was read back as {read}, which may be {typed}"),
-        ),
+        Some(true) => confirmed(format!("{parameter} was read back as {read}")),
+        Some(false) => contradicted(format!("{parameter} was {read} in a rank, not {typed}")),
+        None => unchecked(format!(
+            "{variable} was read back as {read}, which may be {typed}"
+        )),
     }
 }
 
@@ -222,11 +217,11 @@ fn in_environment(asked: &Asked, read_back: &ReadBack) -> Evidence {
                 "{variable} was {} in a rank, not {promised}",
                 describe(seen)
             );
-            return (Standing::Contradicted, detail);
+            return contradicted(detail);
         }
     }
     let detail = format!("{variable} was {promised} in every rank");
-    (Standing::Confirmed, detail)
+    confirmed(detail)
 }
 
 /// Whether a value in a rank's environment keeps the promise.
