@@ -90,7 +90,7 @@ fn describe_mpi(name: &str) -> Result<String, String> {
         ));
     }
     let version = mpi
-        .found
+        .shared_library
         .version
         .split([',', '\n'])
         .next()
@@ -103,7 +103,7 @@ fn describe_mpi(name: &str) -> Result<String, String> {
     };
     Ok(format!(
         "{version}, {} with {}; it {verb} {}",
-        mpi.found.path.display(),
+        mpi.shared_library.path.display(),
         mpi.mpiexec.display(),
         mpi.kit.source()
     ))

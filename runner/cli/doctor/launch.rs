@@ -119,7 +119,7 @@ fn distinct_mpis(suite: &Suite) -> Result<Vec<String>> {
         let Ok(mpi) = Mpi::find_for(&name, suite.mpis.get(&name), suite.launch.launcher)? else {
             continue;
         };
-        if libraries.insert(mpi.found.path) {
+        if libraries.insert(mpi.shared_library.path) {
             distinct.push(name);
         }
     }

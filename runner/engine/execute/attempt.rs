@@ -146,7 +146,7 @@ pub(super) fn try_attempt(
     match &mut attempt.launch.no_result {
         Some(NoResult::Failed(reason)) => {
             let launcher = invocation.program.to_string_lossy();
-            let version = &spec.mpi.found.version;
+            let version = &spec.mpi.shared_library.version;
             *reason = advice::explained(reason, &attempt.log, &plan.hosts.seen, version, &launcher);
             attempt.launch.fault.get_or_insert(fault);
             attempt.launch.log = tail;

@@ -146,7 +146,12 @@ impl Deployer {
     /// The comments at the top of `tuning.env`.
     fn remarks(&self, tuning: &Tuning) -> Vec<String> {
         let version = match self.mpi() {
-            Ok(mpi) => mpi.found.version.lines().next().unwrap_or_default(),
+            Ok(mpi) => mpi
+                .shared_library
+                .version
+                .lines()
+                .next()
+                .unwrap_or_default(),
             Err(_) => "",
         };
         let library = version.split_whitespace().join(" ");

@@ -54,13 +54,13 @@ impl Mpi {
     /// Lists the file names of the libraries that the MPI links, and of its components.
     fn list_libraries(&self) -> Vec<String> {
         let mut names = Vec::new();
-        if let Ok(bytes) = std::fs::read(&self.found.path)
+        if let Ok(bytes) = std::fs::read(&self.shared_library.path)
             && let Ok(dynamic) = elf::Dynamic::read(&bytes)
         {
             names.extend(dynamic.needed().map(String::from));
         }
         if let Some(folder) = self.flavour.components_folder()
-            && let Ok(components) = self.found.folder().join(folder).read_dir()
+            && let Ok(components) = self.shared_library.folder().join(folder).read_dir()
         {
             for entry in components.flatten() {
                 names.push(entry.file_name().to_string_lossy().into_owned());

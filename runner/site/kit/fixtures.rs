@@ -38,7 +38,7 @@ pub fn mpi(version: &str) -> Mpi {
         name: about.name.to_owned(),
         flavour: library.flavour,
         major_version: library.major_version().expect("a version number"),
-        found: library,
+        shared_library: library,
         mpiexec: "/nowhere/bin/mpiexec".into(),
         own_launcher: about.launcher,
         configuration: Vec::new(),

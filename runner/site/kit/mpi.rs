@@ -30,7 +30,7 @@ pub struct Mpi {
     pub flavour: &'static dyn Flavour,
     pub major_version: u32,
     /// The library, as it was found. Its kit loads this one or fails.
-    pub found: Library,
+    pub shared_library: Library,
     /// The program that starts ranks. For an MPI that has none, it is `srun` or the suite's
     /// launcher.
     pub mpiexec: PathBuf,
@@ -117,7 +117,7 @@ impl Mpi {
             flavour: library.flavour,
             major_version: library.major_version().unwrap_or(0),
             kit: Kit::new(source, &library)?,
-            found: library,
+            shared_library: library,
             mpiexec,
             compiler: found.compiler,
             env,

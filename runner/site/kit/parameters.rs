@@ -99,7 +99,7 @@ impl Mpi {
     pub fn algorithms(&self, collective: Collective) -> Result<Vec<Algorithm>> {
         let library = self.prepare()?;
         let tuning = self.flavour.about().tuning;
-        Ok(tuning.algorithms(collective, library, self.found.prefix()))
+        Ok(tuning.algorithms(collective, library, self.shared_library.prefix()))
     }
 
     /// Checks the name of each parameter that a table sets. If there is any, this builds the kit,

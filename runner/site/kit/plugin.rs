@@ -73,7 +73,7 @@ impl Plugin {
         // A plugin for another family would load, and crash at its first call. The name of this
         // MPI's own library is no such sign, since the library itself has said what its family is.
         if let Some((name, family)) = elf::needed_mpi(&dynamic)
-            && Some(&name) != mpi.found.soname.as_ref()
+            && Some(&name) != mpi.shared_library.soname.as_ref()
             && family != own_family
         {
             return Ok(Err(WrongFamily::new(path, family, Some(name), mpi)));

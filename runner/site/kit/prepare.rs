@@ -249,7 +249,7 @@ impl Mpi {
                     None => "".into(),
                 };
                 let purpose = format!("{}, since {reason}", self.name);
-                (place("own", &[&self.found.hash, &mpicc]), purpose)
+                (place("own", &[&self.shared_library.hash, &mpicc]), purpose)
             }
         };
         let folder = cache::folder()?.join(place);
@@ -297,7 +297,7 @@ impl Mpi {
     /// Writes the files, pointed at the library, and starts the worker. The inner error says how
     /// the files do not fit the library.
     fn install(&self, mut files: Files) -> Result<Result<LibraryInfo, Report>> {
-        let path = &self.found.path;
+        let path = &self.shared_library.path;
         let library = std::fs::read(path).map_err(crate::base::files::cannot("read", path))?;
         let exports = elf::exports(&library);
         for (name, bytes) in &mut files {
@@ -307,8 +307,8 @@ impl Mpi {
                     path.display()
                 )));
             }
-            let folder = self.found.folder().to_string_lossy();
-            elf::point_at(bytes, &self.found.load_name(), &folder)
+            let folder = self.shared_library.folder().to_string_lossy();
+            elf::point_at(bytes, &self.shared_library.load_name(), &folder)
                 .map_err(|fault| miette!("cannot point {name} at {}: {fault}", path.display()))?;
         }
         files::write(&self.kit.folder, &files)?;
@@ -329,12 +329,12 @@ impl Mpi {
     /// Checks that the worker loaded the library that was found, and adds the launcher's
     /// parameters, which no rank knows.
     fn describe(&self, mut library: LibraryInfo) -> Result<LibraryInfo> {
-        if self.found.path != Path::new(&library.path) {
+        if self.shared_library.path != Path::new(&library.path) {
             bail!(
                 help = "take it out of LD_PRELOAD, or name it as `library` under [mpi.NAME]",
                 "{} is {}, but its kit loads {}",
                 self.name,
-                self.found.path.display(),
+                self.shared_library.path.display(),
                 library.path
             );
         }
@@ -351,7 +351,11 @@ impl Mpi {
 
     /// Runs a tool like `ompi_info`, from the library's prefix or else from beside the launcher.
     fn list_launcher_parameters(&self, tool: &str) -> Option<String> {
-        let bin = self.found.prefix().unwrap_or(Path::new("/")).join("bin");
+        let bin = self
+            .shared_library
+            .prefix()
+            .unwrap_or(Path::new("/"))
+            .join("bin");
         let mut program = bin.join(tool);
         if !program.exists() {
             program = self.mpiexec.parent()?.join(tool);

@@ -24,7 +24,7 @@ pub fn unbuilt_out(plugin: &str, command: &str, folder: &Path, mpi: &Mpi) -> Res
         plugin,
         command,
         &folder.to_string_lossy(),
-        &mpi.found.hash,
+        &mpi.shared_library.hash,
         &variables,
     ]);
     let name = plugin.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");

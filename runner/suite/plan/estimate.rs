@@ -127,7 +127,7 @@ impl Plan {
     fn launch_kinds(&self, cell: &Cell) -> [u64; 2] {
         let settings = &cell.settings;
         let mpi = self.resolver.mpi(&settings.mpi.0).ok();
-        let version = mpi.map(|mpi| &mpi.found.version);
+        let version = mpi.map(|mpi| &mpi.shared_library.version);
         let is_crowded = self.crowding(cell) > 1;
         let has_load = settings.load.0 > 0;
         // Programs of one name may have nothing in common, so a program's command counts too.

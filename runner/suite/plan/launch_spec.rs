@@ -137,7 +137,7 @@ fn launch_options<'p>(
     };
     let options = mpi::options(
         mpi.flavour,
-        (&mpi.found.version, mpi.major_version),
+        (&mpi.shared_library.version, mpi.major_version),
         settings,
         &machine,
     )?;

@@ -243,7 +243,7 @@ impl Build {
         // Not every wrapper records where its library is. The linker uses `LD_RUN_PATH` unless it
         // is given a run path.
         if mpi.env.get("LD_RUN_PATH").is_none() {
-            shell.env("LD_RUN_PATH", mpi.found.folder());
+            shell.env("LD_RUN_PATH", mpi.shared_library.folder());
         }
         shell.args(["-c", &command]).current_dir(folder);
         let outcome = capture_build(&mut shell, TIMEOUT).map_err(cannot("start", sh))?;
