@@ -16,7 +16,7 @@ pub use refinement::Refinement;
 pub use rounds::{Rounds, do_round, shuffled};
 use tally::Tally;
 
-use crate::engine::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop};
+use crate::engine::execute::{Attempt, Executor, Purpose, Stop, TimedCalls};
 use crate::model::{Attachments, Fault, KernelInfo, Key, Launch, LegalCall, StoredCell};
 use crate::store::{Run, Store, masking};
 use crate::suite::plan::Plan;
@@ -196,7 +196,7 @@ impl<'a> RunLoop<'a> {
         &mut self,
         cell: &StoredCell,
         calls: &[LegalCall],
-    ) -> Result<(CallsOutcome, f64), Stop> {
+    ) -> Result<TimedCalls, Stop> {
         self.executor.make_legal_calls(cell, calls)
     }
 

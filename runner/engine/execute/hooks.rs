@@ -29,23 +29,36 @@ pub struct Hooks<'a> {
     /// For each value in force that has a `before`: the guard of what that command left running.
     started: HashMap<ValueKey, Guard>,
     /// The fault of each value whose `before` timed out. Such a value is tried again only after an outage.
-    timed_out: HashMap<ValueKey, String>,
+    timed_out: HashMap<ValueKey, HookFailure>,
 }
 
 /// Which of a value's two commands is meant.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 enum Phase {
     Before,
     After,
 }
 
-impl Phase {
-    fn name(self) -> &'static str {
-        match self {
-            Phase::Before => "before",
-            Phase::After => "after",
-        }
-    }
+/// Why a `before` or `after` command has failed. `command` is what messages call it.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum HookFailure {
+    #[error("cannot make a scratch folder: {0}")]
+    Scratch(Arc<io::Error>),
+    /// There is nowhere for the command to print.
+    #[error("{command}: {error}")]
+    Output {
+        command: String,
+        error: Arc<io::Error>,
+    },
+    #[error("{command} cannot be started: {error}")]
+    Start {
+        command: String,
+        error: Arc<io::Error>,
+    },
+    /// The command did not exit with status 0. `outcome` says how it ended and what it printed last.
+    #[error("{command} {outcome}")]
+    Ended { command: String, outcome: String },
 }
 
 /// The names of an axis and of one of its values.
@@ -71,7 +84,7 @@ impl<'a> Hooks<'a> {
 
     /// Brings exactly these values into force. The inner error fails the cell; the outer one is a
     /// failed `after`, which leaves the machine in an unknown state and must stop the run.
-    pub fn switch_to(&mut self, values: &[Arc<AxisValue>]) -> Result<Result<(), String>> {
+    pub fn switch_to(&mut self, values: &[Arc<AxisValue>]) -> Result<Result<(), HookFailure>> {
         for value in values {
             if let Some(fault) = self.timed_out.get(&key(value)) {
                 return Ok(Err(fault.clone()));
@@ -113,7 +126,7 @@ impl<'a> Hooks<'a> {
             if let Some(script) = &value.after
                 && let Err(fault) = self.run(value, Phase::After, script, self.guard)
             {
-                faults.push(fault);
+                faults.push(fault.to_string());
             }
             // What its `before` left running would disturb the other values' cells, and outlive the run.
             if let Some(guard) = self.started.remove(&key(value)) {
@@ -130,12 +143,11 @@ impl<'a> Hooks<'a> {
         Ok(())
     }
 
-    fn run_before(&mut self, value: &AxisValue) -> Result<(), String> {
+    fn run_before(&mut self, value: &AxisValue) -> Result<(), HookFailure> {
         let Some(script) = &value.before else {
             return Ok(());
         };
-        let guard =
-            Guard::new().map_err(|error| format!("cannot make a scratch folder: {error}"))?;
+        let guard = Guard::new().map_err(|error| HookFailure::Scratch(error.into()))?;
         let outcome = self.run(value, Phase::Before, script, &guard);
         self.started.insert(key(value), guard);
         outcome
@@ -148,12 +160,10 @@ impl<'a> Hooks<'a> {
         phase: Phase,
         script: &str,
         guard: &Guard,
-    ) -> Result<(), String> {
+    ) -> Result<(), HookFailure> {
         let name = format!(
-            "the `{}` command of axis.{}={}",
-            phase.name(),
-            value.axis,
-            value.name
+            "the `{phase}` command of axis.{}={}",
+            value.axis, value.name
         );
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script]).current_dir(&self.folder);
@@ -171,21 +181,30 @@ impl<'a> Hooks<'a> {
         let output = match &mut *slot {
             Some(output) => output,
             empty => {
-                let output =
-                    HookOutput::new(&self.log).map_err(|error| format!("{name}: {error}"))?;
+                let output = HookOutput::new(&self.log).map_err(|error| HookFailure::Output {
+                    command: name.clone(),
+                    error: error.into(),
+                })?;
                 empty.insert(output)
             }
         };
         let file = output.begin(&name);
         let timeout = Duration::from_secs_f64(value.timeout);
-        let ending = supervise(&mut command, file, timeout, phase, guard)
-            .map_err(|error| format!("{name} cannot be started: {error}"))?;
+        let ending = supervise(&mut command, file, timeout, phase, guard).map_err(|error| {
+            HookFailure::Start {
+                command: name.clone(),
+                error: error.into(),
+            }
+        })?;
         let printed = output.collect();
         if ending.success() {
             return Ok(());
         }
-        let fault = format!("{name} {}: {}", ending.describe(), printed.tail(3));
-        Err(fault.trim_end_matches([':', ' ']).to_owned())
+        let outcome = format!("{}: {}", ending.describe(), printed.tail(3));
+        Err(HookFailure::Ended {
+            command: name,
+            outcome: outcome.trim_end_matches([':', ' ']).to_owned(),
+        })
     }
 }
 

@@ -29,6 +29,13 @@ pub enum CallsOutcome {
     NotMade(String),
 }
 
+/// What came of a list of legal calls, and how long it took to find that out.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TimedCalls {
+    pub outcome: CallsOutcome,
+    pub seconds: f64,
+}
+
 /// How quickly the calls of one launch follow each other.
 #[derive(Clone, Copy, PartialEq)]
 enum Pace {

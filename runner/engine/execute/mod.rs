@@ -32,7 +32,7 @@ use algorithm::Tracer;
 pub use attempt::Attempt;
 use hooks::Hooks;
 pub use inputs::Inputs;
-pub use legal::CallsOutcome;
+pub use legal::{CallsOutcome, TimedCalls};
 pub use neighbours::Presence;
 pub use probe::{check_hosts, survey};
 pub use provenance::provenance;
@@ -56,14 +56,13 @@ pub trait Executor {
     /// Launches the cell once. A failed or skipped launch is an [`Attempt`] too.
     fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop>;
 
-    /// Makes legal calls under a cell's settings until one goes wrong. Also returns the seconds that it took.
-    fn make_legal_calls(
-        &mut self,
-        _: &StoredCell,
-        _: &[LegalCall],
-    ) -> Result<(CallsOutcome, f64), Stop> {
+    /// Makes legal calls under a cell's settings until one goes wrong.
+    fn make_legal_calls(&mut self, _: &StoredCell, _: &[LegalCall]) -> Result<TimedCalls, Stop> {
         let reason = "this executor starts no MPI".to_owned();
-        Ok((CallsOutcome::NotMade(reason), 0.0))
+        Ok(TimedCalls {
+            outcome: CallsOutcome::NotMade(reason),
+            seconds: 0.0,
+        })
     }
 
     /// A shell command line that launches the cell once.
@@ -264,7 +263,9 @@ impl Executor for MpiExecutor<'_> {
         let switched = self.hooks.switch_to(&cell.axes)?;
         stop_if_interrupted()?;
         let spec = match (switched, LaunchSpec::new(plan, &cell)) {
-            (Err(fault), _) => return Ok(Attempt::unlaunched(NoResult::Failed(fault))),
+            (Err(failure), _) => {
+                return Ok(Attempt::unlaunched(NoResult::Failed(failure.to_string())));
+            }
             (_, Err(reason)) => return Ok(Attempt::unlaunched(NoResult::Skipped(reason.0))),
             (Ok(()), Ok(spec)) => spec,
         };
@@ -301,7 +302,7 @@ impl Executor for MpiExecutor<'_> {
         &mut self,
         cell: &StoredCell,
         calls: &[LegalCall],
-    ) -> Result<(CallsOutcome, f64), Stop> {
+    ) -> Result<TimedCalls, Stop> {
         let mut cell = self.plan.cell_for(cell)?;
         cell.settings.remove_disturbances();
         stop_if_interrupted()?;
@@ -309,12 +310,15 @@ impl Executor for MpiExecutor<'_> {
         let began = Instant::now();
         let switched = self.hooks.switch_to(&cell.axes)?;
         let outcome = match (switched, LaunchSpec::new(self.plan, &cell)) {
-            (Err(fault), _) => CallsOutcome::NotMade(fault),
+            (Err(failure), _) => CallsOutcome::NotMade(failure.to_string()),
             (_, Err(reason)) => CallsOutcome::NotMade(reason.0),
             (Ok(()), Ok(spec)) => self.make_calls(&spec, calls),
         };
         stop_if_interrupted()?;
-        Ok((outcome, began.elapsed().as_secs_f64()))
+        Ok(TimedCalls {
+            outcome,
+            seconds: began.elapsed().as_secs_f64(),
+        })
     }
 
     fn pause(&mut self, seconds: f64) -> Result<(), Stop> {

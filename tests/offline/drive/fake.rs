@@ -1,7 +1,7 @@
 //! An executor that launches nothing.
 
 use mpitrial::engine::drive::{Driver, RunLoop};
-use mpitrial::engine::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop};
+use mpitrial::engine::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop, TimedCalls};
 use mpitrial::model::{
     Better, Harm, Header, KernelInfo, Keys, Launch, LegalCall, Measurement, MetricInfo, Series,
     StoredCell, Value,
@@ -27,13 +27,19 @@ impl Executor for Fake<'_, '_> {
         &mut self,
         cell: &StoredCell,
         calls: &[LegalCall],
-    ) -> Result<(CallsOutcome, f64), Stop> {
+    ) -> Result<TimedCalls, Stop> {
         for (index, call) in calls.iter().enumerate() {
             if let Some(harm) = (self.harm)(cell, call) {
-                return Ok((CallsOutcome::Failed { index, harm }, 0.0));
+                return Ok(TimedCalls {
+                    outcome: CallsOutcome::Failed { index, harm },
+                    seconds: 0.0,
+                });
             }
         }
-        Ok((CallsOutcome::AllRight, 0.0))
+        Ok(TimedCalls {
+            outcome: CallsOutcome::AllRight,
+            seconds: 0.0,
+        })
     }
 
     fn command(&self, cell: &StoredCell) -> Option<String> {

@@ -9,7 +9,7 @@ use super::calls::Reach;
 use super::{check, move_on, races, search};
 use crate::analysis::Dataset;
 use crate::engine::drive::RunLoop;
-use crate::engine::execute::{CallsOutcome, Stop};
+use crate::engine::execute::{CallsOutcome, Stop, TimedCalls};
 use crate::model::{Key, LegalCall, StoredCell};
 use crate::modes::tune::Deploy;
 use crate::modes::tune::race::Race;
@@ -316,7 +316,7 @@ fn make_calls(
     cell: &StoredCell,
     calls: &[LegalCall],
 ) -> Result<CallsOutcome, Stop> {
-    let (outcome, seconds) = run_loop.make_legal_calls(cell, calls)?;
+    let TimedCalls { outcome, seconds } = run_loop.make_legal_calls(cell, calls)?;
     tuning.safety.seconds += seconds;
     Ok(outcome)
 }
