@@ -1,4 +1,4 @@
-//! Made-up libraries, MPIs and tables for the unit tests of `kit`. No MPI need be installed.
+//! Made-up libraries, MPIs and tables for the unit tests. No MPI need be installed.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -13,7 +13,7 @@ mod environment;
 mod files;
 mod find;
 #[cfg(test)]
-mod fixtures;
+pub(crate) mod fixtures;
 mod library;
 mod mpi;
 mod parameters;

@@ -18,6 +18,8 @@ mod program;
 mod select;
 mod space;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
