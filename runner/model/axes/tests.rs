@@ -387,7 +387,7 @@ fn of_layer(label: &str, layers: &str, traffic: Traffic) -> Standing {
                 ..two_ranks_on(["a", "b"])
             },
         )
-        .0
+        .standing
 }
 
 #[test]
