@@ -5,6 +5,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use strum::VariantNames;
+
 use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
 use super::{
     AxisInfo, Claims, Evidence, Form, Machine, Meanings, Setting, Settings, split_detail, unknown,
@@ -15,8 +17,6 @@ use crate::base::text::Problem;
 use crate::base::text::quantity::duration;
 use crate::model::protocol::RankSetup;
 use crate::model::{Observation, Unavailable, Value};
-
-const NAMES: [&str; 7] = ["other", "batch", "idle", "fifo", "rr", "nice", "slice"];
 
 thread_local! {
     /// The outcome of each policy that has been tried on this host, so that none is tried twice.
@@ -39,7 +39,7 @@ const MEANINGS: &[(&str, &str)] = &[
 impl Setting for Scheduler {
     fn info() -> AxisInfo {
         AxisInfo {
-            form: Form::Word(&NAMES),
+            form: Form::Word(Scheduler::VARIANTS),
             description: "The scheduling policy, like \"nice:5\".",
             meanings: Meanings::ByWord(MEANINGS),
             is_workload: false,
@@ -68,7 +68,7 @@ impl Setting for Scheduler {
                     ));
                 }
             },
-            (name, _) => return Err(unknown("scheduler", name, &NAMES)),
+            (name, _) => return Err(unknown("scheduler", name, Scheduler::VARIANTS)),
         })
     }
 

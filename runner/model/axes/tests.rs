@@ -525,3 +525,46 @@ fn values_that_the_kernel_would_clamp_are_refused() {
         assert!(Scheduler::parse(text).is_err(), "{text}");
     }
 }
+
+#[test]
+fn each_axis_that_the_ranks_apply_reaches_their_setup() {
+    let mut settings = Settings::default();
+    for (axis, value) in [
+        (BuiltIn::Ranks, "4"),
+        (BuiltIn::Threads, "2"),
+        (BuiltIn::ThreadLevel, "multiple"),
+        (BuiltIn::Affinity, "packed"),
+        (BuiltIn::Scheduler, "batch"),
+        (BuiltIn::Load, "3"),
+        (BuiltIn::Memory, "huge"),
+    ] {
+        settings.set(&axis.parse(value).unwrap());
+    }
+    let expected = RankSetup {
+        ranks: 4,
+        threads: 2,
+        thread_level: ThreadLevel::Multiple,
+        affinity: Affinity::Packed,
+        scheduler: Scheduler::Batch,
+        load: 3,
+        memory: Some(MemoryEnds([MemoryKind::Huge; 2])),
+        timeout: 9.0,
+        read_back: ReadBack::default(),
+    };
+    assert_eq!(settings.for_ranks(9.0), expected);
+}
+
+#[test]
+fn a_report_explains_exactly_the_words_that_an_axis_takes() {
+    for axis in BuiltIn::ALL {
+        let info = axis.info();
+        let (Form::Word(words), Meanings::ByWord(meanings)) = (info.form, info.meanings) else {
+            continue;
+        };
+        let mut words = words.to_vec();
+        words.sort_unstable();
+        let mut explained: Vec<&str> = meanings.iter().map(|(word, _)| *word).collect();
+        explained.sort_unstable();
+        assert_eq!(explained, words, "{}", axis.key());
+    }
+}

@@ -1,5 +1,7 @@
 //! The `thread_level` axis: what `MPI_Init_thread` is asked for.
 
+use strum::{IntoEnumIterator, VariantNames};
+
 use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
 use super::{AxisInfo, Claims, Evidence, Form, MachineSize, Meanings, Setting, Settings};
 use crate::base::text::units::plural;
@@ -7,8 +9,6 @@ use crate::base::text::{Problem, choose};
 pub use crate::model::ThreadLevel;
 use crate::model::protocol::RankSetup;
 use crate::model::{KernelInfo, Observation, Unavailable, Value};
-
-const NAMES: [&str; 4] = ["single", "funneled", "serialized", "multiple"];
 
 /// The lowest level at which the kernel can run with the cell's number of threads.
 fn needed_level(settings: &Settings, kernel: &KernelInfo) -> ThreadLevel {
@@ -28,7 +28,7 @@ const MEANINGS: &[(&str, &str)] = &[
 impl Setting for ThreadLevel {
     fn info() -> AxisInfo {
         AxisInfo {
-            form: Form::Word(&NAMES),
+            form: Form::Word(ThreadLevel::VARIANTS),
             description: "What MPI is asked for.",
             meanings: Meanings::ByWord(MEANINGS),
             is_workload: true,
@@ -37,9 +37,9 @@ impl Setting for ThreadLevel {
     }
 
     fn parse(text: &str) -> Result<ThreadLevel, Problem> {
-        use ThreadLevel::*;
-        let levels = [Single, Funneled, Serialized, Multiple];
-        let choices: Vec<_> = NAMES.into_iter().zip(levels).collect();
+        let choices: Vec<(&str, ThreadLevel)> = ThreadLevel::iter()
+            .map(|level| (level.into(), level))
+            .collect();
         choose("thread level", text, &choices)
     }
 
