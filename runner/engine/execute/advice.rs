@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::cause::{NO_CONNECTION, TOO_MANY_FILES};
 use crate::base::machine::HostInfo;
 use crate::base::text::units::size;
-use crate::site::{launcher, mpi};
+use crate::site::mpi;
 
 /// A `/dev/shm` of up to so many bytes counts as small. Docker's default is 64 MiB, which a few
 /// ranks fill.
@@ -60,7 +60,7 @@ pub fn explained(
 
 /// Asks the launchers, and then the MPIs, why each rank took itself for the whole job.
 fn why_ranks_start_alone(version: &str, program: &str) -> Option<&'static str> {
-    for launcher in launcher::named() {
+    for launcher in mpi::launchers() {
         if let Some(cause) = launcher.why_ranks_start_alone(program) {
             return Some(cause);
         }

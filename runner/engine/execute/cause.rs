@@ -178,9 +178,7 @@ fn program_lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn is_from_launcher(line: &str) -> bool {
-    let mut banners = mpi::ALL
-        .iter()
-        .flat_map(|flavour| flavour.about().launcher.failure_banners());
+    let mut banners = mpi::launchers().flat_map(|launcher| launcher.failure_banners());
     banners.any(|start| line.starts_with(start))
         || line.contains("called MPI_Abort")
         || line.contains("more process")

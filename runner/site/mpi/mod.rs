@@ -22,7 +22,7 @@ pub use site::{Site, override_layers};
 
 use crate::model::axes::{Behaviour, EnvOptions, Machine, Setting, Settings, Transport, Wait};
 use crate::model::{Family, LibraryInfo, Unavailable};
-use crate::site::launcher::{Invocation, Launcher, Placement};
+use crate::site::launcher::{self, Invocation, Launcher, Placement};
 use crate::site::tables::Language;
 
 /// All known MPIs. A descendant comes after its ancestor, since [`flavour_of`] takes the last
@@ -35,8 +35,17 @@ pub const ALL: &[&dyn Flavour] = &[
     &cray::Cray,
 ];
 
+/// Every launcher: those that a suite can name, and each MPI's own. One may occur twice.
+pub fn launchers() -> impl Iterator<Item = &'static dyn Launcher> {
+    let own = ALL.iter().map(|flavour| flavour.about().launcher);
+    launcher::named().chain(own)
+}
+
 /// An implementation of MPI. Several may share a [`Family`]. In all methods, `major` is the
 /// library's major version.
+///
+/// A descendant inherits its ancestor's facts through `..ABOUT`, but no methods: it calls those that it
+/// shares. Some methods, such as `abort_signs`, are asked of every MPI, since the one that ran may be unknown.
 pub trait Flavour: Debug + Sync {
     /// The fixed facts about this MPI.
     fn about(&self) -> &'static About;

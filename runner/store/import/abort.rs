@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::site::launcher::{self, Launcher};
+use crate::site::launcher::Launcher;
 use crate::site::mpi;
 
 use crate::base::text::secrets::{Scope, mask};
@@ -42,7 +42,7 @@ const COMMON_SIGNS: &[&str] = &[
 static ANY_SIGN: LazyLock<Regex> = LazyLock::new(|| {
     let mut signs = COMMON_SIGNS.to_vec();
     signs.extend(mpi::ALL.iter().flat_map(|flavour| flavour.abort_signs()));
-    signs.extend(launcher::named().flat_map(Launcher::abort_signs));
+    signs.extend(mpi::launchers().flat_map(Launcher::abort_signs));
     Regex::new(&signs.join("|")).expect("valid patterns")
 });
 

@@ -178,7 +178,7 @@ impl<'s> Expansion<'s> {
             if exclusion.selection.needs_unknown_sizes(&cell) {
                 exclusion
                     .unaffected_programs
-                    .insert(cell.kernel.info.name.clone());
+                    .insert(cell.kernel.name.clone());
             }
             let is_emptied = exclusion.selection.remove_from(&mut cell);
             if is_emptied {
