@@ -10,7 +10,7 @@ use mpitrial::store::import;
 
 use crate::peers::{Peer, on_mpich};
 use crate::sides::{Side, print_ratio, race_all};
-use crate::workbench::{MPIS, Workbench};
+use crate::workbench::{MPIS, Workbench, bound_pair_suite};
 
 /// A kernel at one size.
 struct Case {
@@ -91,17 +91,7 @@ fn compare(workbench: &Workbench, mpi: &str, mpi_name: &str, case: &Case) {
         tolerance,
     } = *case;
     // MPICH's launcher does not bind by default. The flag binds every side alike.
-    let suite = format!(
-        "measure.rounds = 1\n\
-         launch.launcher_args = ['--bind-to', 'core']\n\
-         [matrix]\n\
-         kernel = '{kernel}'\n\
-         mpi = '{mpi}'\n\
-         ranks = 2\n\
-         transport = 'shm'\n\
-         sizes = {size}\n\
-         {keys}"
-    );
+    let suite = bound_pair_suite(mpi, kernel, &size.to_string(), keys);
     let launcher = workbench.launcher(&suite);
     let bare_loop = format!("{launcher} ./bare-{mpi} {kernel} {size}");
     let peers = installed_peers(workbench, mpi, case);

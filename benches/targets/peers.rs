@@ -12,7 +12,7 @@ use mpitrial::model::{Measurement, Statistic};
 use mpitrial::store::import;
 
 use crate::sides::{Side, at_most, print_ratio, race_all};
-use crate::workbench::Workbench;
+use crate::workbench::{Workbench, bound_pair_suite};
 
 /// The sizes of a sweep that get a row in the table.
 const SHOWN_SIZES: [u64; 3] = [8, 64 << 10, 1 << 20];
@@ -156,17 +156,7 @@ fn compare(workbench: &Workbench, case: &Case) {
         return;
     }
 
-    let suite = format!(
-        "measure.rounds = 1\n\
-         launch.launcher_args = ['--bind-to', 'core']\n\
-         [matrix]\n\
-         kernel = '{kernel}'\n\
-         mpi = 'mpich'\n\
-         ranks = 2\n\
-         transport = 'shm'\n\
-         sizes = '{min_size}..4MiB *2'\n\
-         {keys}"
-    );
+    let suite = bound_pair_suite("mpich", kernel, &format!("'{min_size}..4MiB *2'"), keys);
     let launcher = workbench.launcher(&suite);
     let mut sides: Vec<Side<Sweep>> = vec![Box::new(|| our_sweep(workbench, &suite))];
     for peer in &peers {

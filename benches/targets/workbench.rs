@@ -41,6 +41,21 @@ pub fn megabytes(costs: &[Cost]) -> Vec<f64> {
     costs.iter().map(|cost| cost.megabytes).collect()
 }
 
+/// A suite with one launch of two bound ranks over shared memory. `keys` go on in its matrix.
+pub fn bound_pair_suite(mpi: &str, kernel: &str, sizes: &str, keys: &str) -> String {
+    format!(
+        "measure.rounds = 1\n\
+         launch.launcher_args = ['--bind-to', 'core']\n\
+         [matrix]\n\
+         kernel = '{kernel}'\n\
+         mpi = '{mpi}'\n\
+         ranks = 2\n\
+         transport = 'shm'\n\
+         sizes = {sizes}\n\
+         {keys}"
+    )
+}
+
 impl Workbench {
     /// Makes the folder, and builds the kits and the bare loops, so that nothing is built while measuring.
     pub fn new() -> Workbench {

@@ -14,4 +14,5 @@ mod needs;
 mod output;
 mod plan;
 mod report;
+mod topology;
 mod tune;

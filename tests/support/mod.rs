@@ -4,6 +4,7 @@
 // Each test program uses only a part of this module.
 #![allow(dead_code)]
 
+pub mod browser;
 pub mod fake_mpi;
 pub mod needs;
 
@@ -22,9 +23,19 @@ pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+/// Whether this is the test program that launches nothing.
+fn is_offline() -> bool {
+    env!("CARGO_CRATE_NAME") == "offline"
+}
+
 /// The folder in which the tests keep their kits. It lasts from one test run to the next.
 pub fn cache() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache")
+    let name = if is_offline() {
+        "offline-cache"
+    } else {
+        "cache"
+    };
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
 }
 
 /// A temporary folder in which a test writes files and runs commands.
@@ -75,12 +86,21 @@ impl Sandbox {
     /// Prepares a call of `mpitrial` with these arguments, which are split as a shell would split them.
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mpitrial"));
+        command.args(shlex::split(args).unwrap());
+        self.confine(&mut command);
         command
-            .args(shlex::split(args).unwrap())
+    }
+
+    /// Makes a command run in the sandbox, with the tests' cache and no input.
+    fn confine(&self, command: &mut Command) {
+        command
             .current_dir(self.0.path())
             .env("MPITRIAL_CACHE", cache())
             .stdin(Stdio::null());
-        command
+        // Without libclang no kit can be built, so an offline test that tries to launch fails at once.
+        if is_offline() {
+            command.env("LIBCLANG_PATH", "/offline-tests-build-no-kit");
+        }
     }
 
     /// Runs `mpitrial` with these arguments, and waits for it to end.
@@ -95,10 +115,8 @@ impl Sandbox {
         let mut command = Command::new("bash");
         command
             .args(["-euo", "pipefail", "-c", script])
-            .current_dir(self.0.path())
-            .env("PATH", search_path)
-            .env("MPITRIAL_CACHE", cache())
-            .stdin(Stdio::null());
+            .env("PATH", search_path);
+        self.confine(&mut command);
         Outcome::of(&mut command)
     }
 

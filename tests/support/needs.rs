@@ -21,7 +21,7 @@ static NOT_RUN: Mutex<BTreeMap<String, BTreeSet<String>>> = Mutex::new(BTreeMap:
 /// Returns `found`, and records the test as not run if that is `None`. When `CI` is set, the test
 /// fails instead, because CI must run every test.
 #[track_caller]
-pub fn that<T>(what: &str, found: Option<T>) -> Option<T> {
+pub fn required<T>(what: &str, found: Option<T>) -> Option<T> {
     let is_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
     assert!(
         found.is_some() || !is_ci,
@@ -30,7 +30,7 @@ pub fn that<T>(what: &str, found: Option<T>) -> Option<T> {
     optional(what, found)
 }
 
-/// Like [`that`], but never fails the test. It is for things that CI may lack too.
+/// Like [`required`], but never fails the test. It is for things that CI may lack too.
 pub fn optional<T>(what: &str, found: Option<T>) -> Option<T> {
     if found.is_none() {
         record_not_run(what);
@@ -72,7 +72,7 @@ extern "C" fn list_not_run() {
 #[track_caller]
 pub fn tool(name: &str) -> Option<PathBuf> {
     let program = which::which(name).or_else(|_| which::which(format!("/usr/sbin/{name}")));
-    that(name, program.ok())
+    required(name, program.ok())
 }
 
 /// Needs two cores. Returns the first CPU of each.
@@ -80,7 +80,7 @@ pub fn tool(name: &str) -> Option<PathBuf> {
 pub fn two_cores() -> Option<[u32; 2]> {
     let topology = mpitrial::base::system::topology().unwrap();
     let placed = place(&topology, &Affinity::Core, 2);
-    let cpus = that("two cores", placed.ok().flatten())?;
+    let cpus = required("two cores", placed.ok().flatten())?;
     cpus.try_into().ok()
 }
 
@@ -93,7 +93,7 @@ pub fn namespaces(options: &str) -> Option<()> {
         .output();
     let is_allowed = output.is_ok_and(|output| output.status.success());
     let what = format!("root, or another way to `unshare {options}`");
-    that(&what, is_allowed.then_some(()))
+    required(&what, is_allowed.then_some(()))
 }
 
 /// Needs one of the further MPIs: `openmpi5`, `mpich5`, `mvapich` or `intel`. Returns its prefix.
@@ -101,7 +101,7 @@ pub fn namespaces(options: &str) -> Option<()> {
 pub fn mpi(name: &str) -> Option<PathBuf> {
     let root = folder_from_env("MPITRIAL_TEST_MPIS", "/var/tmp/mpitrial-test-mpis");
     let prefix = root.join(name).canonicalize();
-    that("the MPIs of .ci/install-mpis", prefix.ok())
+    required("the MPIs of .ci/install-mpis", prefix.ok())
 }
 
 /// Needs Grid Engine and OpenSSH's server. Returns the folder in which they are unpacked.
@@ -109,7 +109,7 @@ pub fn mpi(name: &str) -> Option<PathBuf> {
 pub fn daemons() -> Option<PathBuf> {
     let root = folder_from_env("MPITRIAL_TEST_DAEMONS", "/var/tmp/mpitrial-test-daemons");
     let is_unpacked = root.join(".unpacked").exists();
-    that(
+    required(
         "the daemons of .ci/install-daemons",
         is_unpacked.then_some(root),
     )

@@ -55,7 +55,7 @@ fn hosts_with_dots_serve_open_mpi_5_and_hydra() {
 }
 
 #[test]
-#[ignore = "it waits for launches to time out"]
+#[ignore = "waits for launches to time out"]
 fn an_address_that_all_hosts_share_is_blamed_and_the_advice_works() {
     let Some(cluster) = needs::mpi("openmpi5").and_then(|_| Cluster::of(2, 120)) else {
         return;
@@ -146,7 +146,7 @@ fn a_time_out_quotes_what_came_before_it_and_not_the_answer_to_our_signal() {
 }
 
 #[test]
-#[ignore = "it waits for agents that hang"]
+#[ignore = "waits for agents that hang"]
 fn health_tells_how_far_it_is_while_256_agents_hang() {
     let Some(cluster) = Cluster::of(1, 120) else {
         return;

@@ -5,7 +5,7 @@ use super::*;
 const BOTH: &str = "[matrix]\nmpi = ['openmpi', 'mpich']\n";
 
 #[test]
-#[ignore = "takes about 11 s"]
+#[ignore = "makes many launches"]
 pub fn ranks_are_dealt_over_three_hosts_as_the_suite_says() {
     let Some(cluster) = Cluster::new() else {
         return;
@@ -33,7 +33,7 @@ pub fn ranks_are_dealt_over_three_hosts_as_the_suite_says() {
 }
 
 #[test]
-#[ignore = "takes about 10 s"]
+#[ignore = "makes many launches"]
 fn a_collective_that_may_take_shared_memory_within_each_host_does_not_confirm_tcp() {
     let Some(cluster) = Cluster::new() else {
         return;
@@ -84,7 +84,7 @@ fn a_node_file_with_repeats_gives_two_hosts_and_the_shaped_links_speed() {
 }
 
 #[test]
-#[ignore = "takes about 10 s"]
+#[ignore = "makes many launches"]
 fn a_slower_host_stands_out_among_all_pairs() {
     let Some(cluster) = Cluster::new() else {
         return;
@@ -166,7 +166,7 @@ pub fn the_environment_reaches_every_rank() {
 }
 
 #[test]
-#[ignore = "takes about 6 s"]
+#[ignore = "makes many launches"]
 fn a_moved_kit_needs_no_rust() {
     let Some(cluster) = Cluster::new() else {
         return;
@@ -195,7 +195,7 @@ fn a_moved_kit_needs_no_rust() {
 pub const UNDER_WAY: &str = "until [ -s out/launches.jsonl ]; do sleep 0.05; done";
 
 #[test]
-#[ignore = "takes about 18 s"]
+#[ignore = "waits for time-outs"]
 fn a_dead_host_is_named_and_the_run_goes_on_once_it_is_back() {
     let Some(cluster) = Cluster::new() else {
         return;
@@ -240,7 +240,7 @@ fn a_dead_host_is_named_and_the_run_goes_on_once_it_is_back() {
 }
 
 #[test]
-#[ignore = "takes about 7 s"]
+#[ignore = "waits for time-outs"]
 fn a_runner_that_is_ended_leaves_no_rank_and_no_file_on_other_hosts() {
     let Some(cluster) = Cluster::new() else {
         return;

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn each_cell_runs_on_the_hosts_that_it_names() {
     let Some(cluster) = Cluster::new() else {
         return;
@@ -17,7 +17,7 @@ fn each_cell_runs_on_the_hosts_that_it_names() {
 }
 
 #[test]
-#[ignore = "takes about 8 s"]
+#[ignore = "makes many launches"]
 fn a_slow_host_passes_a_limit_on_the_mean_and_breaks_those_on_the_worst_pair_and_host() {
     let Some(cluster) = Cluster::new() else {
         return;

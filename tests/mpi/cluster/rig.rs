@@ -122,7 +122,7 @@ impl Cluster {
 
     /// Delays each packet between two of the hosts `n1`, `n2` and so on. None without a tun device.
     pub fn delay(&self, hosts: usize, microseconds: u32) -> Option<()> {
-        needs::that("/dev/net/tun", fs::File::open("/dev/net/tun").ok())?;
+        needs::required("/dev/net/tun", fs::File::open("/dev/net/tun").ok())?;
         self.sandbox.write("rig/relay.c", include_str!("relay.c"));
         self.sandbox.script("rig/delay", include_str!("delay.sh"));
         self.shell(&format!(

@@ -6,7 +6,7 @@ const CELLS: &str =
     "[[matrix]]\nmpi = ['openmpi', 'mpich']\nkernel = 'barrier'\nranks = 3\nranks_per_host = 2\n";
 
 #[test]
-#[ignore = "a dozen logins"]
+#[ignore = "starts SSH servers"]
 fn hosts_are_reached_through_a_real_sshd() {
     let Some(cluster) = Cluster::with_daemon("sshd") else {
         return;
@@ -25,7 +25,7 @@ fn hosts_are_reached_through_a_real_sshd() {
 }
 
 #[test]
-#[ignore = "Grid Engine takes 20 s"]
+#[ignore = "starts Grid Engine"]
 fn a_job_that_is_submitted_to_grid_engine_runs_on_its_hosts() {
     let Some(cluster) = Cluster::with_daemon("sge") else {
         return;
@@ -103,7 +103,7 @@ fn default_affinity_is_that_of_a_plain_mpiexec() {
 }
 
 #[test]
-#[ignore = "34 ranks"]
+#[ignore = "starts 34 ranks"]
 fn the_barriers_of_a_full_host_leave_an_interface_confirmed() {
     let Some(cluster) = Cluster::new() else {
         return;
@@ -196,7 +196,7 @@ fn a_job_that_is_submitted_to_flux_starts_its_ranks_through_flux() {
 }
 
 #[test]
-#[ignore = "three jobs"]
+#[ignore = "makes many launches"]
 fn jobs_that_are_submitted_to_pbs_torque_and_lsf_run_on_their_hosts() {
     let Some(cluster) = Cluster::new() else {
         return;

@@ -19,7 +19,7 @@ impl Cluster {
 }
 
 #[test]
-#[ignore = "takes about 18 s"]
+#[ignore = "starts Slurm"]
 pub fn both_launchers_use_the_hosts_of_an_allocation_and_pass_the_environment_on() {
     let Some(cluster) = Cluster::with_slurm() else {
         return;
@@ -48,7 +48,7 @@ pub fn both_launchers_use_the_hosts_of_an_allocation_and_pass_the_environment_on
 }
 
 #[test]
-#[ignore = "takes about 9 s"]
+#[ignore = "starts Slurm"]
 fn placement_keeps_to_the_cpus_of_the_allocation() {
     let Some(cluster) = Cluster::with_slurm() else {
         return;
@@ -107,7 +107,7 @@ fn srun_outside_an_allocation_measures_on_the_nodes_that_it_names() {
 }
 
 #[test]
-#[ignore = "takes about 14 s"]
+#[ignore = "starts Slurm"]
 fn a_submitted_job_that_is_cancelled_resumes_to_a_complete_run() {
     let Some(cluster) = Cluster::with_slurm() else {
         return;
@@ -162,7 +162,7 @@ fn a_submitted_job_that_is_cancelled_resumes_to_a_complete_run() {
 }
 
 #[test]
-#[ignore = "takes about 9 s"]
+#[ignore = "waits for time-outs"]
 fn near_the_time_limit_a_run_stops_cleanly_and_can_be_resumed() {
     let Some(cluster) = Cluster::with_slurm() else {
         return;

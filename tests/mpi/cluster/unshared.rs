@@ -28,7 +28,7 @@ fn unshared(cluster: Cluster, matrix: &str) -> Cluster {
 const RUN: &str = "mpitrial run ../suite.toml --out ../out";
 
 #[test]
-#[ignore = "takes about 4 s"]
+#[ignore = "makes many launches"]
 fn hosts_that_share_no_folder_are_sent_the_kit_and_the_plugins() {
     let Some(cluster) = Cluster::new() else {
         return;
@@ -89,7 +89,7 @@ fn a_built_program_and_the_libraries_that_observe_it_are_sent_too() {
 }
 
 #[test]
-#[ignore = "takes about 7 s"]
+#[ignore = "starts Slurm"]
 fn in_a_slurm_job_they_are_sent_through_srun() {
     let Some(cluster) = Cluster::with_slurm() else {
         return;

@@ -114,7 +114,7 @@ fn the_reference_names_every_key_of_a_suite_and_every_command() {
 /// Each line of a `sh` block must exit with 0, or with a code that its comment names. A `toml` block is saved
 /// under the name that comes last before it.
 #[test]
-#[ignore = "makes about ten runs"]
+#[ignore = "makes many launches"]
 fn the_guides_commands_run() {
     let Some(_) = needs::two_cores() else { return };
     let (guide, sandbox) = (

@@ -48,7 +48,7 @@ fn the_suite_that_each_ci_example_runs_plans_cleanly() {
 }
 
 fn has_environment_modules() -> bool {
-    needs::that(
+    needs::required(
         "Environment Modules",
         std::fs::metadata("/etc/profile.d/modules.sh").ok(),
     )

@@ -146,13 +146,13 @@ fn ucx_and_ofi_are_confirmed_with_their_versions_under_debians_mpis() {
 }
 
 #[test]
-#[ignore = "13 launches of MPIs that are slow to start"]
+#[ignore = "makes many launches"]
 fn ucx_and_ofi_are_confirmed_with_their_versions_under_current_mpis() {
     assert_layers_confirmed(&WAYS[2..]);
 }
 
 #[test]
-#[ignore = "2 launches of MPIs that are slow to start"]
+#[ignore = "makes many launches"]
 fn a_wrapper_that_swaps_the_layer_is_caught_under_current_mpis() {
     for (mpi, swap, truth) in [
         (

@@ -1,3 +1,4 @@
 //! Verdicts on real launches.
 
 mod live;
+mod state;

@@ -1,3 +1,4 @@
 //! `mpitrial health` on real launches.
 
+mod command;
 mod real;

@@ -21,25 +21,23 @@ fn health(cluster: &Cluster, hosts: usize, args: &str) -> Outcome {
     ))
 }
 
-/// Asserts what is not healthy, like `n3 slow`, and returns the rows.
+/// Asserts what is not healthy, like `n3 slow`, and returns the rows. On a busy machine any other host
+/// or link may be undecided, but none may be blamed.
 #[track_caller]
 fn names(cluster: &Cluster, hosts: usize, args: &str, expected: &[&str]) -> Vec<Json> {
     let outcome = health(cluster, hosts, args);
     let rows = outcome.rows();
-    let named = rows.iter().filter(|row| row["verdict"] != "healthy");
-    let named = named.map(|row| {
-        format!(
-            "{} {}",
-            row["host"].as_str().unwrap(),
-            row["verdict"].as_str().unwrap()
-        )
-    });
-    assert_eq!(Vec::from_iter(named), expected, "{}", outcome.stderr);
-    outcome.exits(if expected.iter().any(|name| name.ends_with("undecided")) {
-        4
-    } else {
-        1
-    });
+    let mut named = Vec::new();
+    for row in &rows {
+        let verdict = row["verdict"].as_str().unwrap();
+        let name = format!("{} {verdict}", row["host"].as_str().unwrap());
+        if expected.contains(&name.as_str()) || !["healthy", "undecided"].contains(&verdict) {
+            named.push(name);
+        }
+    }
+    assert_eq!(named, expected, "{}", outcome.stderr);
+    let is_undecided = expected.iter().all(|name| name.ends_with("undecided"));
+    outcome.exits(if is_undecided { 4 } else { 1 });
     rows
 }
 
@@ -124,7 +122,7 @@ fn a_slow_link_between_good_hosts_is_named() {
     }
     only(
         &names(&cluster, 8, LINKS, &["n2,n7 slow"]),
-        json!({"kind": "link", "direction": "both"}),
+        json!({"kind": "link", "host": "n2,n7", "direction": "both"}),
     );
 }
 

@@ -1,6 +1,5 @@
 //! Machines that lack something, and a command that has left its checkout.
 
-mod finding;
 mod kits;
 mod umask;
 

@@ -74,7 +74,7 @@ fn every_kernel_is_listed_and_documented_with_its_parameters_and_metrics_without
 }
 
 #[test]
-#[ignore = "takes most of a minute"]
+#[ignore = "makes many launches"]
 fn the_bundled_kernels_keep_the_contract() {
     Sandbox::new()
         .mpitrial("kernels --check --mpi mpich")

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 
 #[test]
-#[ignore = "takes about 4 s"]
+#[ignore = "makes many launches"]
 fn a_farm_does_the_same_work_in_every_cell_and_only_the_workers_do_it() {
     let sandbox = Sandbox::with_suite(
         "[defaults]

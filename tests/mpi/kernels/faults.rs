@@ -53,7 +53,7 @@ pub fn assert_each_fails(sandbox: Sandbox, kernels: &[&str], reason: &str) {
 }
 
 #[test]
-#[ignore = "takes about 5 s"]
+#[ignore = "makes many launches"]
 fn one_wrong_bit_fails_each_kernel() {
     let kernels = [
         &MESSAGES[..],
@@ -110,7 +110,7 @@ fn a_barrier_that_holds_nobody_back_fails() {
 }
 
 #[test]
-#[ignore = "takes about 4 s"]
+#[ignore = "makes many launches"]
 fn data_left_over_from_the_first_iteration_fails_each_kernel() {
     let kernels = [
         &MESSAGES[..],
@@ -139,7 +139,7 @@ fn a_byte_written_between_the_blocks_of_a_layout_fails() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn one_late_rank_shows_in_each_collective() {
     let sandbox = planted(
         "mpich",
@@ -191,7 +191,7 @@ fn a_slow_link_shows_in_its_own_cell_of_the_matrix() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn the_slowest_peer_is_the_one_behind_the_slow_link() {
     let matrix = "[matrix]\nkernel = 'pingpong'\nranks = 4\nwait = 'yield'\nsizes = 8\nparams.peer = ['slowest', 'fastest']";
     let sandbox = planted("openmpi", "FAULT = 'link', FROM = '2', TO = '0'", matrix);
@@ -217,7 +217,7 @@ fn the_slowest_peer_is_the_one_behind_the_slow_link() {
 }
 
 #[test]
-#[ignore = "takes about 6 s"]
+#[ignore = "makes many launches"]
 fn no_kernel_allocates_while_it_is_sampled() {
     let others = [
         "put",

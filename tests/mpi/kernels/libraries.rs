@@ -70,12 +70,12 @@ fn assert_every_kernel_runs(mpi: &str, table: &str) {
 macro_rules! libraries {
     ($($name:ident),*; $($installed:ident),*) => {
         $(#[test]
-        #[ignore = "about 60 launches"]
+        #[ignore = "makes many launches"]
         fn $name() {
             assert_every_kernel_runs(stringify!($name), "");
         })*
         $(#[test]
-        #[ignore = "about 60 launches"]
+        #[ignore = "makes many launches"]
         fn $installed() {
             let Some(prefix) = needs::mpi(stringify!($installed)) else { return };
             let name = stringify!($installed);

@@ -66,7 +66,7 @@ fn a_size_is_skipped_unless_it_and_the_librarys_scratch_fit_in_what_a_control_gr
 #[ignore = "fills 12 GiB of memory"]
 fn messages_of_2_gib_and_more_arrive_whole() {
     let enough = mpitrial::base::system::available_memory().filter(|bytes| *bytes >= 12 << 30);
-    let Some(_) = needs::that("12 GiB of free memory", enough) else {
+    let Some(_) = needs::required("12 GiB of free memory", enough) else {
         return;
     };
     let points = points(&format!(

@@ -25,7 +25,7 @@ fn overlaps(fault: &str) -> Vec<f64> {
 
 /// Other programs may spoil most samples, but not all.
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn overlap_is_near_1_for_a_library_that_progresses_alone_and_near_0_for_one_that_does_not() {
     let Some(_) = needs::two_cores() else { return };
     assert!(overlaps("offload")[8] > 0.8);

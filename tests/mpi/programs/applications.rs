@@ -35,7 +35,7 @@ fn hold_to_labels(sandbox: &Sandbox, mpi: &str, plugin: &str, swap: &str) {
 }
 
 #[test]
-#[ignore = "with the others here, it takes half a minute"]
+#[ignore = "runs whole programs"]
 fn netpipe_is_held_to_its_labels() {
     let Some(_) = needs::tool("NPopenmpi").and(needs::tool("NPmpich2")) else {
         return;
@@ -53,7 +53,7 @@ fn netpipe_is_held_to_its_labels() {
 }
 
 #[test]
-#[ignore = "with the others here, it takes half a minute"]
+#[ignore = "runs whole programs"]
 fn imb_is_held_to_its_labels() {
     let Some(prefix) = needs::mpi("intel") else {
         return;
@@ -75,7 +75,7 @@ fn imb_is_held_to_its_labels() {
 }
 
 #[test]
-#[ignore = "with the others here, it takes half a minute"]
+#[ignore = "runs whole programs"]
 fn a_fortran_program_is_held_to_its_labels() {
     let Some(_) = needs::tool("gfortran") else {
         return;
@@ -88,10 +88,10 @@ fn a_fortran_program_is_held_to_its_labels() {
 }
 
 #[test]
-#[ignore = "with the others here, it takes half a minute"]
+#[ignore = "runs whole programs"]
 fn an_mpi4py_script_is_held_to_its_labels_profiled_and_refused_by_the_other_family() {
     let installed = std::path::Path::new("/usr/lib/python3/dist-packages/mpi4py").exists();
-    let Some(_) = needs::that("Debian's python3-mpi4py", installed.then_some(())) else {
+    let Some(_) = needs::required("Debian's python3-mpi4py", installed.then_some(())) else {
         return;
     };
     let sandbox = Sandbox::new();
@@ -115,7 +115,7 @@ fn an_mpi4py_script_is_held_to_its_labels_profiled_and_refused_by_the_other_fami
 }
 
 #[test]
-#[ignore = "with the others here, it takes half a minute"]
+#[ignore = "runs whole programs"]
 fn hpcc_is_held_to_its_labels_with_an_input_file_from_a_template() {
     let Some(_) = needs::tool("hpcc") else { return };
     let sandbox = Sandbox::new();
@@ -137,7 +137,7 @@ fn hpcc_is_held_to_its_labels_with_an_input_file_from_a_template() {
 }
 
 #[test]
-#[ignore = "with the others here, it takes half a minute"]
+#[ignore = "runs whole programs"]
 fn programs_are_built_observed_and_profiled_under_newer_mpis() {
     for name in ["openmpi5", "mpich5", "mvapich"] {
         let Some(prefix) = needs::mpi(name) else {

@@ -108,7 +108,7 @@ fn a_programs_own_bytes_that_go_another_way_than_the_test_messages_leave_the_tra
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn threads_sets_openmps_team_and_places_it() {
     let Some(cpus) = needs::two_cores() else {
         return;

@@ -89,7 +89,7 @@ fn fortran_is_observed_and_each_call_counts_once_through_either_binding() {
 }
 
 #[test]
-#[ignore = "a tuning takes 20 s"]
+#[ignore = "makes a whole tuning"]
 fn tuning_for_a_program_takes_its_collectives_and_sizes_and_tests_the_result_on_it() {
     let Some(_) = needs::two_cores() else { return };
     let matrix = "mpi = 'openmpi'\ntransport = 'shm'\naffinity = 'core'\nmeasure.profile = true";

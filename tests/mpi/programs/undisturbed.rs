@@ -99,7 +99,7 @@ fn a_jump_out_of_a_call_on_one_rank_gives_no_profile_in_place_of_a_wrong_one() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "runs whole programs"]
 fn a_program_that_loads_another_version_of_the_cells_mpi_fails_and_both_libraries_are_named() {
     let Some(prefix) = needs::mpi("openmpi5") else {
         return;

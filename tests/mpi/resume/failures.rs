@@ -15,7 +15,7 @@ use crate::support::{MPIS, Outcome, Sandbox, needs, only};
 const TWO_SIDES: &str = "params.side = ['a', 'b']\n[compare]\nmargin = '5%'\n";
 
 #[test]
-#[ignore = "takes about 8 s"]
+#[ignore = "waits for time-outs"]
 fn a_crash_or_a_hang_stays_on_record_and_its_round_is_done_again() {
     for (script, fault, tolerate, code) in [(".....c", 'c', 0, 3), (".....h", 't', 1, 0)] {
         let sandbox = scripted(script, TWO_SIDES);
@@ -48,7 +48,7 @@ fn wrong_data_gives_a_cell_up_at_once_whatever_is_tolerated_and_its_message_stay
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn a_resume_can_retry_a_cell_and_add_rounds_to_some_and_the_report_says_so() {
     let sandbox = scripted("cc", "measure.tolerate = 2");
     sandbox.run("--rounds 2").exits(3).says("given up");
@@ -81,7 +81,7 @@ fn a_resume_can_retry_a_cell_and_add_rounds_to_some_and_the_report_says_so() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "waits for time-outs"]
 fn a_full_dev_shm_is_waited_out_and_counts_against_no_cell() {
     let sandbox = scripted("", "params.side = ['a', 'b', 'c']");
     sandbox.mpitrial("plan suite.toml").exits(0);
@@ -120,7 +120,7 @@ fn an_outage_that_lasts_stops_the_run_which_can_be_resumed() {
 }
 
 #[test]
-#[ignore = "takes about 4 s"]
+#[ignore = "waits for time-outs"]
 fn a_launch_during_which_the_whole_job_was_stopped_is_done_again() {
     let sandbox = scripted(".h", "measure.timeout = '2s'");
     let runner = sandbox
@@ -145,7 +145,7 @@ fn a_launch_during_which_the_whole_job_was_stopped_is_done_again() {
 }
 
 #[test]
-#[ignore = "takes about 11 s"]
+#[ignore = "waits for time-outs"]
 fn what_a_kernel_forks_ends_with_its_launch() {
     for mpi in MPIS {
         let sandbox = scripted(

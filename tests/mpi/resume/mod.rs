@@ -46,7 +46,7 @@ fn keep_launches(sandbox: &Sandbox, count: usize) {
 }
 
 #[test]
-#[ignore = "takes about 10 s"]
+#[ignore = "makes many launches"]
 fn sigkill_at_twenty_random_moments_loses_no_finished_launch_and_repeats_none() {
     let sandbox = Sandbox::with_suite(SUITE);
     sandbox.mpitrial("prepare --mpi mpich").exits(0);
@@ -113,7 +113,7 @@ fn with_own_mounts(sandbox: &Sandbox, script: &str) -> Option<Outcome> {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn a_full_disk_stops_the_run_and_loses_nothing() {
     let sandbox = Sandbox::with_suite(SUITE);
     sandbox.mpitrial("prepare --mpi mpich").exits(0);

@@ -93,7 +93,7 @@ fn an_interrupt_ends_the_launch_undoes_the_axes_and_writes_a_partial_report() {
 }
 
 #[test]
-#[ignore = "takes about 6 s"]
+#[ignore = "makes many launches"]
 fn an_interrupt_while_mpi_starts_leaves_no_shared_memory_file() {
     let sandbox = Sandbox::with_suite(
         "matrix = { kernel = 'barrier', mpi = 'mpich', transport = 'shm', ranks = 2 }",
@@ -112,7 +112,7 @@ fn an_interrupt_while_mpi_starts_leaves_no_shared_memory_file() {
 }
 
 #[test]
-#[ignore = "takes about 5 s"]
+#[ignore = "waits for time-outs"]
 fn killing_the_runner_leaves_nothing_even_behind_a_wrapper() {
     for mpi in MPIS {
         let (_, outcome) = Stuck::start(
@@ -125,7 +125,7 @@ fn killing_the_runner_leaves_nothing_even_behind_a_wrapper() {
 }
 
 #[test]
-#[ignore = "takes about 5 s"]
+#[ignore = "waits for time-outs"]
 fn a_time_out_leaves_nothing() {
     let (sandbox, outcome) = Stuck::start("openmpi", "--set measure.timeout=2s").end(None);
     outcome.exits(3).says("timed out");

@@ -4,7 +4,7 @@ use super::{launches, with_faults};
 use crate::support::{MPIS, Sandbox, only, select};
 
 #[test]
-#[ignore = "takes about 11 s"]
+#[ignore = "waits for time-outs"]
 fn a_kernel_that_goes_wrong_fails_only_its_own_cell() {
     for mpi in MPIS {
         let faults = "params.fault = ['none', 'crash', 'exit', 'wrong', 'hang']\nmeasure.timeout = ['30s', '30s', '30s', '30s', '2s']";

@@ -3,6 +3,7 @@
 mod axes;
 mod faults;
 mod pilots;
+mod repeat;
 mod secrets;
 
 use serde_json::json;
@@ -30,7 +31,7 @@ pub fn launches(sandbox: &Sandbox) -> Vec<Json> {
 }
 
 #[test]
-#[ignore = "takes about 10 s"]
+#[ignore = "makes many launches"]
 fn with_no_arguments_it_runs_a_built_in_suite_to_a_report() {
     let sandbox = Sandbox::new();
     let said = sandbox
@@ -58,7 +59,7 @@ fn with_no_arguments_it_runs_a_built_in_suite_to_a_report() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn tcp_at_its_best_is_slower_than_shared_memory_under_both_mpis() {
     let Some(_) = crate::support::needs::two_cores() else {
         return;
@@ -214,4 +215,24 @@ fn a_skipped_cell_keeps_its_row_and_a_run_of_only_such_cells_exits_3() {
         .mpitrial("run suite.toml --where transport=verbs:nosuch0")
         .exits(3)
         .says("no RDMA device nosuch0");
+}
+
+#[test]
+fn a_real_run_keeps_to_its_budget_and_teaches_the_estimate() {
+    let sandbox = Sandbox::with_suite(
+        r#"
+        matrix = { kernel = "nap", mpi = "mpich", ranks = 1, axis.side = ["a", "b"] }
+        plugin.nap.command = ["sleep", "0.4"]
+        axis.side = { a = {}, b = {} }
+        measure.rounds = 100
+        compare = { axis = "axis.side", baseline = "a" }
+        "#,
+    );
+    sandbox
+        .run("--budget 0.5s")
+        .exits(0)
+        .says("the budget is spent after 1 round");
+    // 200 launches of over 0.4 s. The model alone gives 13 s.
+    sandbox.mpitrial("plan suite.toml").exits(0).says("min");
+    sandbox.mpitrial("run --resume out --budget 1s").exits(2);
 }

@@ -46,7 +46,7 @@ fn every_bundled_suite_plans_under_both_mpis() {
 }
 
 #[test]
-#[ignore = "takes about 8 s"]
+#[ignore = "makes many launches"]
 fn scheduler_collectives_gives_times_bandwidths_and_each_ranks_share() {
     let sandbox = Sandbox::new();
     let points = one_round(&sandbox, "scheduler-collectives --set mpi=mpich");
@@ -62,7 +62,7 @@ fn scheduler_collectives_gives_times_bandwidths_and_each_ranks_share() {
 }
 
 #[test]
-#[ignore = "takes about 7 s"]
+#[ignore = "makes many launches"]
 fn scheduler_farm_gives_makespans_and_slowdowns() {
     let points = one_round(&Sandbox::new(), "scheduler-farm --set mpi=mpich");
     assert!(
@@ -78,7 +78,7 @@ fn scheduler_farm_gives_makespans_and_slowdowns() {
 }
 
 #[test]
-#[ignore = "takes about 8 s"]
+#[ignore = "makes many launches"]
 fn transport_pingpong_sweeps_the_transports_that_are_there() {
     let points = one_round(&Sandbox::new(), "transport-pingpong --set mpi=openmpi");
     for transport in ["tcp", "shm"] {
@@ -96,7 +96,7 @@ fn thread_rate_gives_a_rate_for_every_cell_and_every_thread() {
 }
 
 #[test]
-#[ignore = "takes about 5 s"]
+#[ignore = "makes many launches"]
 fn mpi_shootout_measures_the_same_points_under_both_mpis() {
     let points = one_round(&Sandbox::new(), "mpi-shootout");
     assert_eq!(
@@ -159,7 +159,7 @@ fn routing_lmc_reroutes_only_through_the_users_command() {
 }
 
 #[test]
-#[ignore = "takes about 4 s"]
+#[ignore = "makes many launches"]
 fn acceptance_measures_every_cell() {
     let Some(_) = needs::two_cores() else { return };
     let points = one_round(&Sandbox::new(), "acceptance --set mpi=mpich");

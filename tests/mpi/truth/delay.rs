@@ -126,19 +126,19 @@ fn every_kernel_takes_what_its_messages_must(mpi: &str) {
 }
 
 #[test]
-#[ignore = "takes most of a minute"]
+#[ignore = "makes many launches"]
 fn every_kernel_takes_what_its_messages_must_under_open_mpi() {
     every_kernel_takes_what_its_messages_must("openmpi");
 }
 
 #[test]
-#[ignore = "takes most of a minute"]
+#[ignore = "makes many launches"]
 fn every_kernel_takes_what_its_messages_must_under_mpich() {
     every_kernel_takes_what_its_messages_must("mpich");
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn a_reduce_takes_one_message_by_default_and_a_barrier_start_is_a_finding() {
     let Some(network) = delayed(2) else { return };
     let matrices = "sizes = 8\nkernel = 'reduce'\nparams.root = 0\n\
@@ -196,7 +196,7 @@ fn on_four_hosts_a_reduce_takes_as_many_delays_as_its_algorithm_has_steps() {
 }
 
 #[test]
-#[ignore = "takes some seconds"]
+#[ignore = "makes many launches"]
 fn a_farm_pays_a_round_trip_for_each_chunk() {
     const CHUNKS: f64 = 16.0;
     let Some(network) = delayed(2) else { return };

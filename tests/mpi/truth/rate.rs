@@ -120,14 +120,14 @@ fn held_against_the_rate(
 }
 
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "makes many launches"]
 fn every_kernel_takes_what_its_bytes_must_under_open_mpi() {
     every_kernel_takes_what_its_bytes_must("openmpi", &[]);
 }
 
 /// Debian's Open MPI has no windows over TCP.
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "makes many launches"]
 fn every_kernel_takes_what_its_bytes_must_under_mpich() {
     let one_sided = [
         (&["put", "get", "accumulate"][..], "time", 1.0, 1.0),

@@ -252,25 +252,25 @@ fn on_one_host_and_on_several(mpi: &str) {
 }
 
 #[test]
-#[ignore = "it makes 35 launches of 4 ranks"]
+#[ignore = "makes many launches"]
 fn a_plain_program_follows_the_file_under_open_mpi_4() {
     on_one_host_and_on_several("openmpi");
 }
 
 #[test]
-#[ignore = "it makes 35 launches of 4 ranks"]
+#[ignore = "makes many launches"]
 fn a_plain_program_follows_the_file_under_open_mpi_5() {
     on_one_host_and_on_several("openmpi5");
 }
 
 #[test]
-#[ignore = "it makes 35 launches of 4 ranks"]
+#[ignore = "makes many launches"]
 fn a_plain_program_follows_the_file_under_mpich_4() {
     on_one_host_and_on_several("mpich");
 }
 
 #[test]
-#[ignore = "it makes 35 launches of 4 ranks"]
+#[ignore = "makes many launches"]
 fn a_plain_program_follows_the_file_under_mpich_5() {
     on_one_host_and_on_several("mpich5");
 }

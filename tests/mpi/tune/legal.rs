@@ -36,7 +36,7 @@ fn verify_rules(sandbox: &Sandbox, baselines: &[usize], assume_uniform_calls: bo
 }
 
 #[test]
-#[ignore = "takes about 5 s"]
+#[ignore = "makes many launches"]
 fn a_bcast_that_splits_by_elements_gets_a_rule_only_if_calls_are_uniform() {
     let sandbox = measured("openmpi", "bcast", "scatter_allgather");
     verify(&sandbox, false)
@@ -62,7 +62,7 @@ fn a_bcast_that_splits_by_elements_gets_a_rule_only_if_calls_are_uniform() {
 }
 
 #[test]
-#[ignore = "it waits for a hang"]
+#[ignore = "waits for a hang"]
 fn a_hang_and_wrong_data_are_told_apart() {
     for (kernel, algorithm, reason) in [
         ("bcast", "split_binary_tree", "between ranks) hangs"),
@@ -141,7 +141,7 @@ fn nothing_puts_tuned_above_the_component_that_stages_gpu_buffers() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "makes many launches"]
 fn mpich_4_is_not_contradicted_for_reading_a_files_name_back_as_empty() {
     let matrix =
         format!("{BRIEF}[matrix]\nkernel = 'bcast'\nmpi = 'mpich'\nranks = 2\nsizes = 512\n");

@@ -85,7 +85,7 @@ fn names_that_the_library_lacks_are_errors_with_a_suggestion() {
 }
 
 #[test]
-#[ignore = "takes about 4 s"]
+#[ignore = "makes many launches"]
 fn a_setting_that_open_mpi_ignores_is_contradicted() {
     let (forced, dynamic) = (
         "coll_tuned_allreduce_algorithm",
@@ -171,7 +171,7 @@ fn a_control_variable_is_read_back_and_an_inherited_one_is_not_unset() {
 }
 
 #[test]
-#[ignore = "takes about 9 s"]
+#[ignore = "makes many launches"]
 fn a_fallback_has_no_number() {
     for (mpi, name) in [("openmpi", "ring"), ("mpich", "reduce_scatter_allgather")] {
         let sandbox = Sandbox::with_suite(&format!(
@@ -198,4 +198,30 @@ fn a_fallback_has_no_number() {
             "no other algorithm",
         );
     }
+}
+
+#[test]
+fn an_option_that_the_library_would_ignore_is_refused() {
+    let sandbox = Sandbox::with_suite(
+        "matrix = { kernel = 'pingpong', mpi = 'openmpi', axis.a = 'b' }\n[axis.a.b]\nlauncher_args = ['--mca', 'blt', 'self,tcp']",
+    );
+    sandbox
+        .run("")
+        .exits(2)
+        .says("suite.toml:3:27")
+        .says("no MCA parameter \"blt\"")
+        .says("did you mean \"btl\"?");
+    sandbox
+        .mpitrial("plan suite.toml --set launch.check_options=false")
+        .exits(0);
+    sandbox.mpitrial("plan suite.toml --set 'axis.a.b.launcher_args=[\"--mca\", \"plm_rsh_no_tree_spawn\", 1, \"--mca\", \"coll\", \"^han\"]'").exits(0);
+
+    sandbox.write(
+        "suite.toml",
+        "matrix = { kernel = 'pingpong', mpi = 'mpich' }\nlaunch.env.MPIR_CVAR_NOLOCL = 1",
+    );
+    sandbox
+        .run("")
+        .exits(2)
+        .says("did you mean \"MPIR_CVAR_NOLOCAL\"?");
 }

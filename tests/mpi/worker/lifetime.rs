@@ -19,7 +19,7 @@ fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 fn real_time() -> Option<()> {
     let allowed = may_use(Scheduler::Fifo(None)).ok();
-    needs::that("root, for real-time policies", allowed)
+    needs::required("root, for real-time policies", allowed)
 }
 
 fn is_alive(pid: u32) -> bool {
@@ -122,7 +122,7 @@ fn real_time_ranks_with_a_core_each_may_measure_for_long() {
 }
 
 #[test]
-#[ignore = "takes about 6 s"]
+#[ignore = "waits for time-outs"]
 fn ranks_that_nobody_watches_end_themselves_after_the_time_out() {
     let sandbox = witness("burn", "params.twist = 'hang'\nmeasure.timeout = '100ms'");
     let plan = sandbox

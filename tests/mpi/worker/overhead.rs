@@ -49,7 +49,7 @@ fn a_timed_batch_neither_allocates_nor_reads_the_clock() {
 }
 
 #[test]
-#[ignore = "starts 128 ranks, which takes a while on a small machine"]
+#[ignore = "starts 128 ranks"]
 fn what_a_rank_holds_and_sends_grows_at_most_linearly() {
     // The evidence's test messages are large enough to hide a peak, so it is also left out.
     for evidence in [false, true] {

@@ -54,7 +54,7 @@ fn a_process_that_got_the_id_of_an_ended_rank_is_not_killed() {
         if Outcome::of(unshare().args(["sh", "-c", "echo 9 > /proc/sys/kernel/ns_last_pid"])).code
             != Some(0)
         {
-            return needs::that("namespaces for process ids", None).unwrap_or_default();
+            return needs::required("namespaces for process ids", None).unwrap_or_default();
         }
         let mut again = unshare();
         again

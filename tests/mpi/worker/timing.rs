@@ -158,7 +158,7 @@ fn wrong_data_on_one_rank_gives_no_number_for_that_size() {
 }
 
 #[test]
-#[ignore = "takes about 6 s"]
+#[ignore = "waits for time-outs"]
 fn a_fault_on_one_rank_ends_the_launch_with_its_cause() {
     let cases = [
         (

@@ -5,7 +5,6 @@ use mpitrial::engine::drive::Rounds;
 use mpitrial::model::{CompareSpec, StoredCell};
 
 use super::fake::{Folder, taking};
-use crate::support::Sandbox;
 
 /// Each launch takes a second. Cell 1 is plainly slower than cell 0, and cell 2 is all over the place.
 fn spending(budget: f64, cells: u32) -> Folder {
@@ -62,24 +61,4 @@ fn a_run_ends_when_all_is_decided_and_a_small_budget_cuts_it_short_after_a_whole
     assert_eq!(spending(1000.0, 2).turns().len(), 20);
     let folder = spending(13.0, 3);
     assert_eq!([0, 1, 2].map(|cell| folder.launches_of(cell)), [5; 3]);
-}
-
-#[test]
-fn a_real_run_keeps_to_its_budget_and_teaches_the_estimate() {
-    let sandbox = Sandbox::with_suite(
-        r#"
-        matrix = { kernel = "nap", mpi = "mpich", ranks = 1, axis.side = ["a", "b"] }
-        plugin.nap.command = ["sleep", "0.4"]
-        axis.side = { a = {}, b = {} }
-        measure.rounds = 100
-        compare = { axis = "axis.side", baseline = "a" }
-        "#,
-    );
-    sandbox
-        .run("--budget 0.5s")
-        .exits(0)
-        .says("the budget is spent after 1 round");
-    // 200 launches of over 0.4 s. The model alone gives 13 s.
-    sandbox.mpitrial("plan suite.toml").exits(0).says("min");
-    sandbox.mpitrial("run --resume out --budget 1s").exits(2);
 }

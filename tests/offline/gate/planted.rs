@@ -142,7 +142,7 @@ fn recommended_margin(noise: &[Launch]) -> f64 {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "simulates many runs"]
 fn within_a_run_a_planted_slowdown_fails_the_gate_and_unchanged_code_passes() {
     let (unchanged, slowed) = within_a_run(&synthetic(), 10);
     assert!(unchanged.passed >= 0.9 && unchanged.failed == 0.0);
@@ -150,7 +150,7 @@ fn within_a_run_a_planted_slowdown_fails_the_gate_and_unchanged_code_passes() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "simulates many runs"]
 fn against_baselines_a_planted_slowdown_does_not_pass_and_drift_does_not_fail() {
     for count in [1, 3] {
         let (unchanged, slowed) = against_baselines(&synthetic(), 20, count, MARGIN, 20);
@@ -182,7 +182,7 @@ fn against_baselines_a_doubled_time_fails_the_gate() {
 }
 
 #[test]
-#[ignore = "takes about 10 s"]
+#[ignore = "simulates many runs"]
 fn about_nine_in_ten_unchanged_gates_pass_against_a_baseline_at_the_recommended_margin() {
     // Launches scatter by 10%, of which the sizes share most, and whole runs by 5%.
     let mut random = Random::new(5);
@@ -210,7 +210,7 @@ fn about_nine_in_ten_unchanged_gates_pass_against_a_baseline_at_the_recommended_
 }
 
 #[test]
-#[ignore = "takes two minutes in a debug build"]
+#[ignore = "simulates many runs"]
 fn on_recorded_noise_a_gate_within_a_run_keeps_its_error_rates() {
     let Some(noise) = recorded() else { return };
     let (unchanged, slowed) = within_a_run(&noise, 200);
@@ -219,7 +219,7 @@ fn on_recorded_noise_a_gate_within_a_run_keeps_its_error_rates() {
 }
 
 #[test]
-#[ignore = "takes a minute in a debug build"]
+#[ignore = "simulates many runs"]
 fn on_recorded_noise_a_gate_against_baselines_keeps_its_error_rates() {
     let Some(noise) = recorded() else { return };
     let settings = [(10, 1), (10, 3), (20, 1), (20, 3)];

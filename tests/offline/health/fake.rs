@@ -22,7 +22,7 @@ use rand::{RngExt, SeedableRng};
 /// For each indicator, factors by which values scatter. For `stalls` they are the values themselves.
 pub type Noise = BTreeMap<String, Vec<f64>>;
 
-/// By the test of twenty healthy runs.
+/// By the benchmark's part `healthy`.
 pub static RECORDED: LazyLock<Noise> =
     LazyLock::new(|| serde_json::from_str(include_str!("noise.json")).unwrap());
 
@@ -46,11 +46,13 @@ static PLANNED: LazyLock<Vec<serde_json::Value>> = LazyLock::new(|| {
     let mut plan = Command::new(env!("CARGO_BIN_EXE_mpitrial"));
     plan.env(
         "MPITRIAL_CACHE",
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"),
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("offline-cache"),
     );
     serde_json::from_slice(
         &plan
             .args(["plan", "health", "--format", "json"])
+            // Checking the suite's options would take a kit.
+            .args(["--set", "launch.check_options=false"])
             .output()
             .unwrap()
             .stdout,

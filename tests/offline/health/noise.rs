@@ -22,7 +22,7 @@ fn wide() -> Noise {
 }
 
 #[test]
-#[ignore = "takes about 5 s"]
+#[ignore = "simulates many runs"]
 fn a_host_that_is_a_fifth_slower_is_found_in_noise_of_that_size_and_the_noise_is_told() {
     for indicator in ["bandwidth", "memory bandwidth"] {
         let (noise, speed) = (

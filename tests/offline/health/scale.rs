@@ -4,7 +4,7 @@ use super::fake::launches;
 use super::*;
 
 #[test]
-#[ignore = "takes about 5 s"]
+#[ignore = "simulates many hosts"]
 fn a_thousand_hosts_take_the_sweep_of_64_and_each_has_a_square_in_the_report() {
     let (sandbox, speed) = (
         Sandbox::new(),

@@ -1,7 +1,5 @@
 //! Tables whose job died: with a message that says so, or in silence.
 
-use std::process::Command;
-
 use mpitrial::model::{Fault, Launch};
 use mpitrial::store::import::parse;
 
@@ -194,27 +192,6 @@ fn errors_that_a_job_survives_are_no_crash() {
             crashes(&format!("{}{message}\n", osu(1, 3))),
             [false],
             "{message}"
-        );
-    }
-}
-
-#[test]
-fn the_real_launchers_reports_of_a_killed_rank_are_known() {
-    for launcher in [
-        &["mpiexec.openmpi", "--allow-run-as-root"][..],
-        &["mpiexec.mpich"],
-    ] {
-        let sandbox = Sandbox::new();
-        sandbox.write("table", osu(1, 2));
-        let mut command = Command::new(launcher[0]);
-        command
-            .args(&launcher[1..])
-            .args(["-n", "1", "sh", "-c", "cat table; kill -KILL $$"]);
-        let outcome = Outcome::of(command.current_dir(sandbox.path("")));
-        assert_eq!(
-            crashes(&(outcome.stdout.clone() + &outcome.stderr)),
-            [true],
-            "{outcome:?}"
         );
     }
 }

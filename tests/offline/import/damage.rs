@@ -74,7 +74,7 @@ fn each_layout_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "imports many logs"]
 fn a_log_that_is_cut_at_any_byte_is_refused_or_gives_only_true_numbers() {
     for log in ALL {
         let whole = outputs(log);

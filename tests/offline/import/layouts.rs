@@ -1,7 +1,5 @@
 //! The layouts of each tool's versions and options, with made-up numbers.
 
-use std::process::Command;
-
 use super::*;
 
 pub const OSU_3: &str = "\
@@ -293,39 +291,6 @@ fn a_rounded_time_does_not_turn_netpipes_megabits_decimal() {
     // 4 bytes in 105.1 ns are 290.367 times 2^20 bit/s. The time that is printed would fit 10^6 bit/s.
     let times = import("       4 290.367061   0.00000011\n").values("", 4, "time");
     assert!((times[0] / 105.1e-9 - 1.0).abs() < 0.001, "{times:?}");
-}
-
-#[test]
-fn the_real_netpipe_reads_the_same_from_its_file_and_its_console() {
-    let Some(_) = needs::tool("NPmpich2") else {
-        return;
-    };
-    for (mode, kernel, kernel_of_file) in [
-        ("-p0", "kernel=pingpong", "kernel=netpipe/unknown-mode"),
-        ("-s", "kernel=netpipe/stream", "kernel=netpipe/unknown-mode"),
-        (
-            "-2",
-            "kernel=netpipe/bidirectional",
-            "kernel=netpipe/bidirectional",
-        ),
-    ] {
-        let sandbox = Sandbox::new();
-        let mut netpipe = Command::new("mpiexec.mpich");
-        netpipe
-            .args(["-n", "2", "NPmpich2", "-u", "8", "-n", "20", mode])
-            .current_dir(sandbox.path(""));
-        let console = Outcome::of(&mut netpipe).exits(0);
-        let (console, file) = (console.stdout + &console.stderr, sandbox.read("np.out"));
-        let from_console = import(&console).values(kernel, 4, "time");
-        let from_file = import(&file).values(kernel_of_file, 4, "time");
-        let from_both = import(console + &file).values(kernel, 4, "time");
-        assert_eq!(from_both.len(), 1);
-        // The console has two decimals, of microseconds and of megabits.
-        assert!(
-            (from_console[0] / from_file[0] - 1.0).abs() < 0.02,
-            "{from_console:?} {from_file:?}"
-        );
-    }
 }
 
 #[test]

@@ -162,7 +162,7 @@ fn skampi_and_netpipe_logs_give_their_values() {
 }
 
 #[test]
-#[ignore = "takes about 4 s"]
+#[ignore = "imports many logs"]
 fn each_log_reads_the_same_however_it_was_saved() {
     let Some(folder) = shared("samples") else {
         return;

@@ -47,13 +47,13 @@ fn assert_imports(bytes: usize, cap: (i32, usize)) {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "reads megabytes of text"]
 fn tables_are_not_held_in_memory() {
     assert_imports(3 * MIB / 2, (libc::RLIMIT_DATA as _, 14 * MIB));
 }
 
 #[test]
-#[ignore = "takes about 6 s"]
+#[ignore = "reads megabytes of text"]
 fn other_text_is_not_held_in_memory_under_any_tools_heading() {
     let (cap, text) = ((libc::RLIMIT_DATA as _, 14 * MIB), "a".repeat(4000) + "\n");
     import_capped("", "no-newline,", 64 * MIB, (cap.0, 48 * MIB))

@@ -61,32 +61,6 @@ fn a_secret_is_left_out_of_the_command_line() {
 }
 
 #[test]
-fn an_option_that_the_library_would_ignore_is_refused() {
-    let sandbox = Sandbox::with_suite(
-        "matrix = { kernel = 'pingpong', mpi = 'openmpi', axis.a = 'b' }\n[axis.a.b]\nlauncher_args = ['--mca', 'blt', 'self,tcp']",
-    );
-    sandbox
-        .run("")
-        .exits(2)
-        .says("suite.toml:3:27")
-        .says("no MCA parameter \"blt\"")
-        .says("did you mean \"btl\"?");
-    sandbox
-        .mpitrial("plan suite.toml --set launch.check_options=false")
-        .exits(0);
-    sandbox.mpitrial("plan suite.toml --set 'axis.a.b.launcher_args=[\"--mca\", \"plm_rsh_no_tree_spawn\", 1, \"--mca\", \"coll\", \"^han\"]'").exits(0);
-
-    sandbox.write(
-        "suite.toml",
-        "matrix = { kernel = 'pingpong', mpi = 'mpich' }\nlaunch.env.MPIR_CVAR_NOLOCL = 1",
-    );
-    sandbox
-        .run("")
-        .exits(2)
-        .says("did you mean \"MPIR_CVAR_NOLOCAL\"?");
-}
-
-#[test]
 fn completions_the_manual_page_and_the_schema_know_every_command_and_key() {
     let sandbox = Sandbox::new();
     sandbox

@@ -2,6 +2,7 @@
 
 mod cells;
 mod commands;
+mod finding;
 mod hosts;
 mod mistakes;
 mod sites;

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::browser::Browser;
 use super::made_up::{MadeUp, assert_has, assert_lacks, is};
 use super::page::{show, visible};
+use crate::support::browser::Browser;
 
 fn text(browser: &mut Browser, selector: &str) -> String {
     visible(browser, selector)
@@ -64,7 +64,7 @@ fn the_largest_effect_and_the_picture_of_all_are_on_the_first_screen() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "renders large pages in a browser"]
 fn a_long_sweep_has_its_latency_its_peak_and_its_jump_and_every_mark_its_own_tip() {
     let Some(mut browser) = Browser::start() else {
         return;

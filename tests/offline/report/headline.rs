@@ -97,7 +97,7 @@ fn the_largest_planted_effect_leads_wherever_it_lies() {
 }
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "simulates many runs"]
 fn pure_noise_is_never_called_an_effect() {
     let mut hedged = 0;
     for seed in 0..150 {

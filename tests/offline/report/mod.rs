@@ -1,7 +1,6 @@
 //! Reports of made-up runs, whose true numbers are known, read as text and in a real browser.
 
 mod answers;
-mod browser;
 mod command;
 mod controls;
 mod escaping;

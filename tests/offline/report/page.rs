@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::browser::Browser;
 use super::escaping;
 use super::made_up::{MadeUp, assert_has, is};
+use crate::support::browser::Browser;
 use crate::support::{Json, Sandbox, needs};
 
 /// Its sandbox must outlive the path.
@@ -54,7 +54,7 @@ const MISPLACED_LABELS: &str = "[...document.querySelectorAll('svg')].flatMap(sv
   }).map(([text]) => text)";
 
 #[test]
-#[ignore = "takes about 3 s"]
+#[ignore = "renders large pages in a browser"]
 fn pages_open_offline_without_errors_and_fit_a_phone() {
     let Some(mut browser) = Browser::start() else {
         return;

@@ -373,7 +373,7 @@ fn trials(noise: &Noise, spread: f64, seeds: std::ops::Range<u64>) -> Score {
 
 /// The search's constants were chosen on made-up noise with seeds below 1,000.
 #[test]
-#[ignore = "it makes 400 tunings"]
+#[ignore = "makes 400 tunings"]
 fn the_search_comes_near_the_best_and_equal_candidates_get_no_rule() {
     for (name, noise) in [
         ("made-up", Some(made_up_noise(1000))),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Json, Sandbox, needs};
+use super::{Json, Sandbox, needs};
 
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -27,7 +27,7 @@ impl Browser {
     /// None on a machine without Chromium.
     pub fn start() -> Option<Browser> {
         let names = ["chromium", "chromium-browser", "google-chrome"];
-        let program = needs::that(
+        let program = needs::required(
             "Chromium",
             names.into_iter().find_map(|name| which::which(name).ok()),
         )?;

@@ -147,7 +147,7 @@ fn a_library_with_the_standard_abi_is_refused_although_it_calls_itself_mpich() {
 
 #[test]
 fn modules_choose_the_mpi_and_its_variables_reach_the_launcher() {
-    let Some(_) = needs::that(
+    let Some(_) = needs::required(
         "Environment Modules",
         std::fs::metadata("/etc/profile.d/modules.sh").ok(),
     ) else {
