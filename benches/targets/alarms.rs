@@ -11,8 +11,8 @@ mod rig;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use mpitrial::analysis::health::{Diagnosis, Survey};
 use mpitrial::model::{Check, Standing};
+use mpitrial::modes::health::diagnosis::{Diagnosis, Survey};
 use mpitrial::store::Run;
 use rig::Cluster;
 

@@ -1,6 +1,6 @@
 //! Rules that are known to harm legal programs, under the real libraries.
 
-use mpitrial::model::{Stage, Tuning};
+use mpitrial::modes::tune::{Stage, Tuning};
 
 use super::files::plant;
 use super::*;
@@ -70,7 +70,7 @@ fn a_hang_and_wrong_data_are_told_apart() {
     ] {
         let sandbox = measured("openmpi", kernel, algorithm);
         verify(&sandbox, false);
-        let tuning = stored(&sandbox).header.tuning.unwrap();
+        let tuning = Tuning::of(&stored(&sandbox)).unwrap();
         assert!(
             tuning.rules.is_empty() && tuning.safety.rejected[&1].ends_with(reason),
             "{tuning:#?}"
@@ -137,7 +137,7 @@ fn nothing_puts_tuned_above_the_component_that_stages_gpu_buffers() {
          mca.coll_tuned_priority = ['unset', 100]\n"
     ));
     sandbox.mpitrial("tune suite.toml --out out").exits(0);
-    assert!(stored(&sandbox).header.tuning.unwrap().left_out[&1].contains("GPU buffers"));
+    assert!(Tuning::of(&stored(&sandbox)).unwrap().left_out[&1].contains("GPU buffers"));
 }
 
 #[test]

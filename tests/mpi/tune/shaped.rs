@@ -1,6 +1,7 @@
 //! Whole tunings on four hosts with slow links, and legal programs under the files that they write.
 
-use mpitrial::analysis::{Dataset, FinalCheck};
+use mpitrial::analysis::Dataset;
+use mpitrial::modes::tune::{FinalCheck, Tuning};
 
 use super::*;
 use crate::cluster::rig::Cluster;
@@ -103,8 +104,8 @@ impl Site {
 /// The greatest gain of any rule in the last check.
 fn best_gain(run: &Run) -> f64 {
     let dataset = Dataset::of(run);
-    let tuning = run.header.tuning.as_ref().unwrap();
-    let final_check = FinalCheck::of(&dataset, tuning);
+    let tuning = Tuning::of(run).unwrap();
+    let final_check = FinalCheck::of(&dataset, &tuning);
     tuning
         .rules
         .iter()
@@ -122,7 +123,7 @@ fn a_tuning_gains_and_harms_no_legal_program(mpi: &str, kernels: &[&str]) {
     };
     let matrix = format!("[matrix]\nkernel = {kernels:?}\nsizes = '16KiB'\n");
     let run = site.tune(&matrix, "");
-    assert!(run.header.tuning.as_ref().unwrap().safety.has_passed);
+    assert!(Tuning::of(&run).unwrap().safety.has_passed);
     assert!(best_gain(&run) > 1.1, "an empty file is no success");
     site.run_tuned(&run, include_str!("unusual.c"), "4 512 4096 16384")
         .says("wrong 0");
