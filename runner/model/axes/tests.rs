@@ -1,6 +1,7 @@
 //! Spellings, and judging observations that one machine without RDMA cannot make for real.
 
 use super::*;
+use crate::base::machine::{HostInfo, Interface, Scheduler};
 use crate::model::Standing::{Confirmed, Contradicted, Unchecked};
 use crate::model::*;
 

@@ -3,8 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use mpitrial::base::machine::Scheduler;
 use mpitrial::base::system::{descendants, may_use};
-use mpitrial::model::Scheduler;
 
 use super::{failure, launched, observed, two_cores, witness};
 use crate::support::{Sandbox, needs};
