@@ -15,7 +15,7 @@ use crate::base::text::units::{plural, table};
 use crate::model::{CompareSpec, Exit, Header, Key, Launch, NoResult, StoredCell};
 use crate::modes;
 use crate::present::terminal::{print, say, warn, warn_all};
-use crate::store::import::{self, Assembled, Format, PathPattern, ShortTable};
+use crate::store::import::{self, Assembled, LogFormat, PathPattern, ShortTable};
 use crate::store::{Run, Store};
 use inputs::InputFile;
 
@@ -46,7 +46,7 @@ pub struct Args {
     date: Option<Timestamp>,
     /// Look only for this format [default: tell it from the content]
     #[arg(long, value_enum)]
-    format: Option<Format>,
+    format: Option<LogFormat>,
     /// What the times of SKaMPI's ping-pongs are. A round trip is halved
     #[arg(long, value_enum, value_name = "TIME", default_value_t = Pingpong::RoundTrip)]
     skampi_pingpong: Pingpong,

@@ -10,7 +10,7 @@ use crate::model::Exit;
 use crate::modes::session::{Selection, check_plan};
 use crate::present::Format;
 use crate::present::terminal::{print, say};
-use crate::suite::plan::{Cell, Estimate, Plan, RoundsToCount};
+use crate::suite::plan::{PlannedCell, Estimate, Plan, RoundsToCount};
 use crate::suite::{Resolver, Suite};
 
 #[derive(Debug, clap::Args)]
@@ -68,7 +68,7 @@ fn write_text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// A cell's sizes, as they follow its name. The text is empty if the cell has none.
-fn sizes_suffix(cell: &Cell) -> String {
+fn sizes_suffix(cell: &PlannedCell) -> String {
     if cell.kernel.info.default_sizes.is_none() {
         return String::new();
     }
@@ -92,7 +92,7 @@ struct Row<'a> {
     plan: &'a Plan,
     /// The names of the plan's columns.
     names: &'a [String],
-    cell: &'a Cell,
+    cell: &'a PlannedCell,
 }
 
 impl Serialize for Row<'_> {

@@ -9,7 +9,7 @@ use crate::analysis::query::along_axis;
 use crate::model::{Exit, Key};
 use crate::modes;
 use crate::present::terminal::print;
-use crate::present::{Format, Options};
+use crate::present::{Format, ReportOptions};
 use crate::store::HEADER_FILE;
 
 #[derive(Debug, clap::Args)]
@@ -61,7 +61,7 @@ pub fn execute(args: Args) -> Result<Exit> {
             "--where picks cells here, and a cell is shown at all its sizes"
         );
     }
-    let options = Options {
+    let options = ReportOptions {
         compare,
         only,
         full: args.full,

@@ -22,7 +22,7 @@ use crate::analysis::{Dataset, GateResults, Judgement, unfinished};
 use crate::engine::drive::Driver;
 use crate::model::{Exit, Sections};
 use crate::present::export::RowSink;
-use crate::present::{self, Document, Options};
+use crate::present::{self, Document, ReportOptions};
 use crate::store::Run;
 use crate::suite::plan::Plan;
 
@@ -111,7 +111,7 @@ pub trait Mode: Debug + Sync {
     }
 
     /// The whole report.
-    fn report(&self, dataset: &Dataset, options: &Options) -> Document {
+    fn report(&self, dataset: &Dataset, options: &ReportOptions) -> Document {
         present::report(dataset, options, |_| {})
     }
 

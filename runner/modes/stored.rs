@@ -8,7 +8,7 @@ use super::Mode;
 use crate::analysis::{Dataset, Judgement};
 use crate::model::{Header, ModeSection, Sections};
 use crate::present::terminal::warn_all;
-use crate::present::{Format, Options, Report, export};
+use crate::present::{Format, ReportOptions, Report, export};
 use crate::store::{HEADER_FILE, Run};
 
 /// Opens a run, and passes on the warnings from reading it.
@@ -70,7 +70,7 @@ pub fn summary(run: &Run) -> String {
 }
 
 /// The report of one run, or of several together.
-pub fn report(dataset: &Dataset, options: &Options) -> Result<Report> {
+pub fn report(dataset: &Dataset, options: &ReportOptions) -> Result<Report> {
     Report::new(options, || reporting_mode(dataset).report(dataset, options))
 }
 
@@ -84,7 +84,7 @@ fn reporting_mode(dataset: &Dataset) -> &'static dyn Mode {
 
 /// Writes `report.html`, and `report.md` with its plots, into the run's folder.
 pub fn write_reports(run: &Run) -> Result<()> {
-    let mut report = report(&Dataset::of(run), &Options::default())?;
+    let mut report = report(&Dataset::of(run), &ReportOptions::default())?;
     report.write(Format::Html, &run.folder.join("report.html"))?;
     report.write(Format::Md, &run.folder.join("report.md"))
 }

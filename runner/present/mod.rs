@@ -45,7 +45,7 @@ pub use verdicts::{
 
 /// What the user asks of a report.
 #[derive(Debug, Clone, Default)]
-pub struct Options {
+pub struct ReportOptions {
     /// A comparison that replaces those of the suite's comparisons that are not gates.
     pub compare: Option<CompareSpec>,
     /// The cells whose detail is shown.
@@ -71,7 +71,7 @@ impl Document {
 
 impl Report {
     /// Loads the templates that `options` names, and then has the document composed.
-    pub fn new(options: &Options, compose: impl FnOnce() -> Document) -> Result<Report> {
+    pub fn new(options: &ReportOptions, compose: impl FnOnce() -> Document) -> Result<Report> {
         let templates = Templates::new(options.templates.as_deref())?;
         Ok(Report {
             document: compose(),

@@ -16,7 +16,7 @@ use crate::modes::session::ready_plan;
 use crate::present::terminal::print;
 use crate::site::kit::Mpi;
 use crate::suite::Suite;
-use crate::suite::plan::{Cell, Plan};
+use crate::suite::plan::{PlannedCell, Plan};
 
 const SUITE: &str = "[matrix]\nkernel = 'pingpong'\nranks = 2\nsizes = [8, 65536]\n\
                      transport = ['default', 'shm', 'tcp', 'ucx', 'ofi', 'verbs', 'ipoib']\n\
@@ -144,7 +144,7 @@ fn write_bug_report_facts(
 }
 
 /// Writes a line for one launch. If the launch went wrong, advice, its command and its log follow.
-fn write_outcome(out: &mut dyn Write, plan: &Plan, cell: &Cell, launch: &Launch) -> io::Result<()> {
+fn write_outcome(out: &mut dyn Write, plan: &Plan, cell: &PlannedCell, launch: &Launch) -> io::Result<()> {
     let transport = &cell.settings.transport;
     let (verdict, mut text) = judge(launch);
     if let Some(observed) = &launch.observed {

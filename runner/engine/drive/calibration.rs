@@ -7,7 +7,7 @@ use super::{Driver, RunLoop, Turn};
 use crate::engine::execute::{Attempt, Purpose, Stop};
 use crate::model::{Fault, NoResult};
 use crate::suite::MatrixKey;
-use crate::suite::plan::{Cell, Plan};
+use crate::suite::plan::{PlannedCell, Plan};
 
 /// The driver that gives an amount of work to each cell whose kernel calibrates.
 pub struct Calibration {
@@ -68,7 +68,7 @@ fn is_axis(plan: &Plan, key: &MatrixKey) -> bool {
     plan.compare.iter().any(|spec| spec.axis == key.to_string())
 }
 
-fn total_threads(cell: &Cell) -> u64 {
+fn total_threads(cell: &PlannedCell) -> u64 {
     u64::from(cell.settings.ranks.0) * u64::from(cell.settings.threads.0)
 }
 

@@ -8,7 +8,7 @@ use super::{Driver, RunLoop};
 use crate::analysis::{jumps, series_value};
 use crate::engine::execute::{Purpose, Stop};
 use crate::model::{Statistic, StoredCell};
-use crate::suite::plan::{Cell, Plan};
+use crate::suite::plan::{PlannedCell, Plan};
 use crate::suite::{Origin, sizes};
 
 /// A jump is narrowed down in this many steps at most.
@@ -38,7 +38,7 @@ impl Refinement {
     }
 }
 
-fn is_refined(cell: &Cell) -> bool {
+fn is_refined(cell: &PlannedCell) -> bool {
     let is_program = matches!(cell.kernel.origin, Origin::Program(..));
     cell.skip.is_none() && cell.measure.refine && cell.sizes.len() > 1 && !is_program
 }

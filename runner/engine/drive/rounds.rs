@@ -12,7 +12,7 @@ use crate::analysis::{is_out_of_time, rounds_due};
 use crate::base::text::units::plural;
 use crate::engine::execute::Stop;
 use crate::store::Run;
-use crate::suite::plan::{Cell, Plan};
+use crate::suite::plan::{PlannedCell, Plan};
 
 /// The driver that measures a run's cells in rounds.
 #[derive(Default)]
@@ -47,7 +47,7 @@ impl Rounds {
 }
 
 /// The axes and their values that decide a cell's block.
-fn blocked_values(cell: &Cell) -> Vec<(String, String)> {
+fn blocked_values(cell: &PlannedCell) -> Vec<(String, String)> {
     if !cell.measure.blocks {
         return Vec::new();
     }

@@ -11,7 +11,7 @@ use crate::model::axes::{Evidence, Transport, confirmed, unchecked};
 use crate::model::protocol::{Request, TraceJob};
 use crate::model::{Collective, Key, Launch, Measurement, NoResult, Standing, Trace, Unavailable};
 use crate::suite::MatrixKey;
-use crate::suite::plan::{Cell, Chosen, LaunchSpec, Plan};
+use crate::suite::plan::{PlannedCell, Chosen, LaunchSpec, Plan};
 
 /// Beside a cell's own sizes, a block is traced that is so large that no algorithm falls back.
 /// It is filed under this size.
@@ -200,7 +200,7 @@ impl<'a> Tracer<'a> {
     /// Counts the messages of a cell's collective, which is done on TCP and without disturbances.
     fn trace(
         &mut self,
-        cell: &Cell,
+        cell: &PlannedCell,
         collective: Collective,
         forced: Option<&str>,
         stage: &str,
@@ -255,7 +255,7 @@ impl<'a> Tracer<'a> {
     }
 }
 
-fn keys_without_algorithm(plan: &Plan, cell: &Cell) -> String {
+fn keys_without_algorithm(plan: &Plan, cell: &PlannedCell) -> String {
     cell.describe(
         plan.columns
             .iter()
@@ -278,7 +278,7 @@ fn send_same_messages(ours: &Trace, theirs: &Trace) -> Option<bool> {
 }
 
 /// Each size that is to be traced, with its number of elements. The reference block comes last.
-fn counts_to_trace(cell: &Cell, collective: Collective) -> Vec<(u64, u64)> {
+fn counts_to_trace(cell: &PlannedCell, collective: Collective) -> Vec<(u64, u64)> {
     let element_bytes = cell.element();
     let ranks = u64::from(cell.settings.ranks.0);
     let blocks = if collective.has_blocks() { ranks } else { 1 };
@@ -322,7 +322,7 @@ fn sign_of_fallback(
 
 impl AlgorithmCheck {
     /// The skip that replaces a launch, if the algorithm falls back at every size of the cell.
-    pub fn skip(&self, cell: &Cell) -> Option<Attempt> {
+    pub fn skip(&self, cell: &PlannedCell) -> Option<Attempt> {
         if self.fallbacks.len() != cell.sizes.len() {
             return None;
         }

@@ -42,7 +42,7 @@ pub use transcript::{Start, Transcript};
 
 use crate::base::process::{Guard, interrupted, suspensions};
 use crate::model::{Fault, Key, LegalCall, NoResult, StoredCell};
-use crate::suite::plan::{Cell, LaunchSpec, Plan};
+use crate::suite::plan::{PlannedCell, LaunchSpec, Plan};
 
 /// The part of a batch job's time that is kept for the `after` commands and the report.
 const RESERVE: Duration = Duration::from_secs(20);
@@ -183,7 +183,7 @@ impl<'a> MpiExecutor<'a> {
 
     /// Remembers a cell that was measured. If such a cell later dies in its trial of GPU buffers,
     /// the skip becomes a failure like any other, since the MPI has shown that it takes them.
-    fn track_measured(&mut self, cell: &Cell, purpose: Purpose, attempt: &mut Attempt) {
+    fn track_measured(&mut self, cell: &PlannedCell, purpose: Purpose, attempt: &mut Attempt) {
         let keys = cell.describe(&self.plan.columns);
         match (&attempt.launch.no_result, attempt.trial_fault) {
             (None, _) if purpose != Purpose::Calibrate => {

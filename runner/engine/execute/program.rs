@@ -23,7 +23,7 @@ use crate::base::text::escape::without_markup;
 use crate::base::text::secrets::{Scope, mask};
 use crate::model::protocol::Record;
 use crate::model::{Check, Fault, Key, Launch, NoResult, Observation, ProgramTime, Standing};
-use crate::store::import::{Abort, Format};
+use crate::store::import::{Abort, LogFormat};
 use crate::suite::plan::CellProgram;
 
 /// The most characters of a program's output that a reason quotes.
@@ -256,7 +256,7 @@ fn output_name(program: CellProgram) -> Option<String> {
     if let Some(name) = &table.output {
         return Some(program.fill(name));
     }
-    if table.format != Some(Format::Netpipe) {
+    if table.format != Some(LogFormat::Netpipe) {
         return None;
     }
     // NetPIPE always writes a file, which its option `-o` may name.

@@ -11,8 +11,8 @@ use number::{cut_number, parse_number};
 use super::attempt::failure::ReadingFailure;
 use crate::base::text::quantity;
 use crate::model::{CATALOG, KernelInfo, Measurement, NoResult, ProgramTime, Series};
-use crate::store::import::{self, Format};
-use crate::suite::plan::Cell;
+use crate::store::import::{self, LogFormat};
+use crate::suite::plan::PlannedCell;
 use crate::suite::{Kernel, Pattern, ProgramTable};
 
 /// One metric's value in a launch, by size. A value without a size is of the whole launch.
@@ -26,7 +26,7 @@ type Matches = BTreeMap<Option<u64>, Vec<f64>>;
 pub fn read(
     text: &str,
     table: &ProgramTable,
-    cell: &Cell,
+    cell: &PlannedCell,
     times: &BTreeMap<ProgramTime, f64>,
 ) -> Result<(KernelInfo, Vec<Measurement>), ReadingFailure> {
     let mut kernel = cell.kernel.info.clone();
@@ -79,7 +79,7 @@ pub fn read(
 }
 
 /// The sizes that the readings are of. A program that prints no sizes has the cell's first, or 0.
-fn sizes_of(readings: &[(&str, Values)], table: &ProgramTable, cell: &Cell) -> BTreeSet<u64> {
+fn sizes_of(readings: &[(&str, Values)], table: &ProgramTable, cell: &PlannedCell) -> BTreeSet<u64> {
     let mut sizes = BTreeSet::new();
     for (_, values) in readings {
         sizes.extend(values.keys().flatten().copied());
@@ -124,7 +124,7 @@ fn with_own_metrics(
 /// Reads the table that the kernel's name picks from the output, or the only table.
 fn read_known_format(
     text: &str,
-    format: Format,
+    format: LogFormat,
     kernel: &Kernel,
 ) -> Result<(KernelInfo, Vec<Measurement>), ReadingFailure> {
     let wanted = &kernel.info.name;

@@ -25,7 +25,7 @@ use crate::base::text::units::plural;
 use crate::engine::drive::Driver;
 use crate::model::{Exit, ModeSection, Sections};
 use crate::present::export::RowSink;
-use crate::present::{self, Document, Options};
+use crate::present::{self, Document, ReportOptions};
 use crate::store::{HEADER_FILE, Run};
 use crate::suite::plan::Plan;
 
@@ -116,7 +116,7 @@ impl Mode for HealthMode {
         }
     }
 
-    fn report(&self, dataset: &Dataset, options: &Options) -> Document {
+    fn report(&self, dataset: &Dataset, options: &ReportOptions) -> Document {
         let Some(diagnosis) = Diagnosis::of_dataset(dataset) else {
             return present::report(dataset, options, |_| {});
         };

@@ -9,7 +9,7 @@ use miette::{Result, bail};
 use crate::model::TrafficKind;
 use crate::modes::health::{CheckedHost, Health, HealthTest, ORDER_KEY};
 use crate::suite::Origin;
-use crate::suite::plan::{Cell, Plan};
+use crate::suite::plan::{PlannedCell, Plan};
 
 /// Completes the health check that was asked for with this plan's hosts and tests.
 pub fn complete(plan: &Plan, asked: &Health) -> Result<Health> {
@@ -130,7 +130,7 @@ fn find_switch<'t>(host: &str, topology: &'t BTreeMap<String, String>) -> Option
 }
 
 /// The test that the cell at `index` stands for, or an error if the cell cannot be one.
-fn health_test(cell: &Cell, index: usize) -> Result<HealthTest> {
+fn health_test(cell: &PlannedCell, index: usize) -> Result<HealthTest> {
     let name = &cell.kernel.name;
     if cell.hosts.is_some() {
         bail!(
@@ -169,7 +169,7 @@ fn health_test(cell: &Cell, index: usize) -> Result<HealthTest> {
 }
 
 /// Whether a cell tests a pair of hosts rather than one host. It is an error if it does neither.
-fn is_between_hosts(cell: &Cell) -> Result<bool> {
+fn is_between_hosts(cell: &PlannedCell) -> Result<bool> {
     let kernel = &cell.kernel;
     let ranks = cell.settings.ranks.0;
     let ranks_per_host = cell.settings.ranks_per_host.0;

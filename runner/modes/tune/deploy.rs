@@ -14,7 +14,7 @@ use crate::base::text::units::{one_line, size};
 use crate::modes::tune::{Rule, Stage, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
 use crate::site::kit::Mpi;
 use crate::site::mpi::tuning::{AlgorithmRule, Target, Variables};
-use crate::suite::plan::{Cell, Chosen, LaunchSpec, Plan};
+use crate::suite::plan::{PlannedCell, Chosen, LaunchSpec, Plan};
 use crate::suite::{AxisValue, MatrixKey};
 
 /// The names that a library's files of rules may have.
@@ -60,7 +60,7 @@ impl Deployer {
     }
 
     /// The cell whose settings a rule recommends.
-    fn candidate(&self, rule: &Rule) -> &Cell {
+    fn candidate(&self, rule: &Rule) -> &PlannedCell {
         &self.plan.cells[rule.candidate]
     }
 
@@ -86,8 +86,8 @@ impl Deployer {
     }
 
     /// The variables that a cell sets, apart from those for its algorithm.
-    fn variables(&self, cell: &Cell) -> Result<Variables> {
-        let cell = Cell {
+    fn variables(&self, cell: &PlannedCell) -> Result<Variables> {
+        let cell = PlannedCell {
             algorithm: None,
             ..cell.clone()
         };
@@ -307,7 +307,7 @@ fn remove_stale_files(folder: &Path, tuning: &Tuning, selections: &[AlgorithmRul
 
 /// The variables of the winning cell that a user must export: those that the baseline lacks, and
 /// those that the suite's keys set. The winner may need the latter, even if the baseline has them too.
-fn to_export(cell: &Cell, mpi: &Mpi, measured_with: &Variables, baseline: &Variables) -> Variables {
+fn to_export(cell: &PlannedCell, mpi: &Mpi, measured_with: &Variables, baseline: &Variables) -> Variables {
     let all_asked = cell.asked(mpi);
     let mut exported = Variables::new();
     for assignment in measured_with {
@@ -330,7 +330,7 @@ fn untuned_value(variable: &str, suite_variables: &Variables, mpi: &Mpi) -> Opti
 }
 
 /// Whether variables say all that the cell's value of a key does.
-fn is_exported(key: &str, cell: &Cell, mpi: &Mpi) -> bool {
+fn is_exported(key: &str, cell: &PlannedCell, mpi: &Mpi) -> bool {
     match MatrixKey::parse(key, &[]) {
         Ok(MatrixKey::Axis(name)) => cell
             .axes

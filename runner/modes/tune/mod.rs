@@ -27,7 +27,7 @@ use crate::analysis::Dataset;
 use crate::base::text::units::plural;
 use crate::engine::drive::{self, Driver};
 use crate::model::{Exit, ModeSection, Sections};
-use crate::present::{self, Document, Options};
+use crate::present::{self, Document, ReportOptions};
 use crate::store::Run;
 use crate::suite::plan::Plan;
 
@@ -96,7 +96,7 @@ impl Mode for TuneMode {
         Tuning::of(run).is_some_and(|tuning| tuning.stage == Stage::Done)
     }
 
-    fn report(&self, dataset: &Dataset, options: &Options) -> Document {
+    fn report(&self, dataset: &Dataset, options: &ReportOptions) -> Document {
         present::report(dataset, options, |document| {
             report::add(dataset, document);
             document.sections.extend(report::check(dataset));

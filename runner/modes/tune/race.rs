@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use self::estimate::{Estimate, Gain, estimates, expected_gain};
+use self::estimate::{Estimate, SizeGain, estimates, expected_gain};
 use crate::analysis::Candidates;
 use crate::analysis::Cell;
 use crate::model::{Key, Status, Value};
@@ -141,7 +141,7 @@ impl<'a> Race<'a> {
     }
 
     /// What a candidate gains over the baseline, at each size that both have.
-    fn gains(&self, candidate: usize) -> Vec<(u64, Gain)> {
+    fn gains(&self, candidate: usize) -> Vec<(u64, SizeGain)> {
         let mut gains = Vec::new();
         for (&size, estimates) in self.sizes.iter().zip(&self.estimates) {
             if let Some(baseline) = estimates[self.baseline]

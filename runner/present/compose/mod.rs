@@ -31,7 +31,7 @@ use serde_json::json;
 
 use super::document::{Answer, Document, EffectBar, Section};
 use super::names::Names;
-use super::{Options, best, history, profile, scaling, verdicts};
+use super::{ReportOptions, best, history, profile, scaling, verdicts};
 use crate::analysis::findings::{self, Finding};
 use crate::analysis::{
     Cell, CellPoint, Comparison, Dataset, GateResults, History, Pair, is_run_axis,
@@ -82,7 +82,7 @@ impl PairKey {
 
 /// Adds the facts and the provenance that every report has to a document that a mode has composed.
 pub fn add_provenance(verdicts: &GateResults, document: &mut Document) {
-    let subject = Subject::new(verdicts, &Options::default());
+    let subject = Subject::new(verdicts, &ReportOptions::default());
     document.facts = overview::facts(&subject);
     document.provenance = overview::provenance(&subject);
     document.suites = overview::suite_facts(verdicts.dataset.runs);
@@ -90,7 +90,7 @@ pub fn add_provenance(verdicts: &GateResults, document: &mut Document) {
 
 /// The whole report of a dataset. `amend` lets a mode change the first screen, and add sections
 /// before the detail.
-pub fn report(dataset: &Dataset, options: &Options, amend: impl FnOnce(&mut Document)) -> Document {
+pub fn report(dataset: &Dataset, options: &ReportOptions, amend: impl FnOnce(&mut Document)) -> Document {
     let mut verdicts = GateResults::as_planned(dataset, false);
     if let Some(asked) = &options.compare {
         verdicts.comparisons = asked_comparisons(dataset, asked);
@@ -138,7 +138,7 @@ pub fn report(dataset: &Dataset, options: &Options, amend: impl FnOnce(&mut Docu
 /// `add_own_results` lets a mode show its results in place of those tables, and says whether it did.
 pub fn summary(dataset: &Dataset, add_own_results: impl FnOnce(&mut Document) -> bool) -> Document {
     let verdicts = GateResults::as_planned(dataset, false);
-    let subject = Subject::new(&verdicts, &Options::default());
+    let subject = Subject::new(&verdicts, &ReportOptions::default());
     let mut document = subject.first_screen(&HashSet::new());
     document.answers = answers::of(&subject, true);
     let has_own_results = add_own_results(&mut document);
@@ -276,7 +276,7 @@ fn add_history(subject: &Subject, document: &mut Document) {
 }
 
 /// Adds the plain numbers, for users' templates that make their own tables.
-fn add_numbers(subject: &Subject, options: &Options, document: &mut Document) {
+fn add_numbers(subject: &Subject, options: &ReportOptions, document: &mut Document) {
     for CellPoint { cell, point } in subject.wanted.iter().flat_map(|cell| cell.located()) {
         for metric in &point.metrics {
             let summary = metric.summary;
@@ -326,7 +326,7 @@ fn asked_comparisons<'a>(dataset: &'a Dataset<'a>, asked: &CompareSpec) -> Vec<C
 }
 
 impl<'a> Subject<'a> {
-    fn new(verdicts: &'a GateResults<'a>, options: &Options) -> Subject<'a> {
+    fn new(verdicts: &'a GateResults<'a>, options: &ReportOptions) -> Subject<'a> {
         let dataset = verdicts.dataset;
         let mut pairs = HashMap::new();
         for (index, comparison) in verdicts.comparisons.iter().enumerate() {

@@ -11,7 +11,7 @@ use super::{parse_guid, word_after};
 /// The nodes of a fabric and the cables between them.
 #[derive(Debug)]
 pub struct Topology {
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Vec<FabricNode>,
     /// One link for each direction of each cable.
     pub(super) links: Vec<Link>,
     /// The connected ports of channel adapters, in the order of their descriptions.
@@ -22,7 +22,7 @@ pub struct Topology {
 
 /// A switch, a channel adapter or a router.
 #[derive(Debug)]
-pub(super) struct Node {
+pub(super) struct FabricNode {
     pub kind: DeviceKind,
     pub guid: u64,
     pub description: String,
@@ -83,7 +83,7 @@ struct Cable {
 /// Builds a [`Topology`] from the lines of a file.
 #[derive(Debug, Default)]
 pub(super) struct Reader {
-    nodes: Vec<Node>,
+    nodes: Vec<FabricNode>,
     /// The index of each node, by an identifier such as `S-0002c90200100040`.
     by_id: HashMap<String, usize>,
     cables: Vec<Cable>,
@@ -136,7 +136,7 @@ impl Reader {
             return Err(LineError::Repeated(format!("record of {id:?}")));
         }
         let description = fields.get(2).map_or(id, |text| text.as_str());
-        self.nodes.push(Node {
+        self.nodes.push(FabricNode {
             kind,
             guid,
             description: description.replace(char::is_control, " "),

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::assemble::Variant;
-use super::{Format, Output, Remark, nccl};
+use super::{LogFormat, Output, Remark, nccl};
 use crate::base::text::units::size;
 use crate::model::{Key, Launch};
 
@@ -31,7 +31,7 @@ impl Extent {
     /// A table without rows has no extent. Nor has exported CSV, whose launches may rightly differ
     /// in their sizes.
     pub fn of(output: &Output, launch: &Launch, file: usize) -> Option<Extent> {
-        if output.format == Format::Csv {
+        if output.format == LogFormat::Csv {
             return None;
         }
         Some(Extent {

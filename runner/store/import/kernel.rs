@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Contents, Format, Output};
+use super::{Contents, LogFormat, Output};
 use crate::base::text::units::one_line;
 use crate::model::{
     Better, CATALOG, Fault, Header, KernelInfo, Key, Keys, Launch, Measurement, MetricInfo,
@@ -116,7 +116,7 @@ pub struct Draft {
 
 impl Draft {
     /// An empty table of a kernel, which starts at this line of its file.
-    pub fn new(format: Format, kernel: &str, line: usize) -> Draft {
+    pub fn new(format: LogFormat, kernel: &str, line: usize) -> Draft {
         let known = bundled(kernel).cloned();
         let info = known.unwrap_or_else(|| KernelInfo {
             name: kernel.to_owned(),

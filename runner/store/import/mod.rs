@@ -48,7 +48,7 @@ use crate::model::{KernelInfo, Launch, StoredCell};
 use text::Line;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, ValueEnum)]
-pub enum Format {
+pub enum LogFormat {
     /// OSU Micro-Benchmarks
     Osu,
     /// Intel MPI Benchmarks
@@ -75,7 +75,7 @@ trait Reader {
 
 /// How to recognise and read the output of one benchmark.
 struct Tool {
-    format: Format,
+    format: LogFormat,
     /// Whether the tool's output begins with this line.
     opens: fn(&str) -> bool,
     reader: fn(&ImportOptions) -> Box<dyn Reader>,
@@ -84,27 +84,27 @@ struct Tool {
 /// NetPIPE is first because its file has no heading: it gets all lines before any tool's heading.
 const TOOLS: [Tool; 5] = [
     Tool {
-        format: Format::Netpipe,
+        format: LogFormat::Netpipe,
         opens: netpipe::opens,
         reader: |options| Box::new(netpipe::Netpipe::new(options.netpipe_mode)),
     },
     Tool {
-        format: Format::Osu,
+        format: LogFormat::Osu,
         opens: osu::opens,
         reader: |_| Box::<osu::Osu>::default(),
     },
     Tool {
-        format: Format::Imb,
+        format: LogFormat::Imb,
         opens: imb::opens,
         reader: |_| Box::<imb::Imb>::default(),
     },
     Tool {
-        format: Format::Nccl,
+        format: LogFormat::Nccl,
         opens: nccl::opens,
         reader: |options| Box::new(nccl::Nccl::new(options.file)),
     },
     Tool {
-        format: Format::Skampi,
+        format: LogFormat::Skampi,
         opens: skampi::opens,
         reader: |options| Box::new(skampi::Skampi::new(options.skampi_one_way)),
     },
@@ -119,7 +119,7 @@ pub struct ImportOptions<'a> {
     /// The file's name may say what the output does not, such as the collective of nccl-tests.
     pub file: &'a Path,
     /// The only format to look for.
-    pub format: Option<Format>,
+    pub format: Option<LogFormat>,
     /// Whether SKaMPI's ping-pong times are one way already.
     pub skampi_one_way: bool,
     /// The mode of an `np.out`, which does not record it.
@@ -129,7 +129,7 @@ pub struct ImportOptions<'a> {
 /// One table of a benchmark, which is one launch of one cell.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Output {
-    pub format: Format,
+    pub format: LogFormat,
     /// Where the table starts in its file. It is 0 for exported CSV, whose rows may lie anywhere.
     pub line: usize,
     pub kernel: KernelInfo,
@@ -146,12 +146,12 @@ pub struct Output {
 /// Gives each line to the reader of the tool whose output began last.
 struct Dispatcher<'a> {
     options: ImportOptions<'a>,
-    format: Format,
+    format: LogFormat,
     reader: Box<dyn Reader>,
 }
 
 impl ImportOptions<'_> {
-    fn wants(&self, format: Format) -> bool {
+    fn wants(&self, format: LogFormat) -> bool {
         self.format.is_none_or(|only| only == format)
     }
 }
@@ -202,7 +202,7 @@ pub fn read(
     let mut dispatcher = Dispatcher::new(options);
     while let Some(text) = contents.next_line(&mut source) {
         if source.number <= MAX_CSV_HEADING_LINE
-            && options.wants(Format::Csv)
+            && options.wants(LogFormat::Csv)
             && !contents.has_outputs
             && let Some(delimiter) = exported::delimiter_of_heading(&text)
         {
@@ -234,7 +234,7 @@ pub enum ParseError {
 /// Reads the tables of a program's output. It fails if there is none, or if one is damaged.
 pub fn parse(
     text: &(impl AsRef<[u8]> + ?Sized),
-    format: Option<Format>,
+    format: Option<LogFormat>,
 ) -> Result<Vec<Output>, ParseError> {
     let source = LineSource::new(text.as_ref())?;
     let options = ImportOptions {
@@ -252,7 +252,7 @@ pub fn parse(
     }
 }
 
-/// A name that is no [`Format`].
+/// A name that is no [`LogFormat`].
 #[derive(Debug, Error)]
 #[error("unknown format {name:?}; {suggestion}")]
 pub struct UnknownFormat {
@@ -260,14 +260,14 @@ pub struct UnknownFormat {
     suggestion: String,
 }
 
-impl FromStr for Format {
+impl FromStr for LogFormat {
     type Err = UnknownFormat;
 
-    fn from_str(text: &str) -> Result<Format, UnknownFormat> {
+    fn from_str(text: &str) -> Result<LogFormat, UnknownFormat> {
         if let Ok(format) = ValueEnum::from_str(text, true) {
             return Ok(format);
         }
-        let known = Format::value_variants().iter().map(Format::to_string);
+        let known = LogFormat::value_variants().iter().map(LogFormat::to_string);
         Err(UnknownFormat {
             name: text.to_owned(),
             suggestion: crate::base::text::suggest(text, known),
@@ -275,7 +275,7 @@ impl FromStr for Format {
     }
 }
 
-impl fmt::Display for Format {
+impl fmt::Display for LogFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
     }

@@ -9,7 +9,7 @@ use super::damage::Damage;
 use super::kernel::{Draft, ImportedMetric, bundled, is_stored_as_ours};
 use super::table::{Printed, add_row, is_row, whole};
 use super::text::{Line, comment, ctime, slug};
-use super::{Contents, Format, Reader};
+use super::{Contents, LogFormat, Reader};
 use crate::model::{Key, Value};
 
 /// What SKaMPI prints for a rank that has no time.
@@ -114,7 +114,7 @@ impl Skampi {
 
     fn begin_table(&mut self, name: &str, line: &Line) {
         let is_pingpong = is_pingpong(name);
-        let mut blank = Draft::new(Format::Skampi, &kernel_name(name), line.number);
+        let mut blank = Draft::new(LogFormat::Skampi, &kernel_name(name), line.number);
         blank.set_tool("SKaMPI", &self.version);
         blank.set_condition("result", name);
         blank.output.date = self.date;

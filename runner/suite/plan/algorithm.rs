@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use miette::Result;
 
-use super::Cell;
+use super::PlannedCell;
 use crate::model::{Collective, DEFAULT_ALGORITHM, Unavailable, Value};
 use crate::site::kit::Mpi;
 use crate::site::mpi::tuning::Algorithm;
@@ -61,10 +61,10 @@ impl<'s> Algorithms<'s> {
     /// collective does not get the key at all.
     pub fn cells(
         &mut self,
-        cell: Cell,
+        cell: PlannedCell,
         typed: Option<&'s Node>,
         resolver: &Resolver,
-    ) -> Result<Vec<Cell>> {
+    ) -> Result<Vec<PlannedCell>> {
         let Some(collective) = cell.collective() else {
             self.unused = self.unused.or(typed);
             return Ok(vec![cell]);
@@ -74,7 +74,7 @@ impl<'s> Algorithms<'s> {
             Some(node) => self.resolve(node, &cell, collective, resolver)?,
             None => vec![Chosen::Default],
         };
-        let cells = algorithms.into_iter().map(|chosen| Cell {
+        let cells = algorithms.into_iter().map(|chosen| PlannedCell {
             algorithm: Some(chosen),
             ..cell.clone()
         });
@@ -85,7 +85,7 @@ impl<'s> Algorithms<'s> {
     fn resolve(
         &mut self,
         node: &'s Node,
-        cell: &Cell,
+        cell: &PlannedCell,
         collective: Collective,
         resolver: &Resolver,
     ) -> Result<Vec<Chosen>> {
@@ -154,7 +154,7 @@ impl<'s> Algorithms<'s> {
     }
 }
 
-impl Cell {
+impl PlannedCell {
     /// The collective that the cell's kernel is named after.
     pub fn collective(&self) -> Option<Collective> {
         Collective::of_kernel(&self.kernel.info.name)

@@ -15,7 +15,7 @@ use crate::suite::{AxisValue, Kernel, MatrixKey, Measure, Node};
 
 /// A kernel with all of the settings and sizes at which it is to be measured.
 #[derive(Debug, Clone)]
-pub struct Cell {
+pub struct PlannedCell {
     pub kernel: Arc<Kernel>,
     /// The names of the cell's hosts, joined by commas. `None` stands for all of the run's hosts.
     pub hosts: Option<Value>,
@@ -49,19 +49,19 @@ pub struct CellDefaults<'s> {
     pub scale: MachineSize,
 }
 
-impl Cell {
+impl PlannedCell {
     /// The cell for one choice of each axis. Its algorithm is left for the caller to set.
     pub fn new(
         kernel: &Arc<Kernel>,
         choices: &[&Choice<'_>],
         defaults: &CellDefaults<'_>,
-    ) -> Result<Cell> {
+    ) -> Result<PlannedCell> {
         let takes_sizes = kernel.info.default_sizes.is_some();
         let sizes = match &defaults.sizes {
             Some(sizes) if takes_sizes => sizes,
             _ => &kernel.default_sizes,
         };
-        let mut cell = Cell {
+        let mut cell = PlannedCell {
             kernel: kernel.clone(),
             hosts: None,
             settings: Settings::default(),

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::{Cell, Plan};
+use super::{PlannedCell, Plan};
 use crate::base::files::write_whole;
 use crate::model::axes::{Transport, Wait};
 use crate::model::protocol::Warmup;
@@ -75,13 +75,13 @@ fn read_factors() -> Factors {
 
 impl Plan {
     /// The expected duration of one launch of a cell.
-    pub fn launch_seconds(&self, cell: &Cell) -> f64 {
+    pub fn launch_seconds(&self, cell: &PlannedCell) -> f64 {
         let factor = self.learned_factor(cell).unwrap_or(1.0);
         (factor * self.modelled_seconds(cell)).min(cell.measure.timeout)
     }
 
     /// The factor that earlier runs found for the very same launch, or else for a similar one.
-    fn learned_factor(&self, cell: &Cell) -> Option<f64> {
+    fn learned_factor(&self, cell: &PlannedCell) -> Option<f64> {
         static LEARNED: LazyLock<Factors> = LazyLock::new(read_factors);
         if LEARNED.is_empty() {
             return None;
@@ -124,7 +124,7 @@ impl Plan {
 
     /// The two hashes under which a cell's launches are remembered: that of the very same launch,
     /// and that of the cell's kernel in similar surroundings.
-    fn launch_kinds(&self, cell: &Cell) -> [u64; 2] {
+    fn launch_kinds(&self, cell: &PlannedCell) -> [u64; 2] {
         let settings = &cell.settings;
         let mpi = self.resolver.mpi(&settings.mpi.0).ok();
         let version = mpi.map(|mpi| &mpi.shared_library.version);
@@ -154,7 +154,7 @@ impl Plan {
     }
 
     /// How many measuring threads take turns on one core.
-    fn crowding(&self, cell: &Cell) -> u32 {
+    fn crowding(&self, cell: &PlannedCell) -> u32 {
         let settings = &cell.settings;
         let layout = self
             .hosts
@@ -200,7 +200,7 @@ impl Plan {
 
     /// The duration of one launch by the model alone, whose rough figures come from launches on a
     /// small machine.
-    pub fn modelled_seconds(&self, cell: &Cell) -> f64 {
+    pub fn modelled_seconds(&self, cell: &PlannedCell) -> f64 {
         let settings = &cell.settings;
         let Ok(mpi) = self.resolver.mpi(&settings.mpi.0) else {
             return 0.0;
@@ -227,7 +227,7 @@ impl Plan {
 
     /// The time that a launch loses because its threads share cores. Each step of a
     /// synchronisation among threads that spin on one core waits for a time slice.
-    fn waiting_seconds(&self, cell: &Cell, mpi: &Mpi) -> f64 {
+    fn waiting_seconds(&self, cell: &PlannedCell, mpi: &Mpi) -> f64 {
         let settings = &cell.settings;
         let spins = match settings.wait {
             Wait::Default => {
@@ -264,7 +264,7 @@ impl Plan {
 }
 
 /// The modelled time to warm up and sample one size of a cell.
-fn seconds_at_size(cell: &Cell, size: u64) -> f64 {
+fn seconds_at_size(cell: &PlannedCell, size: u64) -> f64 {
     let sampling = &cell.measure.sampling;
     let warmup = match sampling.warmup {
         Warmup::Seconds(seconds) => seconds,

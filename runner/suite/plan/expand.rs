@@ -8,7 +8,7 @@ use std::sync::Arc;
 use miette::Result;
 
 use super::algorithm::Algorithms;
-use super::cell::{Cell, CellDefaults};
+use super::cell::{PlannedCell, CellDefaults};
 use super::choice::{Choice, MAX_CELLS, check_declared, too_many_cells};
 use super::select::CellFilter;
 use super::space::{Space, spaces};
@@ -19,7 +19,7 @@ use crate::site::hosts::Hosts;
 use crate::suite::{Axis, Kernel, Matrix, MatrixKey, Measure, Resolver, sizes};
 
 /// The cells of all of the suite's matrices, each cell once.
-pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) -> Result<Vec<Cell>> {
+pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) -> Result<Vec<PlannedCell>> {
     let suite = &*resolver.suite;
     let mut measure = Measure::default();
     for (key, node) in &suite.measure {
@@ -139,7 +139,7 @@ impl<'s> Expansion<'s> {
         &mut self,
         choices: &[&Choice<'s>],
         defaults: &CellDefaults<'_>,
-    ) -> Result<Vec<Cell>> {
+    ) -> Result<Vec<PlannedCell>> {
         let Some(kernel) = choices.iter().find_map(|choice| choice.kernel()) else {
             return Ok(Vec::new());
         };
@@ -148,7 +148,7 @@ impl<'s> Expansion<'s> {
         if host_counts.any(|count| count != defaults.scale.hosts) {
             return Ok(Vec::new());
         }
-        let cell = Cell::new(kernel, choices, defaults)?;
+        let cell = PlannedCell::new(kernel, choices, defaults)?;
         for choice in choices {
             if let Choice::Algorithm(typed) = choice {
                 return self.algorithms.cells(cell, *typed, self.resolver);
@@ -160,7 +160,7 @@ impl<'s> Expansion<'s> {
     /// Adds what the exclusions leave of a cell.
     fn add_cell(
         &mut self,
-        mut cell: Cell,
+        mut cell: PlannedCell,
         exclusions: &mut [Exclusion<'_>],
     ) -> Result<(), Problem> {
         let states_memory = self
@@ -246,13 +246,13 @@ fn is_left_over(matrix: &Matrix, param: &Axis, name: &str) -> bool {
 struct Union {
     /// The keys that tell whether two cells are the same.
     keys: BTreeSet<MatrixKey>,
-    cells: Vec<Cell>,
+    cells: Vec<PlannedCell>,
     /// Each cell's index, by its description in those keys.
     index_of: HashMap<String, usize>,
 }
 
 impl Union {
-    fn add(&mut self, cell: Cell) -> Result<(), Problem> {
+    fn add(&mut self, cell: PlannedCell) -> Result<(), Problem> {
         let description = cell.describe(&self.keys);
         let index = *self.index_of.entry(description).or_insert(self.cells.len());
         match self.cells.get_mut(index) {

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 use miette::Result;
 
-use super::Cell;
+use super::PlannedCell;
 use super::choice::{Choice, check_declared, choices};
 use super::select::{CellFilter, values_hint, values_of};
 use crate::base::text::source::{Span, Spanned};
@@ -50,7 +50,7 @@ pub struct GateReader<'a> {
     pub resolver: &'a Resolver,
     pub hosts: &'a Hosts,
     /// All of the suite's cells, before `--where` is applied.
-    pub cells: &'a [Cell],
+    pub cells: &'a [PlannedCell],
 }
 
 impl GateReader<'_> {
@@ -111,7 +111,7 @@ impl GateReader<'_> {
     fn baseline<'c>(
         &self,
         table: &CompareTable,
-        cells: impl Iterator<Item = &'c Cell> + Clone,
+        cells: impl Iterator<Item = &'c PlannedCell> + Clone,
     ) -> Result<Baseline> {
         let stated = super::stated_keys(&self.resolver.suite);
         let mut varying: Vec<MatrixKey> = stated.iter().cloned().collect();
@@ -255,7 +255,7 @@ struct GatedMetric<'c> {
 /// Looks a typed metric up among those of these cells' kernels.
 fn find_metric<'c>(
     node: &'c Node,
-    cells: impl Iterator<Item = &'c Cell> + Clone,
+    cells: impl Iterator<Item = &'c PlannedCell> + Clone,
 ) -> Result<GatedMetric<'c>> {
     let name = node.text()?;
     let declared = cells.clone().flat_map(|cell| &cell.kernel.info.metrics);
@@ -276,13 +276,13 @@ fn find_metric<'c>(
 }
 
 /// Whether a cell's kernel declares no metrics yet, and so may turn out to have any.
-fn has_unknown_metrics(cell: &Cell) -> bool {
+fn has_unknown_metrics(cell: &PlannedCell) -> bool {
     cell.kernel.info.metrics.is_empty()
         && matches!(cell.kernel.origin, Origin::Program(..) | Origin::Unseen(_))
 }
 
 /// The unit that a program's pattern gives a metric, or else the usual one for the metric's name.
-fn unit_of_undeclared_metric<'c>(name: &str, cells: impl Iterator<Item = &'c Cell>) -> &'c str {
+fn unit_of_undeclared_metric<'c>(name: &str, cells: impl Iterator<Item = &'c PlannedCell>) -> &'c str {
     for cell in cells {
         let Origin::Program(_, program) = &cell.kernel.origin else {
             continue;
@@ -307,8 +307,8 @@ fn unit_of_undeclared_metric<'c>(name: &str, cells: impl Iterator<Item = &'c Cel
 /// The cells that a selection matches, or all cells if there is no selection.
 fn picked<'c>(
     selection: Option<&CellFilter<'_>>,
-    cells: &'c [Cell],
-) -> impl Iterator<Item = &'c Cell> + Clone {
+    cells: &'c [PlannedCell],
+) -> impl Iterator<Item = &'c PlannedCell> + Clone {
     cells
         .iter()
         .filter(move |cell| selection.is_none_or(|selection| selection.matches(cell)))
@@ -316,7 +316,7 @@ fn picked<'c>(
 
 /// Gives a default `max_rounds` to the cells that a gate within the run judges.
 pub fn allow_more_rounds(
-    cells: &mut [Cell],
+    cells: &mut [PlannedCell],
     comparisons: &[Gate<CompareSpec>],
     limits: &[Gate<Limit>],
 ) {
@@ -338,13 +338,13 @@ pub fn allow_more_rounds(
 }
 
 impl<T> Gate<'_, T> {
-    fn picks(&self, cell: &Cell) -> bool {
+    fn picks(&self, cell: &PlannedCell) -> bool {
         let selection = self.selection.as_ref();
         selection.is_none_or(|selection| selection.matches(cell))
     }
 
     /// Whether `--where` has left the gate anything to judge. If not, a warning is added.
-    pub fn survives(&self, cells: &[Cell], warnings: &mut Vec<String>) -> bool {
+    pub fn survives(&self, cells: &[PlannedCell], warnings: &mut Vec<String>) -> bool {
         let mut picked = picked(self.selection.as_ref(), cells);
         let survives = match &self.baseline {
             None => picked.next().is_some(),
@@ -366,7 +366,7 @@ impl<T> Gate<'_, T> {
 
 impl Gate<'_, CompareSpec> {
     /// The size of a comparison. It is `None` if the comparison has no margin or judges no cell.
-    pub fn size(&self, cells: &[Cell]) -> Option<GateSize> {
+    pub fn size(&self, cells: &[PlannedCell]) -> Option<GateSize> {
         self.spec.margin?;
         let judged = picked(self.selection.as_ref(), cells)
             .filter(|cell| cell.skip.is_none() && self.is_new_side(cell));
@@ -385,7 +385,7 @@ impl Gate<'_, CompareSpec> {
     }
 
     /// Whether a cell is compared with the baseline. Between runs, every cell is.
-    fn is_new_side(&self, cell: &Cell) -> bool {
+    fn is_new_side(&self, cell: &PlannedCell) -> bool {
         let Some(baseline) = &self.baseline else {
             return true;
         };
@@ -394,7 +394,7 @@ impl Gate<'_, CompareSpec> {
     }
 
     /// How many of a cell's sizes the comparison judges.
-    fn size_count(&self, cell: &Cell) -> usize {
+    fn size_count(&self, cell: &PlannedCell) -> usize {
         match &self.selection {
             Some(selection) => selection.sizes_of(cell).len(),
             None => cell.sizes.len(),
@@ -402,7 +402,7 @@ impl Gate<'_, CompareSpec> {
     }
 
     /// A cell's `max_rounds`. Only a comparison within the run gets further rounds.
-    fn max_rounds(&self, cell: &Cell) -> Option<u32> {
+    fn max_rounds(&self, cell: &PlannedCell) -> Option<u32> {
         match self.baseline {
             Some(_) => cell.measure.max_rounds,
             None => None,

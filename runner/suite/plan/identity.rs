@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::{Cell, CellProgram, LaunchSpec, Plan, is_script, libraries};
+use super::{PlannedCell, CellProgram, LaunchSpec, Plan, is_script, libraries};
 use crate::base::files::hash;
 use crate::model::protocol::Request;
 use crate::model::{CodeIdentity, StoredCell};
@@ -49,7 +49,7 @@ struct Description {
 }
 
 impl Identifier<'_> {
-    fn identify(&mut self, cell: &Cell) -> Result<Option<CodeIdentity>> {
+    fn identify(&mut self, cell: &PlannedCell) -> Result<Option<CodeIdentity>> {
         let (Origin::Plugin(plugin) | Origin::Program(plugin, _)) = &cell.kernel.origin else {
             return Ok(None);
         };

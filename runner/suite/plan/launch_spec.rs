@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Cell, Plan};
+use super::{PlannedCell, Plan};
 use crate::model::axes::Machine;
 use crate::model::protocol::{self, Job, Request, Sizes};
 use crate::model::{Affinity, Unavailable};
@@ -18,7 +18,7 @@ use crate::suite::Payload;
 /// The hosts, the MPI, the code and the layout of ranks for launches of one cell.
 pub struct LaunchSpec<'p> {
     plan: &'p Plan,
-    pub cell: &'p Cell,
+    pub cell: &'p PlannedCell,
     /// The cell's hosts: all of the run's, or those that its key `hosts` names.
     pub hosts: Cow<'p, Hosts>,
     pub mpi: &'p Arc<Mpi>,
@@ -28,7 +28,7 @@ pub struct LaunchSpec<'p> {
 
 impl<'p> LaunchSpec<'p> {
     /// Works out a cell's launch, or returns the first reason why the cell cannot run.
-    pub fn new(plan: &'p Plan, cell: &'p Cell) -> Result<LaunchSpec<'p>, Unavailable> {
+    pub fn new(plan: &'p Plan, cell: &'p PlannedCell) -> Result<LaunchSpec<'p>, Unavailable> {
         if let Some(reason) = &cell.skip {
             return Err(reason.clone());
         }
@@ -118,7 +118,7 @@ impl<'p> LaunchSpec<'p> {
 /// provide its settings.
 fn launch_options<'p>(
     plan: &Plan,
-    cell: &'p Cell,
+    cell: &'p PlannedCell,
     mpi: &Mpi,
     hosts: &Hosts,
 ) -> Result<LaunchOptions<'p>, Unavailable> {

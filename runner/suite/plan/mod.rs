@@ -27,7 +27,7 @@ use std::sync::Arc;
 use miette::Result;
 
 pub use algorithm::Chosen;
-pub use cell::Cell;
+pub use cell::PlannedCell;
 pub use dependencies::{is_script, libraries};
 pub use estimate::{Estimate, RoundsToCount};
 use gates::GateReader;
@@ -55,7 +55,7 @@ pub struct Plan {
     pub suite: Arc<Suite>,
     pub resolver: Arc<Resolver>,
     pub hosts: Hosts,
-    pub cells: Vec<Cell>,
+    pub cells: Vec<PlannedCell>,
     /// The built-in keys, and all others that the suite states.
     pub columns: Vec<MatrixKey>,
     pub compare: Vec<CompareSpec>,
@@ -118,12 +118,12 @@ impl Plan {
     }
 
     /// The cells that are not skipped.
-    pub fn runnable(&self) -> impl Iterator<Item = &Cell> + Clone {
+    pub fn runnable(&self) -> impl Iterator<Item = &PlannedCell> + Clone {
         self.cells.iter().filter(|cell| cell.skip.is_none())
     }
 
     /// A shell command line that launches a cell once.
-    pub fn command(&self, cell: &Cell) -> Result<String, Unavailable> {
+    pub fn command(&self, cell: &PlannedCell) -> Result<String, Unavailable> {
         let spec = LaunchSpec::new(self, cell)?;
         let mut request = spec.request();
         // Secrets are masked word by word. Within the whole request, a short secret could not be
@@ -207,7 +207,7 @@ impl Plan {
         Ok(())
     }
 
-    fn reason_to_skip(&self, cell: &Cell, libraries: &Libraries<'_>) -> Option<Unavailable> {
+    fn reason_to_skip(&self, cell: &PlannedCell, libraries: &Libraries<'_>) -> Option<Unavailable> {
         let mpi = match LaunchSpec::new(self, cell) {
             Ok(spec) => spec.mpi,
             Err(reason) => return Some(reason),
@@ -248,7 +248,7 @@ fn stated_keys(suite: &Suite) -> BTreeSet<MatrixKey> {
 }
 
 /// Keeps only the cells and sizes that every `--where` picks.
-fn apply_filters(cells: &mut Vec<Cell>, resolver: &Resolver, hosts: &Hosts) -> Result<()> {
+fn apply_filters(cells: &mut Vec<PlannedCell>, resolver: &Resolver, hosts: &Hosts) -> Result<()> {
     for filter in &resolver.suite.filters {
         let selection = CellFilter::new(filter, resolver, hosts)?;
         selection.check_matches(cells)?;

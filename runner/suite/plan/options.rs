@@ -6,7 +6,7 @@
 use miette::Result;
 
 use super::algorithm::Chosen;
-use super::{Cell, Plan};
+use super::{PlannedCell, Plan};
 use crate::base::text::secrets::looks_secret;
 use crate::model::{Key, UNSET, Unavailable, Value};
 use crate::site::kit::Mpi;
@@ -63,7 +63,7 @@ fn asked_by_algorithm(variable: String, value: Option<String>) -> Asked {
     }
 }
 
-impl Cell {
+impl PlannedCell {
     /// The variables that the cell's keys `algorithm`, `env.NAME` and `mca.NAME` ask for.
     fn options(&self, mpi: &Mpi) -> Vec<Asked> {
         let mut all = self.algorithm_options(mpi);
@@ -159,7 +159,7 @@ impl Plan {
             let Some(variable) = variable(&axis.key) else {
                 continue;
             };
-            let is_used = |cell: &Cell| cell.is_under(mpi) && cell.value(&axis.key).is_some();
+            let is_used = |cell: &PlannedCell| cell.is_under(mpi) && cell.value(&axis.key).is_some();
             if let Some(name) = (mpi.flavour.about().parameters.of_variable)(&variable)
                 && self.runnable().any(is_used)
             {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use miette::Result;
 
-use super::Cell;
+use super::PlannedCell;
 use super::choice::{check_declared, choices};
 use crate::base::text::one_of;
 use crate::base::text::source::Span;
@@ -57,12 +57,12 @@ impl<'s> CellFilter<'s> {
         }
     }
 
-    fn has_any_size_of(&self, cell: &Cell) -> bool {
+    fn has_any_size_of(&self, cell: &PlannedCell) -> bool {
         cell.sizes.iter().any(|size| self.has_size(*size))
     }
 
     /// Whether the selection picks any of the cell's points.
-    pub fn matches(&self, cell: &Cell) -> bool {
+    pub fn matches(&self, cell: &PlannedCell) -> bool {
         for (key, wanted) in self.wanted() {
             let Some(value) = cell.value(key) else {
                 return false;
@@ -76,7 +76,7 @@ impl<'s> CellFilter<'s> {
     }
 
     /// The sizes that the selection picks of a cell that it matches.
-    pub fn sizes_of(&self, cell: &Cell) -> Arc<[u64]> {
+    pub fn sizes_of(&self, cell: &PlannedCell) -> Arc<[u64]> {
         let Some(wanted) = &self.selector.sizes else {
             return cell.sizes.clone();
         };
@@ -88,13 +88,13 @@ impl<'s> CellFilter<'s> {
     }
 
     /// Whether the selection names sizes, and the cell's are not known until its program has run.
-    pub fn needs_unknown_sizes(&self, cell: &Cell) -> bool {
+    pub fn needs_unknown_sizes(&self, cell: &PlannedCell) -> bool {
         self.selector.sizes.is_some() && cell.sizes.is_empty()
     }
 
     /// Takes the selection's points out of a cell that it matches. Returns whether nothing is left
     /// of the cell.
-    pub fn remove_from(&self, cell: &mut Cell) -> bool {
+    pub fn remove_from(&self, cell: &mut PlannedCell) -> bool {
         if self.selector.sizes.is_none() {
             return true;
         }
@@ -108,7 +108,7 @@ impl<'s> CellFilter<'s> {
 
     /// Fails unless the selection matches one of these cells. The error points at the value that
     /// is to blame.
-    pub fn check_matches(&self, cells: &[Cell]) -> Result<()> {
+    pub fn check_matches(&self, cells: &[PlannedCell]) -> Result<()> {
         if cells.iter().any(|cell| self.matches(cell)) {
             return Ok(());
         }
@@ -147,7 +147,7 @@ impl<'s> CellFilter<'s> {
 }
 
 /// The values that a key has in these cells, each once, in the order of the matrix.
-pub fn values_of<'c>(key: &MatrixKey, cells: impl Iterator<Item = &'c Cell>) -> Vec<Value> {
+pub fn values_of<'c>(key: &MatrixKey, cells: impl Iterator<Item = &'c PlannedCell>) -> Vec<Value> {
     cells.filter_map(|cell| cell.value(key)).unique().collect()
 }
 

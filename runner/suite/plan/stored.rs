@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use miette::{Report, Result, bail};
 
-use super::{Cell, Plan};
+use super::{PlannedCell, Plan};
 use crate::model::{FORMAT, Header, Key, StoredCell, TIMING_RULES, Value};
 use crate::suite::{MatrixKey, Origin};
 
@@ -40,7 +40,7 @@ impl Plan {
     }
 
     /// A cell as a run stores it. `telling` are the keys of `measure` that count as axes.
-    fn stored_cell(&self, cell: &Cell, telling: &[MatrixKey]) -> StoredCell {
+    fn stored_cell(&self, cell: &PlannedCell, telling: &[MatrixKey]) -> StoredCell {
         let mut stored = StoredCell {
             disturbing: self.disturbing_keys(cell),
             sizes: cell.sizes.to_vec(),
@@ -71,7 +71,7 @@ impl Plan {
     }
 
     /// The keys whose values in this cell run commands or give the launcher arguments.
-    fn disturbing_keys(&self, cell: &Cell) -> BTreeSet<String> {
+    fn disturbing_keys(&self, cell: &PlannedCell) -> BTreeSet<String> {
         let mut keys = BTreeSet::new();
         for value in &cell.axes {
             if value.has_commands() || value.extras.has_args() {
@@ -108,7 +108,7 @@ impl Plan {
 
     /// Rebuilds a cell that was added during a run: the planned cell that it was derived from,
     /// with the stored cell's settings, parameters, sizes and work.
-    pub fn cell_for(&self, stored: &StoredCell) -> Result<Cell> {
+    pub fn cell_for(&self, stored: &StoredCell) -> Result<PlannedCell> {
         let Some(planned) = stored.planned_cell.and_then(|index| self.cells.get(index)) else {
             bail!("a cell of the run is like none of its suite's");
         };
@@ -179,7 +179,7 @@ impl Plan {
 }
 
 /// Gives a cell another value of a key, if that is a key which may be changed during a run.
-fn change_key(cell: &mut Cell, key: MatrixKey, value: &Value) -> Result<()> {
+fn change_key(cell: &mut PlannedCell, key: MatrixKey, value: &Value) -> Result<()> {
     match key {
         MatrixKey::BuiltIn(axis) => {
             let setting = axis.parse(&value.to_string()).map_err(Report::msg)?;

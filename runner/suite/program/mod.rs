@@ -40,7 +40,7 @@ pub struct ProgramTable {
     /// The files among `inputs` that only `build` names.
     pub unlisted_sources: Vec<PathBuf>,
     pub templates: Vec<Template>,
-    pub format: Option<import::Format>,
+    pub format: Option<import::LogFormat>,
     /// The table's own `pattern`, and then one for each of its `metrics`.
     pub patterns: Vec<Pattern>,
     /// Text that must be in the output.
@@ -358,7 +358,7 @@ fn read_failure(node: &Node) -> Result<String> {
 }
 
 /// Reads `format`, which rules out the keys of a `pattern`.
-fn read_format(table: CheckedTable<'_>) -> Result<Option<import::Format>> {
+fn read_format(table: CheckedTable<'_>) -> Result<Option<import::LogFormat>> {
     let Some(node) = table.get("format") else {
         return Ok(None);
     };
@@ -368,7 +368,7 @@ fn read_format(table: CheckedTable<'_>) -> Result<Option<import::Format>> {
             "remove this key, or `format`",
         ));
     }
-    match node.text()?.parse::<import::Format>() {
+    match node.text()?.parse::<import::LogFormat>() {
         Ok(format) => Ok(Some(format)),
         Err(unknown) => Err(node
             .span

@@ -3,7 +3,7 @@
 use mpitrial::analysis::Dataset;
 use mpitrial::model::{NoResult, Status};
 use mpitrial::modes::stored::summary;
-use mpitrial::present::{Format, Options};
+use mpitrial::present::{Format, ReportOptions};
 use mpitrial::store::Run;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -59,7 +59,7 @@ proptest! {
     #[test]
     fn every_sound_point_is_drawn_and_nothing_is_not_a_number(run in runs()) {
         let dataset = Dataset::of(&run);
-        let report = mpitrial::modes::stored::report(&dataset, &Options { full: true, ..Options::default() }).unwrap();
+        let report = mpitrial::modes::stored::report(&dataset, &ReportOptions { full: true, ..ReportOptions::default() }).unwrap();
         let html = report.render(Format::Html).unwrap();
         let plots = html.split("aria-label=\"time\"").skip(1).map(|rest| rest.split("</svg>").next().unwrap());
         let drawn: usize = plots.map(|plot| plot.matches("<title>").count()).sum();

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::peers::{Class, Peers};
-use super::readings::{Indicator, IndicatorShape, Reading};
+use super::readings::{Indicator, IndicatorShape, IndicatorReading};
 use super::retests::{ALPHA, MIN_READINGS};
 use super::suspects::{Direction, Survey, low_median};
 use crate::analysis::stats::{rank_sum, sorted};
@@ -37,9 +37,9 @@ pub enum GapState {
 pub struct Contrast {
     class: Class,
     /// The sweep's reading of the better host or pair.
-    leader: Reading,
+    leader: IndicatorReading,
     /// The sweep's readings that stand for the class.
-    typical: Vec<Reading>,
+    typical: Vec<IndicatorReading>,
     /// The difference of costs from which the gap counts.
     wide_gap: f64,
     pub state: GapState,
@@ -58,14 +58,14 @@ impl Indicator {
     }
 
     /// Whether two readings should be alike on healthy hosts. The network and stalls do not depend on the processor.
-    fn is_comparable(&self, one: &Reading, other: &Reading, peers: &Peers) -> bool {
+    fn is_comparable(&self, one: &IndicatorReading, other: &IndicatorReading, peers: &Peers) -> bool {
         self.shape != IndicatorShape::Host
             || self.is_share()
             || peers.model(one.ends[0]) == peers.model(other.ends[0])
     }
 
     /// What a reading measures: a host, a pair, or one direction of a pair.
-    fn subject(&self, reading: &Reading) -> [usize; 2] {
+    fn subject(&self, reading: &IndicatorReading) -> [usize; 2] {
         let [from, to] = reading.ends;
         if self.shape == IndicatorShape::Directed {
             [from, to]
@@ -75,7 +75,7 @@ impl Indicator {
     }
 
     /// The hosts that a reading tells about, each with the direction in which it took part.
-    fn sides(&self, reading: &Reading) -> [(usize, Direction); 2] {
+    fn sides(&self, reading: &IndicatorReading) -> [(usize, Direction); 2] {
         let [from, to] = reading.ends;
         match self.shape {
             IndicatorShape::Directed => [(from, Direction::Out), (to, Direction::In)],
@@ -101,11 +101,11 @@ pub(super) fn contrasts(survey: &Survey, peers: &Peers, passes: u32) -> Vec<Cont
 }
 
 /// The readings of a class that are nearest to its typical value.
-fn typical_readings(survey: &Survey, class: Class, peers: &Peers) -> Vec<Reading> {
+fn typical_readings(survey: &Survey, class: Class, peers: &Peers) -> Vec<IndicatorReading> {
     let indicator = &survey.indicator;
     let mut members = survey.sweep.clone();
     members.retain(|reading| peers.class(reading.ends, indicator.shape) == class);
-    let distance = |reading: &Reading| survey.loss(reading, peers).abs();
+    let distance = |reading: &IndicatorReading| survey.loss(reading, peers).abs();
     members.sort_by(|one, other| distance(one).total_cmp(&distance(other)));
     if indicator.shape == IndicatorShape::Host {
         // A host with a rare processor was only put into the class, and cannot stand for it.
@@ -186,7 +186,7 @@ impl Contrast {
     }
 
     /// Judges the gap by the passes up to `last_pass`.
-    fn judge(&mut self, indicator: &Indicator, retests: &[Reading], last_pass: u32) {
+    fn judge(&mut self, indicator: &Indicator, retests: &[IndicatorReading], last_pass: u32) {
         let mut leader_costs = Vec::new();
         let mut typical_costs = Vec::new();
         for reading in retests {

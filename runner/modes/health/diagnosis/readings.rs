@@ -61,7 +61,7 @@ enum Source {
 
 /// One value of an indicator from one launch.
 #[derive(Debug, Clone, Copy)]
-pub struct Reading {
+pub struct IndicatorReading {
     /// The sender and the receiver, or one host twice.
     pub ends: [usize; 2],
     pub step: Step,
@@ -347,7 +347,7 @@ impl Indicator {
     }
 
     /// The indicator's readings from all trials of its test, except those that only traced a failure.
-    pub fn readings(&self, trials: &[Trial]) -> Vec<Reading> {
+    pub fn readings(&self, trials: &[Trial]) -> Vec<IndicatorReading> {
         let mut readings = Vec::new();
         for trial in trials {
             if trial.test != self.test || trial.step == Step::Isolate {
@@ -356,7 +356,7 @@ impl Indicator {
             for (ends, value) in self.values(trial) {
                 let cost = self.cost(value);
                 if cost.is_finite() {
-                    readings.push(Reading {
+                    readings.push(IndicatorReading {
                         ends,
                         step: trial.step,
                         cost,

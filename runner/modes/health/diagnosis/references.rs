@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::peers::Peers;
-use super::readings::{IndicatorShape, Reading};
+use super::readings::{IndicatorShape, IndicatorReading};
 use super::suspects::{Survey, low_median};
 use crate::analysis::stats::{SIGMA_PER_MAD, quantile, sorted};
 
@@ -16,7 +16,7 @@ const MAX_TAIL_SIGMAS: f64 = 8.0;
 
 impl Survey {
     /// How much worse a reading is than is typical of its class, as a difference of costs.
-    pub fn loss(&self, reading: &Reading, peers: &Peers) -> f64 {
+    pub fn loss(&self, reading: &IndicatorReading, peers: &Peers) -> f64 {
         let class = peers.class(reading.ends, self.indicator.shape);
         reading.cost - self.references[&class]
     }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use itertools::Itertools;
 
 use super::peers::{Class, Peers};
-use super::readings::{IndicatorShape, Reading};
+use super::readings::{IndicatorShape, IndicatorReading};
 use super::suspects::{
     Direction, Place, PlaceKind, Survey, Suspect, SuspectState, low_median, places,
 };
@@ -34,7 +34,7 @@ struct Evidence<'a> {
     /// The costs of the readings that involve no suspect.
     control_costs: BTreeMap<Class, Vec<f64>>,
     /// The readings that involve exactly one suspect.
-    of_suspects: HashMap<(Place, Direction), Vec<&'a Reading>>,
+    of_suspects: HashMap<(Place, Direction), Vec<&'a IndicatorReading>>,
 }
 
 /// What the suspects are compared with in one pass.
@@ -49,7 +49,7 @@ struct Controls {
 
 impl Survey {
     /// Judges the suspects pass by pass, so that a decision stands whatever later passes bring.
-    pub(super) fn judge(&mut self, retests: &[Reading], peers: &Peers, passes: u32) {
+    pub(super) fn judge(&mut self, retests: &[IndicatorReading], peers: &Peers, passes: u32) {
         let mut evidence = Evidence::default();
         for pass in 1..=passes {
             let retested = self.gather_pass(retests, pass, peers, &mut evidence);
@@ -60,7 +60,7 @@ impl Survey {
     /// Adds the readings of one pass to the evidence, and returns the suspects that got a new reading.
     fn gather_pass<'a>(
         &self,
-        retests: &'a [Reading],
+        retests: &'a [IndicatorReading],
         pass: u32,
         peers: &Peers,
         evidence: &mut Evidence<'a>,
@@ -214,7 +214,7 @@ impl Survey {
 
 impl Controls {
     /// How much worse each reading is than the centre of its class, ascending.
-    fn losses_of(&self, readings: &[&Reading], peers: &Peers, shape: IndicatorShape) -> Vec<f64> {
+    fn losses_of(&self, readings: &[&IndicatorReading], peers: &Peers, shape: IndicatorShape) -> Vec<f64> {
         let mut losses = Vec::new();
         for reading in readings {
             if let Some(centre) = self.centres.get(&peers.class(reading.ends, shape)) {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::contrasts::{Contrast, contrasts};
 use super::peers::{Class, Peers};
-use super::readings::{Indicator, IndicatorShape, Reading};
+use super::readings::{Indicator, IndicatorShape, IndicatorReading};
 use crate::analysis::stats::sorted;
 use crate::modes::health::{Step, Unit, unit_of};
 
@@ -79,9 +79,9 @@ pub struct Suspect {
 pub struct Survey {
     pub indicator: Indicator,
     /// The readings of the first launches, which cover all hosts.
-    pub sweep: Vec<Reading>,
+    pub sweep: Vec<IndicatorReading>,
     /// The readings of all later launches.
-    pub(super) retests: Vec<Reading>,
+    pub(super) retests: Vec<IndicatorReading>,
     /// The typical cost of each class in the sweep.
     pub references: BTreeMap<Class, f64>,
     /// The robust standard deviation of costs around their references.
@@ -142,7 +142,7 @@ fn undirected_places(peers: &Peers, ends: [usize; 2]) -> impl Iterator<Item = Pl
 
 impl Survey {
     /// Picks suspects from the sweep, and judges them by the first `passes` passes of retests.
-    pub fn new(indicator: Indicator, readings: Vec<Reading>, peers: &Peers, passes: u32) -> Survey {
+    pub fn new(indicator: Indicator, readings: Vec<IndicatorReading>, peers: &Peers, passes: u32) -> Survey {
         let (sweep, retests): (Vec<_>, Vec<_>) = readings
             .into_iter()
             .partition(|reading| matches!(reading.step, Step::Sweep(_)));
@@ -234,7 +234,7 @@ impl Survey {
         let control_bounds = self.control_bounds(peers);
         for &level in levels {
             let in_doubt: HashSet<Place> = self.in_doubt().collect();
-            let mut unexplained: HashMap<(Place, Direction), Vec<&Reading>> = HashMap::new();
+            let mut unexplained: HashMap<(Place, Direction), Vec<&IndicatorReading>> = HashMap::new();
             for (reading, places) in &placed_readings {
                 if places.iter().any(|(place, _)| in_doubt.contains(place)) {
                     continue;
@@ -258,7 +258,7 @@ impl Survey {
     fn is_suspicious(
         &self,
         place: Place,
-        readings: &[&Reading],
+        readings: &[&IndicatorReading],
         peers: &Peers,
         control_bounds: &HashMap<usize, f64>,
     ) -> bool {
@@ -291,7 +291,7 @@ impl Survey {
     }
 
     /// A suspect that has only these readings of the sweep, and no retests yet.
-    fn new_suspect(&self, readings: &[&Reading], peers: &Peers) -> Suspect {
+    fn new_suspect(&self, readings: &[&IndicatorReading], peers: &Peers) -> Suspect {
         let costs = readings.iter().map(|reading| reading.cost);
         let losses = readings.iter().map(|reading| self.loss(reading, peers));
         let cost = low_median(costs).unwrap_or_default();

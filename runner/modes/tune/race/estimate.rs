@@ -24,22 +24,22 @@ pub(super) struct Estimate {
 
 /// By how much a candidate is cheaper than the baseline at one size.
 #[derive(Clone, Copy)]
-pub(super) struct Gain {
+pub(super) struct SizeGain {
     pub value: f64,
     /// The standard error of `value`.
     pub error: f64,
 }
 
 impl Estimate {
-    pub fn gain_over(self, baseline: Estimate) -> Gain {
-        Gain {
+    pub fn gain_over(self, baseline: Estimate) -> SizeGain {
+        SizeGain {
             value: baseline.value - self.value,
             error: (baseline.variance + self.variance).sqrt(),
         }
     }
 }
 
-impl Gain {
+impl SizeGain {
     /// The greatest gain that is plausible: two standard errors above the estimate.
     pub fn upper_bound(self) -> f64 {
         self.value + 2.0 * self.error

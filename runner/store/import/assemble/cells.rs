@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Variant, merge};
 use crate::model::{Header, Key};
-use crate::store::import::{Format, Output};
+use crate::store::import::{LogFormat, Output};
 
 /// Makes an axis of each thing in which a kernel's outputs differ: their tool, what their first
 /// metric means, or a condition. Launches of one cell must measure the same.
@@ -83,7 +83,7 @@ impl TimeDefinitions {
 /// Gives each output the condition `tool`. It is `osu`, for example, and `osu-2` for a second
 /// meaning that the same tool gives to the first metric.
 fn name_tools(outputs: &mut [&mut Output]) {
-    let mut by_tool: HashMap<Format, TimeDefinitions> = HashMap::new();
+    let mut by_tool: HashMap<LogFormat, TimeDefinitions> = HashMap::new();
     for output in outputs {
         let definitions = by_tool.entry(output.format).or_default();
         // An output without numbers goes with the one before it.

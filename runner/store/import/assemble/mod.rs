@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::copies::{Copies, Fingerprint, Repeated};
 use super::incomplete::{self, Extent, ShortTable};
-use super::{Contents, Format, Output};
+use super::{Contents, LogFormat, Output};
 use crate::model::{FORMAT, Header, KernelInfo, Key, Launch};
 
 /// Collects outputs, and then makes a run of them.
@@ -74,7 +74,7 @@ pub struct Assembled {
 impl Variant {
     /// Whether the jobs died before their first row. An exported cell may rightly have no sizes.
     pub fn is_table_without_rows(&self) -> bool {
-        self.sizes.is_empty() && self.output.format != Format::Csv
+        self.sizes.is_empty() && self.output.format != LogFormat::Csv
     }
 }
 

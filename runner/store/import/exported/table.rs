@@ -9,7 +9,7 @@ use crate::model::{
 use crate::store::import::assemble::append_missing;
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::bundled;
-use crate::store::import::{Contents, Format, Output};
+use crate::store::import::{Contents, LogFormat, Output};
 
 /// How far a value times its time may be from `per_time`, as a fraction, and still follow from it.
 const MAX_DERIVED_ERROR: f64 = 1e-9;
@@ -238,7 +238,7 @@ impl CellRows {
 
 fn output(kernel: &KernelInfo, cell: &StoredCell, launch: Option<Launch>) -> Output {
     Output {
-        format: Format::Csv,
+        format: LogFormat::Csv,
         line: 0,
         kernel: kernel.clone(),
         cell: cell.clone(),

@@ -9,7 +9,7 @@ use super::counterpart;
 use super::damage::Damage;
 use super::kernel::{Draft, is_stored_as_ours};
 use super::text::{Line, comment, slug};
-use super::{Contents, Format, Reader};
+use super::{Contents, LogFormat, Reader};
 use crate::model::{Key, Value};
 use banner::Banner;
 use table::Table;
@@ -91,7 +91,7 @@ impl Reader for Imb {
 
 impl Imb {
     fn begin_table(&mut self, benchmark: &str, line: usize) {
-        let mut blank = Draft::new(Format::Imb, &kernel_name(benchmark), line);
+        let mut blank = Draft::new(LogFormat::Imb, &kernel_name(benchmark), line);
         self.banner.describe(&mut blank);
         if counterpart(blank.kernel()).is_some()
             && let Some(sync) = synchronisation(benchmark)

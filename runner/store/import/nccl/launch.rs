@@ -9,7 +9,7 @@ use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
 use crate::store::import::table::{add_row, is_whole};
 use crate::store::import::text::Line;
-use crate::store::import::{Contents, Format};
+use crate::store::import::{Contents, LogFormat};
 
 /// Columns whose names start with `i_` are known too.
 const KNOWN_COLUMNS: [&str; 12] = [
@@ -278,7 +278,7 @@ impl Launch {
 
     /// An empty table for one case. A launch without rows has no case.
     fn draft(&self, kernel: &str, case: Option<&Case>) -> Draft {
-        let mut draft = Draft::new(Format::Nccl, kernel, self.line);
+        let mut draft = Draft::new(LogFormat::Nccl, kernel, self.line);
         if self.ranks > 0 {
             draft.set(Key::RANKS, self.ranks);
         }

@@ -17,7 +17,7 @@ use super::damage::Damage;
 use super::kernel::Draft;
 use super::table::{MAX_ROWS, Printed, RowShape, add_row, decimals, is_row, whole};
 use super::text::Line;
-use super::{Contents, Format, Reader};
+use super::{Contents, LogFormat, Reader};
 
 /// How the console's line starts that announces a mode other than the default.
 const ANNOUNCEMENTS: [(&str, Mode); 4] = [
@@ -240,7 +240,7 @@ impl Netpipe {
         {
             self.end_tables(contents);
             let (kernel, _) = self.announced.unwrap_or_default().kernel_and_meaning();
-            Draft::new(Format::Netpipe, kernel, table).finish(contents);
+            Draft::new(LogFormat::Netpipe, kernel, table).finish(contents);
             self.has_rows = true;
         }
     }

@@ -5,7 +5,7 @@ use super::{Layout, Mode, Row};
 use crate::model::Key;
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::{Draft, ImportedMetric};
-use crate::store::import::{Contents, Format};
+use crate::store::import::{Contents, LogFormat};
 
 const BINARY_MEGABIT: f64 = 1_048_576.0;
 const DECIMAL_MEGABIT: f64 = 1e6;
@@ -36,7 +36,7 @@ pub fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, Dam
         (Layout::File5, _) => ImportedMetric::own("time", meaning),
         _ => ImportedMetric::own("time", format!("{meaning}, in the best of three trials")),
     };
-    let mut draft = Draft::new(Format::Netpipe, kernel, table);
+    let mut draft = Draft::new(LogFormat::Netpipe, kernel, table);
     draft.set(Key::RANKS, 2 * units.pairs as u32);
     draft.set_tool("NetPIPE", version);
     for row in rows {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::model::{Key, MemoryEnds, MemoryKind};
-use crate::store::import::Format;
+use crate::store::import::LogFormat;
 use crate::store::import::kernel::Draft;
 use crate::store::import::text::slug;
 
@@ -86,7 +86,7 @@ pub fn read_title(title: &str, line: usize) -> Option<Draft> {
         Some(&(_, ours)) if title.starts_with("OSU MPI") => ours.to_owned(),
         _ => format!("osu/{name}"),
     };
-    let mut draft = Draft::new(Format::Osu, &kernel, line);
+    let mut draft = Draft::new(LogFormat::Osu, &kernel, line);
     match kernel.as_str() {
         "pingpong" | "bandwidth" | "bibandwidth" => draft.set(Key::RANKS, 2),
         "reduce-scatter" => draft.set(Key::Param("size_is"), "total"),

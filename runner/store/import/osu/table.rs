@@ -5,7 +5,7 @@ use strum::EnumString;
 use super::column::{Column, column_names};
 use super::preamble;
 use crate::model::Key;
-use crate::store::import::Format;
+use crate::store::import::LogFormat;
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
 use crate::store::import::table::{MAX_ROWS, Printed, RowShape, is_whole, whole};
@@ -53,7 +53,7 @@ impl Table {
             // With a derived datatype, the size is not what is sent.
             let test = blank.kernel().trim_start_matches("osu/");
             let kernel = format!("osu/{test}-derived-datatype");
-            draft.output.kernel = Draft::new(Format::Osu, &kernel, 0).output.kernel;
+            draft.output.kernel = Draft::new(LogFormat::Osu, &kernel, 0).output.kernel;
             draft.set(Key::Kernel, kernel);
         }
         let has_max = names.iter().any(|name| name.starts_with("Max Latency"));

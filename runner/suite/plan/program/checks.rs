@@ -9,7 +9,7 @@ use miette::Result;
 use super::CellProgram;
 use crate::base::files::hash;
 use crate::base::text::source::Spanned;
-use crate::suite::plan::{Cell, LaunchSpec, Plan};
+use crate::suite::plan::{PlannedCell, LaunchSpec, Plan};
 use crate::suite::{MatrixKey, names_in};
 
 impl Plan {
@@ -18,7 +18,7 @@ impl Plan {
         for program in self.programs() {
             program.check()?;
         }
-        let is_profiled = |cell: &Cell| cell.measure.observe.profile;
+        let is_profiled = |cell: &PlannedCell| cell.measure.observe.profile;
         if self.runnable().any(is_profiled)
             && !self.programs().any(|program| is_profiled(program.cell))
         {
@@ -40,7 +40,7 @@ impl Plan {
             .columns
             .iter()
             .partition(|key| matches!(key, MatrixKey::Param(_) | MatrixKey::Axis(_)));
-        let mut first_with_launch: HashMap<String, &Cell> = HashMap::new();
+        let mut first_with_launch: HashMap<String, &PlannedCell> = HashMap::new();
         let mut warnings = BTreeSet::new();
         for program in self.programs() {
             let cell = program.cell;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use miette::Result;
 
-use super::{Cell, Plan};
+use super::{PlannedCell, Plan};
 use crate::base::text::escape::quote;
 use crate::base::text::source::Spanned;
 use crate::model::protocol::{self, ATTACH, OBSERVER, PROFILE};
@@ -26,7 +26,7 @@ pub struct CellProgram<'p> {
     /// The name of the program's `[plugin.NAME]` table.
     pub plugin: &'p str,
     pub program: &'p Program,
-    pub cell: &'p Cell,
+    pub cell: &'p PlannedCell,
     pub mpi: &'p Mpi,
     /// The program's command under the cell's MPI.
     line: &'p CommandLine,
@@ -47,7 +47,7 @@ fn language(placeholder: &str) -> Option<Language> {
 impl Plan {
     /// The program that a cell runs. It is `None` for a kernel, and for a program that has no
     /// command under the cell's MPI.
-    pub fn program<'p>(&'p self, cell: &'p Cell) -> Option<CellProgram<'p>> {
+    pub fn program<'p>(&'p self, cell: &'p PlannedCell) -> Option<CellProgram<'p>> {
         let Origin::Program(plugin, program) = &cell.kernel.origin else {
             return None;
         };
