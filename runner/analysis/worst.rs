@@ -13,7 +13,7 @@ type Named = (String, f64);
 
 /// Finds the lowest and the highest pair or host of a launch, for each limit that asks for them. They are
 /// stored with the launch, so that a baseline keeps them without keeping all its pairs.
-pub fn extremes(header: &Header, launch: &Launch, side: &Attachments) -> Vec<Extremes> {
+pub fn extremes(header: &Header, launch: &Launch, attachments: &Attachments) -> Vec<Extremes> {
     let Some(kernel) = header.kernel_of(&header.cells[launch.cell]) else {
         return Vec::new();
     };
@@ -32,7 +32,9 @@ pub fn extremes(header: &Header, launch: &Launch, side: &Attachments) -> Vec<Ext
             }
             for measurement in &launch.sizes {
                 let found = match part {
-                    LaunchPart::Pair => extreme_pairs(side, measurement.size, &info.name, &hosts),
+                    LaunchPart::Pair => {
+                        extreme_pairs(attachments, measurement.size, &info.name, &hosts)
+                    }
                     LaunchPart::Host => extreme_hosts(measurement, info, &hosts),
                 };
                 if let Some((lowest, highest)) = found {
@@ -52,12 +54,12 @@ pub fn extremes(header: &Header, launch: &Launch, side: &Attachments) -> Vec<Ext
 
 /// The pairs of ranks with the lowest and the highest value. `hosts` has the host of each rank.
 fn extreme_pairs(
-    side: &Attachments,
+    attachments: &Attachments,
     size: u64,
     metric: &str,
     hosts: &[&str],
 ) -> Option<(Named, Named)> {
-    let rows = side
+    let rows = attachments
         .pairs
         .iter()
         .filter(|row| row.size == size && row.metric == metric);

@@ -100,12 +100,16 @@ pub fn execute(args: Args) -> Result<Exit> {
     if is_trace || level == Level::Pair {
         for cell in &dataset.cells {
             for &(run, launch) in &cell.launches {
-                let side = dataset.runs[run].side(launch)?;
-                attached.push((cell, launch, side));
+                let attachments = dataset.runs[run].attachments(launch)?;
+                attached.push((cell, launch, attachments));
             }
         }
     }
-    if is_trace && attached.iter().all(|(.., side)| side.timelines.is_empty()) {
+    if is_trace
+        && attached
+            .iter()
+            .all(|(.., attachments)| attachments.timelines.is_empty())
+    {
         bail!(
             help = "record one with `--set measure.timeline=true`",
             "{} holds no timeline",

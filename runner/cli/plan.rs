@@ -10,7 +10,7 @@ use crate::model::Exit;
 use crate::modes::session::{Selection, check_plan};
 use crate::present::Format;
 use crate::present::terminal::{print, say};
-use crate::suite::plan::{PlannedCell, Estimate, Plan, RoundsToCount};
+use crate::suite::plan::{Estimate, Plan, PlannedCell, RoundsToCount};
 use crate::suite::{Resolver, Suite};
 
 #[derive(Debug, clap::Args)]

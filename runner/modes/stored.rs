@@ -8,7 +8,7 @@ use super::Mode;
 use crate::analysis::{Dataset, Judgement};
 use crate::model::{Header, ModeSection, Sections};
 use crate::present::terminal::warn_all;
-use crate::present::{Format, ReportOptions, Report, export};
+use crate::present::{Format, Report, ReportOptions, export};
 use crate::store::{HEADER_FILE, Run};
 
 /// Opens a run, and passes on the warnings from reading it.

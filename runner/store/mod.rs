@@ -79,11 +79,11 @@ impl Run {
     }
 
     /// Reads a launch's attachments from `side/`. They are empty if the launch has none.
-    pub fn side(&self, launch: &Launch) -> Result<Attachments> {
-        if !launch.side {
+    pub fn attachments(&self, launch: &Launch) -> Result<Attachments> {
+        if !launch.has_attachments {
             return Ok(Attachments::default());
         }
-        let path = side_path(&self.folder, launch);
+        let path = attachments_path(&self.folder, launch);
         let bytes = fs::read(&path).map_err(cannot("read", &path))?;
         serde_json::from_slice(&mask_output(&bytes))
             .map_err(|error| miette!("{}: {error}", path.display()))
@@ -197,9 +197,12 @@ impl Store {
         write_whole(&self.folder.join(HEADER_FILE), &masking::to_json(&header)?)
     }
 
-    /// Writes a launch's attachments. Call it before [`Store::append`], and set [`Launch::side`].
-    pub fn write_side(&self, launch: &Launch, side: &Attachments) -> Result<()> {
-        write_whole(&side_path(&self.folder, launch), &masking::to_json(side)?)
+    /// Writes a launch's attachments. Call it before [`Store::append`], and set [`Launch::has_attachments`].
+    pub fn write_attachments(&self, launch: &Launch, attachments: &Attachments) -> Result<()> {
+        write_whole(
+            &attachments_path(&self.folder, launch),
+            &masking::to_json(attachments)?,
+        )
     }
 
     /// Writes a launch's output to its file in `logs/`.
@@ -272,6 +275,6 @@ fn file_stem(launch: &Launch) -> String {
     stem
 }
 
-fn side_path(folder: &Path, launch: &Launch) -> PathBuf {
+fn attachments_path(folder: &Path, launch: &Launch) -> PathBuf {
     folder.join("side").join(file_stem(launch) + ".json")
 }

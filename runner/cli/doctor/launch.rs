@@ -11,12 +11,12 @@ use crate::base::process::catch_interrupts;
 use crate::base::text::units::one_line;
 use crate::engine::execute::{self, Executor, Inputs, MpiExecutor, Purpose, Stop};
 use crate::model::axes::Transport;
-use crate::model::{Exit, Launch, NoResult, Standing, SuiteSource};
+use crate::model::{Exit, Key, Launch, NoResult, Standing, SuiteSource};
 use crate::modes::session::ready_plan;
 use crate::present::terminal::print;
 use crate::site::kit::Mpi;
 use crate::suite::Suite;
-use crate::suite::plan::{PlannedCell, Plan};
+use crate::suite::plan::{Plan, PlannedCell};
 
 const SUITE: &str = "[matrix]\nkernel = 'pingpong'\nranks = 2\nsizes = [8, 65536]\n\
                      transport = ['default', 'shm', 'tcp', 'ucx', 'ofi', 'verbs', 'ipoib']\n\
@@ -144,7 +144,12 @@ fn write_bug_report_facts(
 }
 
 /// Writes a line for one launch. If the launch went wrong, advice, its command and its log follow.
-fn write_outcome(out: &mut dyn Write, plan: &Plan, cell: &PlannedCell, launch: &Launch) -> io::Result<()> {
+fn write_outcome(
+    out: &mut dyn Write,
+    plan: &Plan,
+    cell: &PlannedCell,
+    launch: &Launch,
+) -> io::Result<()> {
     let transport = &cell.settings.transport;
     let (verdict, mut text) = judge(launch);
     if let Some(observed) = &launch.observed {
@@ -191,7 +196,10 @@ fn judge(launch: &Launch) -> (Verdict, String) {
     {
         return (Verdict::Wrong, format!("{}: {}", check.label, check.detail));
     }
-    match evidence.iter().find(|check| check.label == "transport") {
+    match evidence
+        .iter()
+        .find(|check| Key::of(&check.label) == Key::TRANSPORT)
+    {
         Some(check) if check.standing == Standing::Confirmed => (Verdict::Ok, check.detail.clone()),
         Some(check) => (Verdict::Unsure, check.detail.clone()),
         None => (Verdict::Unsure, String::new()),

@@ -7,7 +7,7 @@ use super::{Driver, RunLoop, Turn};
 use crate::engine::execute::{Attempt, Purpose, Stop};
 use crate::model::{Fault, NoResult};
 use crate::suite::MatrixKey;
-use crate::suite::plan::{PlannedCell, Plan};
+use crate::suite::plan::{Plan, PlannedCell};
 
 /// The driver that gives an amount of work to each cell whose kernel calibrates.
 pub struct Calibration {

@@ -231,7 +231,7 @@ impl<'a> RunLoop<'a> {
     pub fn record(&mut self, turn: Turn, attempt: Attempt) -> Result<Option<Fault>, Stop> {
         let Attempt {
             launch,
-            side,
+            attachments,
             log,
             kernel,
             ..
@@ -240,13 +240,13 @@ impl<'a> RunLoop<'a> {
             cell: turn.cell,
             round: turn.round,
             attempt: self.tallies[turn.cell].attempts(turn.round),
-            side: side != Attachments::default(),
+            has_attachments: attachments != Attachments::default(),
             ..launch
         };
-        launch.extremes = crate::analysis::extremes(&self.run.header, &launch, &side);
+        launch.extremes = crate::analysis::extremes(&self.run.header, &launch, &attachments);
         self.update_header(&launch, kernel)?;
-        if launch.side {
-            self.store.write_side(&launch, &side)?;
+        if launch.has_attachments {
+            self.store.write_attachments(&launch, &attachments)?;
         }
         if !log.is_empty() {
             self.store.write_log(&launch, &log)?;

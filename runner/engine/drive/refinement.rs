@@ -8,7 +8,7 @@ use super::{Driver, RunLoop};
 use crate::analysis::{jumps, series_value};
 use crate::engine::execute::{Purpose, Stop};
 use crate::model::{Statistic, StoredCell};
-use crate::suite::plan::{PlannedCell, Plan};
+use crate::suite::plan::{Plan, PlannedCell};
 use crate::suite::{Origin, sizes};
 
 /// A jump is narrowed down in this many steps at most.

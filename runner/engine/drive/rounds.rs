@@ -12,7 +12,7 @@ use crate::analysis::{is_out_of_time, rounds_due};
 use crate::base::text::units::plural;
 use crate::engine::execute::Stop;
 use crate::store::Run;
-use crate::suite::plan::{PlannedCell, Plan};
+use crate::suite::plan::{Plan, PlannedCell};
 
 /// The driver that measures a run's cells in rounds.
 #[derive(Default)]

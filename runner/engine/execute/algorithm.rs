@@ -11,7 +11,7 @@ use crate::model::axes::{Evidence, Transport, confirmed, unchecked};
 use crate::model::protocol::{Request, TraceJob};
 use crate::model::{Collective, Key, Launch, Measurement, NoResult, Standing, Trace, Unavailable};
 use crate::suite::MatrixKey;
-use crate::suite::plan::{PlannedCell, Chosen, LaunchSpec, Plan};
+use crate::suite::plan::{Chosen, LaunchSpec, Plan, PlannedCell};
 
 /// Beside a cell's own sizes, a block is traced that is so large that no algorithm falls back.
 /// It is filed under this size.

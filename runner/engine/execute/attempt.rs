@@ -27,7 +27,7 @@ const LOG_TAIL_LINES: usize = 30;
 pub struct Attempt {
     pub launch: Launch,
     /// The results that are stored beside the launch.
-    pub side: Attachments,
+    pub attachments: Attachments,
     /// All that the job printed, apart from the worker's records.
     pub log: String,
     /// The outcome of a calibration.
@@ -78,7 +78,7 @@ impl Attempt {
             fault: Some(Fault::Machine),
             ..Launch::default()
         };
-        self.side = Attachments::default();
+        self.attachments = Attachments::default();
     }
 }
 
@@ -251,8 +251,8 @@ fn harvest(transcript: Transcript, request: &Request, ranks: u32, attempt: &mut 
             Record::Measured(measurement) => launch.sizes.push(measurement),
             Record::Observed(observation) => launch.observed = Some(*observation),
             Record::Traced(trace) => launch.trace = Some(trace),
-            Record::Pairs(row) => attempt.side.pairs.push(row),
-            Record::Timeline(timeline) => attempt.side.timelines.push(timeline),
+            Record::Pairs(row) => attempt.attachments.pairs.push(row),
+            Record::Timeline(timeline) => attempt.attachments.timelines.push(timeline),
             Record::Calibrated { work } => attempt.work = Some(work),
             _ => {}
         }

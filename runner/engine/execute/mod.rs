@@ -42,7 +42,7 @@ pub use transcript::{Start, Transcript};
 
 use crate::base::process::{Guard, interrupted, suspensions};
 use crate::model::{Fault, Key, LegalCall, NoResult, StoredCell};
-use crate::suite::plan::{PlannedCell, LaunchSpec, Plan};
+use crate::suite::plan::{LaunchSpec, Plan, PlannedCell};
 
 /// The part of a batch job's time that is kept for the `after` commands and the report.
 const RESERVE: Duration = Duration::from_secs(20);

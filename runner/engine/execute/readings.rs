@@ -79,7 +79,11 @@ pub fn read(
 }
 
 /// The sizes that the readings are of. A program that prints no sizes has the cell's first, or 0.
-fn sizes_of(readings: &[(&str, Values)], table: &ProgramTable, cell: &PlannedCell) -> BTreeSet<u64> {
+fn sizes_of(
+    readings: &[(&str, Values)],
+    table: &ProgramTable,
+    cell: &PlannedCell,
+) -> BTreeSet<u64> {
     let mut sizes = BTreeSet::new();
     for (_, values) in readings {
         sizes.extend(values.keys().flatten().copied());

@@ -52,8 +52,8 @@ pub struct Launch {
     #[serde(skip_serializing_if = "is_default")]
     pub log: Option<String>,
     /// Whether the launch has an [`Attachments`] file.
-    #[serde(skip_serializing_if = "is_default")]
-    pub side: bool,
+    #[serde(rename = "side", skip_serializing_if = "is_default")]
+    pub has_attachments: bool,
     /// The extreme pairs and hosts, for the limits on a worst pair or host.
     #[serde(skip_serializing_if = "is_default")]
     pub extremes: Vec<Extremes>,

@@ -9,7 +9,7 @@ use miette::{Result, bail};
 use crate::model::TrafficKind;
 use crate::modes::health::{CheckedHost, Health, HealthTest, ORDER_KEY};
 use crate::suite::Origin;
-use crate::suite::plan::{PlannedCell, Plan};
+use crate::suite::plan::{Plan, PlannedCell};
 
 /// Completes the health check that was asked for with this plan's hosts and tests.
 pub fn complete(plan: &Plan, asked: &Health) -> Result<Health> {

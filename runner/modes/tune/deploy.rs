@@ -14,7 +14,7 @@ use crate::base::text::units::{one_line, size};
 use crate::modes::tune::{Rule, Stage, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
 use crate::site::kit::Mpi;
 use crate::site::mpi::tuning::{AlgorithmRule, Target, Variables};
-use crate::suite::plan::{PlannedCell, Chosen, LaunchSpec, Plan};
+use crate::suite::plan::{Chosen, LaunchSpec, Plan, PlannedCell};
 use crate::suite::{AxisValue, MatrixKey};
 
 /// The names that a library's files of rules may have.
@@ -307,7 +307,12 @@ fn remove_stale_files(folder: &Path, tuning: &Tuning, selections: &[AlgorithmRul
 
 /// The variables of the winning cell that a user must export: those that the baseline lacks, and
 /// those that the suite's keys set. The winner may need the latter, even if the baseline has them too.
-fn to_export(cell: &PlannedCell, mpi: &Mpi, measured_with: &Variables, baseline: &Variables) -> Variables {
+fn to_export(
+    cell: &PlannedCell,
+    mpi: &Mpi,
+    measured_with: &Variables,
+    baseline: &Variables,
+) -> Variables {
     let all_asked = cell.asked(mpi);
     let mut exported = Variables::new();
     for assignment in measured_with {

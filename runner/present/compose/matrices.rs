@@ -85,7 +85,10 @@ pub fn add(subject: &Subject, document: &mut Document) {
 fn may_have_pairs(cell: Cell) -> bool {
     cell.counted_status == Status::Ok
         && cell.kernel.timing == Timing::SelfTimed
-        && cell.launches.iter().any(|(_, launch)| launch.side)
+        && cell
+            .launches
+            .iter()
+            .any(|(_, launch)| launch.has_attachments)
 }
 
 /// A table with a row for each matrix.
@@ -124,10 +127,10 @@ fn colour_scale(matrix: &Matrix, all: &[Matrix]) -> (f64, f64) {
     (low - slack, high + slack)
 }
 
-/// Reads a launch's side file. A damaged one costs its plots and adds a notice, but the report goes
+/// Reads a launch's attachments file. A damaged one costs its plots and adds a notice, but the report goes
 /// on.
 pub fn attachments(run: &Run, launch: &Launch, document: &mut Document) -> Attachments {
-    run.side(launch).unwrap_or_else(|error| {
+    run.attachments(launch).unwrap_or_else(|error| {
         let text = format!("Some plots are missing: {error}.");
         if document.notices.iter().all(|known| known.text != text) {
             document.notices.push(Notice {
@@ -151,7 +154,11 @@ fn read<'a>(
     document: &mut Document,
 ) -> Vec<Matrix<'a>> {
     let mut rows: BTreeMap<(u64, String), Vec<PairRow>> = BTreeMap::new();
-    for &(run, launch) in cell.launches.iter().filter(|(_, launch)| launch.side) {
+    for &(run, launch) in cell
+        .launches
+        .iter()
+        .filter(|(_, launch)| launch.has_attachments)
+    {
         for row in attachments(&subject.dataset.runs[run], launch, document).pairs {
             rows.entry((row.size, row.metric.clone()))
                 .or_default()

@@ -90,7 +90,11 @@ pub fn add_provenance(verdicts: &GateResults, document: &mut Document) {
 
 /// The whole report of a dataset. `amend` lets a mode change the first screen, and add sections
 /// before the detail.
-pub fn report(dataset: &Dataset, options: &ReportOptions, amend: impl FnOnce(&mut Document)) -> Document {
+pub fn report(
+    dataset: &Dataset,
+    options: &ReportOptions,
+    amend: impl FnOnce(&mut Document),
+) -> Document {
     let mut verdicts = GateResults::as_planned(dataset, false);
     if let Some(asked) = &options.compare {
         verdicts.comparisons = asked_comparisons(dataset, asked);

@@ -32,7 +32,7 @@ pub fn open_shrunk(folder: &Path, needs_observations: fn(&Header) -> bool) -> Re
         if needs_observations(header) {
             return Launch {
                 log: None,
-                side: false,
+                has_attachments: false,
                 ..launch
             };
         }

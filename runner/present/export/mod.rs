@@ -61,7 +61,7 @@ pub enum Level {
     State,
 }
 
-/// A launch with its cell and its side file.
+/// A launch with its cell and its attachments file.
 pub type Attached<'a> = (Cell<'a>, &'a Launch, Attachments);
 
 /// Writes the rows of one level. Only [`Level::Pair`] reads `attached`.

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::{PlannedCell, Plan};
+use super::{Plan, PlannedCell};
 use crate::base::files::write_whole;
 use crate::model::axes::{Transport, Wait};
 use crate::model::protocol::Warmup;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use miette::Result;
 
 use super::algorithm::Algorithms;
-use super::cell::{PlannedCell, CellDefaults};
+use super::cell::{CellDefaults, PlannedCell};
 use super::choice::{Choice, MAX_CELLS, check_declared, too_many_cells};
 use super::select::CellFilter;
 use super::space::{Space, spaces};
@@ -19,7 +19,11 @@ use crate::site::hosts::Hosts;
 use crate::suite::{Axis, Kernel, Matrix, MatrixKey, Measure, Resolver, sizes};
 
 /// The cells of all of the suite's matrices, each cell once.
-pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) -> Result<Vec<PlannedCell>> {
+pub fn expand(
+    resolver: &Resolver,
+    hosts: &Hosts,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<PlannedCell>> {
     let suite = &*resolver.suite;
     let mut measure = Measure::default();
     for (key, node) in &suite.measure {

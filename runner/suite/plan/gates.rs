@@ -282,7 +282,10 @@ fn has_unknown_metrics(cell: &PlannedCell) -> bool {
 }
 
 /// The unit that a program's pattern gives a metric, or else the usual one for the metric's name.
-fn unit_of_undeclared_metric<'c>(name: &str, cells: impl Iterator<Item = &'c PlannedCell>) -> &'c str {
+fn unit_of_undeclared_metric<'c>(
+    name: &str,
+    cells: impl Iterator<Item = &'c PlannedCell>,
+) -> &'c str {
     for cell in cells {
         let Origin::Program(_, program) = &cell.kernel.origin else {
             continue;

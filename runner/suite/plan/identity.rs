@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::{PlannedCell, CellProgram, LaunchSpec, Plan, is_script, libraries};
+use super::{CellProgram, LaunchSpec, Plan, PlannedCell, is_script, libraries};
 use crate::base::files::hash;
 use crate::model::protocol::Request;
 use crate::model::{CodeIdentity, StoredCell};

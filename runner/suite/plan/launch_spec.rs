@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{PlannedCell, Plan};
+use super::{Plan, PlannedCell};
 use crate::model::axes::Machine;
 use crate::model::protocol::{self, Job, Request, Sizes};
 use crate::model::{Affinity, Unavailable};

@@ -6,7 +6,7 @@
 use miette::Result;
 
 use super::algorithm::Chosen;
-use super::{PlannedCell, Plan};
+use super::{Plan, PlannedCell};
 use crate::base::text::secrets::looks_secret;
 use crate::model::{Key, UNSET, Unavailable, Value};
 use crate::site::kit::Mpi;
@@ -159,7 +159,8 @@ impl Plan {
             let Some(variable) = variable(&axis.key) else {
                 continue;
             };
-            let is_used = |cell: &PlannedCell| cell.is_under(mpi) && cell.value(&axis.key).is_some();
+            let is_used =
+                |cell: &PlannedCell| cell.is_under(mpi) && cell.value(&axis.key).is_some();
             if let Some(name) = (mpi.flavour.about().parameters.of_variable)(&variable)
                 && self.runnable().any(is_used)
             {

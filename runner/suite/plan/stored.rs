@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use miette::{Report, Result, bail};
 
-use super::{PlannedCell, Plan};
+use super::{Plan, PlannedCell};
 use crate::model::{FORMAT, Header, Key, StoredCell, TIMING_RULES, Value};
 use crate::suite::{MatrixKey, Origin};
 

@@ -245,7 +245,7 @@ fn whatever_was_not_counted_is_null_with_a_reason() {
         seen.threads().all(|thread| thread.cpu_time.unwrap() > 0.0)
             && seen.ranks[0].peak_memory > Some(1 << 20)
     );
-    let timelines = run.side(&run.launches[0]).unwrap().timelines;
+    let timelines = run.attachments(&run.launches[0]).unwrap().timelines;
     assert!(
         timelines.len() == 2
             && timelines

@@ -91,7 +91,7 @@ fn each_rank_fills_its_own_row_of_a_matrix() {
     let sandbox = witness("look", "ranks = 3\nparams.twist = 'pairs'");
     let run = launched(&sandbox, 0);
     let rows: Vec<_> = run
-        .side(&run.launches[0])
+        .attachments(&run.launches[0])
         .unwrap()
         .pairs
         .into_iter()

@@ -167,7 +167,7 @@ fn observed() -> Sandbox {
                 ..Observation::default()
             });
             launch.sizes[0].series[0].by_thread = vec![Some(1.0), Some(2.0), Some(3.0), None];
-            launch.side = true;
+            launch.has_attachments = true;
         });
     let stays = vec![
         Stay {
@@ -181,7 +181,7 @@ fn observed() -> Sandbox {
             end: 1.0,
         },
     ];
-    let side = Attachments {
+    let attachments = Attachments {
         pairs: vec![PairRow {
             size: 8,
             metric: "time".into(),
@@ -196,7 +196,7 @@ fn observed() -> Sandbox {
     };
     let sandbox = Sandbox::new();
     run.store(&sandbox, "out")
-        .write_side(&run.0.launches[0], &side)
+        .write_attachments(&run.0.launches[0], &attachments)
         .unwrap();
     sandbox
 }

@@ -312,8 +312,10 @@ impl MadeUp {
     pub fn store(mut self, sandbox: &Sandbox, name: &str) {
         let mut store = Store::create(&sandbox.path(name), &self.header).unwrap();
         for (index, side) in &self.sides {
-            self.launches[*index].side = true;
-            store.write_side(&self.launches[*index], side).unwrap();
+            self.launches[*index].has_attachments = true;
+            store
+                .write_attachments(&self.launches[*index], side)
+                .unwrap();
         }
         store.append(&self.launches).unwrap();
     }

@@ -5,7 +5,7 @@
 
 use crate::base::text::units;
 use crate::model::axes::{Claims, Layers, Route, Transport};
-use crate::model::{Launch, Observation, Standing};
+use crate::model::{Key, Launch, Observation, Standing};
 
 /// A launcher sends fewer bytes than this to each rank by TCP, so any more are the program's.
 const MAX_LAUNCHER_BYTES_PER_RANK: u64 = 64 << 10;
@@ -18,7 +18,7 @@ pub fn weigh_own_traffic(launch: &mut Launch, claims: &Claims) {
     let Some(check) = launch
         .evidence
         .iter_mut()
-        .find(|check| check.label == "transport")
+        .find(|check| Key::of(&check.label) == Key::TRANSPORT)
     else {
         return;
     };

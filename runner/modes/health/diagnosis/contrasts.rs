@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::peers::{Class, Peers};
-use super::readings::{Indicator, IndicatorShape, IndicatorReading};
+use super::readings::{Indicator, IndicatorReading, IndicatorShape};
 use super::retests::{ALPHA, MIN_READINGS};
 use super::suspects::{Direction, Survey, low_median};
 use crate::analysis::stats::{rank_sum, sorted};
@@ -58,7 +58,12 @@ impl Indicator {
     }
 
     /// Whether two readings should be alike on healthy hosts. The network and stalls do not depend on the processor.
-    fn is_comparable(&self, one: &IndicatorReading, other: &IndicatorReading, peers: &Peers) -> bool {
+    fn is_comparable(
+        &self,
+        one: &IndicatorReading,
+        other: &IndicatorReading,
+        peers: &Peers,
+    ) -> bool {
         self.shape != IndicatorShape::Host
             || self.is_share()
             || peers.model(one.ends[0]) == peers.model(other.ends[0])

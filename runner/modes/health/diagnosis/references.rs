@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::peers::Peers;
-use super::readings::{IndicatorShape, IndicatorReading};
+use super::readings::{IndicatorReading, IndicatorShape};
 use super::suspects::{Survey, low_median};
 use crate::analysis::stats::{SIGMA_PER_MAD, quantile, sorted};
 

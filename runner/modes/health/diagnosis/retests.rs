@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use itertools::Itertools;
 
 use super::peers::{Class, Peers};
-use super::readings::{IndicatorShape, IndicatorReading};
+use super::readings::{IndicatorReading, IndicatorShape};
 use super::suspects::{
     Direction, Place, PlaceKind, Survey, Suspect, SuspectState, low_median, places,
 };
@@ -214,7 +214,12 @@ impl Survey {
 
 impl Controls {
     /// How much worse each reading is than the centre of its class, ascending.
-    fn losses_of(&self, readings: &[&IndicatorReading], peers: &Peers, shape: IndicatorShape) -> Vec<f64> {
+    fn losses_of(
+        &self,
+        readings: &[&IndicatorReading],
+        peers: &Peers,
+        shape: IndicatorShape,
+    ) -> Vec<f64> {
         let mut losses = Vec::new();
         for reading in readings {
             if let Some(centre) = self.centres.get(&peers.class(reading.ends, shape)) {

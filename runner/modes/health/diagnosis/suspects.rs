@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::contrasts::{Contrast, contrasts};
 use super::peers::{Class, Peers};
-use super::readings::{Indicator, IndicatorShape, IndicatorReading};
+use super::readings::{Indicator, IndicatorReading, IndicatorShape};
 use crate::analysis::stats::sorted;
 use crate::modes::health::{Step, Unit, unit_of};
 
@@ -142,7 +142,12 @@ fn undirected_places(peers: &Peers, ends: [usize; 2]) -> impl Iterator<Item = Pl
 
 impl Survey {
     /// Picks suspects from the sweep, and judges them by the first `passes` passes of retests.
-    pub fn new(indicator: Indicator, readings: Vec<IndicatorReading>, peers: &Peers, passes: u32) -> Survey {
+    pub fn new(
+        indicator: Indicator,
+        readings: Vec<IndicatorReading>,
+        peers: &Peers,
+        passes: u32,
+    ) -> Survey {
         let (sweep, retests): (Vec<_>, Vec<_>) = readings
             .into_iter()
             .partition(|reading| matches!(reading.step, Step::Sweep(_)));
@@ -234,7 +239,8 @@ impl Survey {
         let control_bounds = self.control_bounds(peers);
         for &level in levels {
             let in_doubt: HashSet<Place> = self.in_doubt().collect();
-            let mut unexplained: HashMap<(Place, Direction), Vec<&IndicatorReading>> = HashMap::new();
+            let mut unexplained: HashMap<(Place, Direction), Vec<&IndicatorReading>> =
+                HashMap::new();
             for (reading, places) in &placed_readings {
                 if places.iter().any(|(place, _)| in_doubt.contains(place)) {
                     continue;

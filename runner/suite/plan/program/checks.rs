@@ -9,7 +9,7 @@ use miette::Result;
 use super::CellProgram;
 use crate::base::files::hash;
 use crate::base::text::source::Spanned;
-use crate::suite::plan::{PlannedCell, LaunchSpec, Plan};
+use crate::suite::plan::{LaunchSpec, Plan, PlannedCell};
 use crate::suite::{MatrixKey, names_in};
 
 impl Plan {

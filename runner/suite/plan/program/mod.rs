@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use miette::Result;
 
-use super::{PlannedCell, Plan};
+use super::{Plan, PlannedCell};
 use crate::base::text::escape::quote;
 use crate::base::text::source::Spanned;
 use crate::model::protocol::{self, ATTACH, OBSERVER, PROFILE};
