@@ -21,7 +21,6 @@ mod settings;
 mod unavailable;
 mod value;
 
-pub use crate::base::machine::*;
 pub use catalog::*;
 pub use collective::*;
 #[cfg(feature = "cli")]

@@ -1,6 +1,6 @@
 //! Run folders with numbers that the test chooses.
 
-use mpitrial::base::machine::{Cpu, Topology};
+use mpitrial::base::machine::{Cpu, CpuUsage, HostInfo, Topology};
 use mpitrial::model::*;
 use mpitrial::store::*;
 
