@@ -1,9 +1,13 @@
 //! A run folder of each format version, as the release that introduced it stored it.
 //! These files are never regenerated: every later release must open them whole.
 
+use mpitrial::model::Sections;
+use mpitrial::modes;
+use mpitrial::modes::health::Health;
+use mpitrial::modes::tune::Tuning;
 use serde_json::json;
 
-use crate::support::{Outcome, Sandbox, checkout, only, select};
+use crate::support::{Json, Outcome, Sandbox, checkout, only, select};
 
 fn on_format(format: u32, command: &str, args: &str) -> Outcome {
     let folder = checkout().join(format!("tests/formats/{format}"));
@@ -13,23 +17,90 @@ fn on_format(format: u32, command: &str, args: &str) -> Outcome {
     ))
 }
 
+/// Whether all that was stored is still there; later formats may add to it.
+fn holds(now: &Json, then: &Json) -> bool {
+    match then {
+        Json::Object(fields) => fields.iter().all(|(key, value)| holds(&now[key], value)),
+        Json::Array(items) => {
+            let mut items = items.iter().enumerate();
+            items.all(|(index, value)| holds(&now[index], value))
+        }
+        _ => now == then,
+    }
+}
+
+/// A sandbox whose folder `out` has the run of format 2, with these keys added to its header.
+fn with_sections(sections: Json) -> Sandbox {
+    let folder = checkout().join("tests/formats/2");
+    let stored = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap();
+    let mut header: Json = serde_json::from_str(&stored("run.json")).unwrap();
+    for (key, section) in sections.as_object().unwrap() {
+        header[key] = section.clone();
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("out/run.json", header.to_string());
+    sandbox.write("out/launches.jsonl", stored("launches.jsonl"));
+    sandbox
+}
+
 #[test]
-fn each_format_opens_with_nothing_lost() {
-    /// Whether all that was stored is still there; later formats may add to it.
-    fn holds(now: &serde_json::Value, then: &serde_json::Value) -> bool {
-        match (then.as_object(), then.as_array()) {
-            (Some(fields), _) => fields.iter().all(|(key, value)| holds(&now[key], value)),
-            (_, Some(items)) => items
-                .iter()
-                .enumerate()
-                .all(|(index, value)| holds(&now[index], value)),
-            _ => now == then,
+fn a_tuning_of_format_2_is_read_whole() {
+    let rule = json!({"baseline": 0, "candidate": 1, "from": 8, "to": 64, "until": 512});
+    let tuning = json!({
+        "budget": 60.0, "axes": ["algorithm"], "stage": "done", "settings": {"wait": "spin"},
+        "rules": [rule], "taken_out": [[rule, "no gain"]], "left_out": {"2": "it falls back"},
+        "checks": 2, "is_proven": true, "outranks": true, "variables": [["NAME", "value"]],
+        "by_hand": ["affinity=core"], "site_rules": ["The site's rules are kept."],
+    });
+    let sandbox = with_sections(json!({ "tuning": tuning }));
+    let run = modes::stored::open(&sandbox.path("out")).unwrap();
+    assert!(holds(&json!(Tuning::of(&run)), &tuning));
+}
+
+#[test]
+fn a_health_check_of_format_2_is_read_whole() {
+    let health = json!({
+        "margin": 0.1, "switches": {"n1": "leaf1"},
+        "hosts": [{"name": "n1", "own_name": "n1.site", "place": 1}, {"name": "n2", "own_name": null, "place": 0}],
+        "tests": [{"cell": 2, "is_between_hosts": true, "ranks_per_host": 1, "rounds": 3, "timeout": 20.0}],
+        "unreachable": {"1": "no answer"}, "dead_links": [[[0, 1], "timed out"]], "is_done": true,
+    });
+    let sandbox = with_sections(json!({ "health": health }));
+    let run = modes::stored::open(&sandbox.path("out")).unwrap();
+    assert_eq!(json!(Health::of(&run)), health);
+}
+
+#[test]
+fn a_damaged_section_of_a_mode_is_named() {
+    let cases = [
+        (json!({"tuning": {"stage": "lost"}}), "`tuning` is damaged"),
+        (json!({"health": {"hosts": 3}}), "`health` is damaged"),
+        (
+            json!({"health": {"unreachable": {"7": "no answer"}}}),
+            "names a host or a cell that the run lacks",
+        ),
+        (
+            json!({"health": {}, "tuning": {}}),
+            "cannot have both `tuning` and `health`",
+        ),
+    ];
+    for (sections, message) in cases {
+        let sandbox = with_sections(sections);
+        for command in ["report out", "compare out", "run --resume out"] {
+            let outcome = sandbox.mpitrial(command).exits(2);
+            outcome.says("run.json").says(message);
         }
     }
+}
+
+#[test]
+fn each_format_opens_with_nothing_lost() {
     for format in 1..=mpitrial::model::FORMAT {
         let folder = checkout().join(format!("tests/formats/{format}"));
         let stored = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap();
         let run = mpitrial::store::Run::open(&folder).unwrap();
+        // A key that the header has no field for would end up here.
+        assert_eq!(run.header.sections, Sections::default());
         assert!(holds(
             &json!(run.header),
             &serde_json::from_str(&stored("run.json")).unwrap()
