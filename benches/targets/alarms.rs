@@ -129,7 +129,7 @@ fn add_noise(noise: &mut Noise, run: &Run) {
         } = survey;
         let factors = noise.entry(indicator.name.clone()).or_default();
         for reading in sweep {
-            let cost = if indicator.is_share() {
+            let cost = if indicator.is_stall_share() {
                 reading.cost
             } else {
                 survey.loss(reading, &peers)

@@ -4,8 +4,9 @@
 
 use itertools::Itertools;
 use mpitrial::analysis::stats::mean;
-use mpitrial::analysis::{Dataset, Judgement, Overrides, compare_runs, judge};
+use mpitrial::analysis::{Dataset, Judgement, Overrides, compare_runs};
 use mpitrial::model::Exit;
+use mpitrial::modes::stored::judge;
 use mpitrial::store::Run;
 
 use crate::sides::{Side, at_most, print_figure, race};

@@ -129,7 +129,7 @@ pub fn costs(at: CellPoint) -> Option<Vec<f64>> {
 
 impl<'a> Candidate<'a> {
     /// The cell that the suite planned.
-    pub fn planned(&self) -> Cell<'a> {
+    pub fn planned_cell(&self) -> Cell<'a> {
         self.cells[0]
     }
 

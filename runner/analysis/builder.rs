@@ -106,7 +106,7 @@ impl<'a, 's> Builder<'a, 's> {
 
     /// Lists the points of a cell of the new side that has no baseline.
     pub fn add_lone_cell(&mut self, cell: Cell<'a>, kind: UnpairedReason, reason: &str) {
-        for at in cell.located() {
+        for at in cell.cell_points() {
             if at.matches(self.filter) {
                 self.leave_unpaired(at, kind, reason);
             }
@@ -147,26 +147,35 @@ impl<'a, 's> Builder<'a, 's> {
             let note = "a run was interrupted, so some cells have fewer launches than planned";
             self.note(note.to_owned());
         }
-        for at in new.located() {
-            if !self.filter_picks(at, latest, new) || self.is_excepted(at) {
+        for cell_point in new.cell_points() {
+            if !self.filter_picks(cell_point, latest, new) || self.is_excepted(cell_point) {
                 continue;
             }
             let partners: Vec<CellPoint> = baselines
                 .iter()
-                .filter_map(|cell| cell.at(at.point.size))
+                .filter_map(|cell| cell.at(cell_point.point.size))
                 .collect();
-            if let Err(NoRatio { kind, reason }) = self.compare_points(&partners, at, interleaved) {
-                self.comparison.unpaired.push(Unpaired { at, kind, reason });
+            if let Err(NoRatio { kind, reason }) =
+                self.compare_points(&partners, cell_point, interleaved)
+            {
+                self.comparison.unpaired.push(Unpaired {
+                    at: cell_point,
+                    kind,
+                    reason,
+                });
             }
         }
 
         let mut lacking: Vec<CellPoint> = baselines
             .iter()
-            .flat_map(|cell| cell.located())
-            .filter(|&at| new.point(at.point.size).is_none() && self.filter_picks(at, latest, new))
+            .flat_map(|cell| cell.cell_points())
+            .filter(|&cell_point| {
+                new.point(cell_point.point.size).is_none()
+                    && self.filter_picks(cell_point, latest, new)
+            })
             .collect();
-        lacking.sort_by_key(|at| (at.point.size, at.point.status));
-        lacking.dedup_by_key(|at| at.point.size);
+        lacking.sort_by_key(|cell_point| (cell_point.point.size, cell_point.point.status));
+        lacking.dedup_by_key(|cell_point| cell_point.point.size);
         let was_planned_so = interleaved && new.counted_status == Status::Ok;
         let kind = if was_planned_so {
             UnpairedReason::NoPartner
@@ -245,7 +254,7 @@ impl<'a, 's> Builder<'a, 's> {
         }
     }
 
-    /// Tests the samples, and adds a pair that still awaits its verdict. `metric` is the new side's.
+    /// Tests the samples, and adds a pair that still awaits its verdict. `metric` is that of the new side.
     fn add_pair(
         &mut self,
         baseline: CellPoint<'a>,
@@ -328,10 +337,10 @@ impl<'a, 's> Builder<'a, 's> {
     }
 
     /// Adds a note for each key that was left to its default, and differs between the cells all the same.
-    /// `moving` is the axis and the keys that are zipped to it, which are meant to differ.
-    pub fn note_defaults(&mut self, baseline: Cell, new: Cell, moving: &[&str]) {
-        for key in &new.plan.implied {
-            if !moving.contains(&key.as_str())
+    /// `varied_keys` is the axis and the keys that are zipped to it, which are meant to differ.
+    pub fn note_defaults(&mut self, baseline: Cell, new: Cell, varied_keys: &[&str]) {
+        for key in &new.plan.defaulted_keys {
+            if !varied_keys.contains(&key.as_str())
                 && let Some(baseline_value) = baseline.keys.get(key)
                 && let Some(new_value) = new.keys.get(key)
                 && new_value != baseline_value

@@ -91,12 +91,12 @@ impl Dataset<'_> {
     }
 }
 
-/// Compares each cell with its baselines. `moving` is the axis and the keys that are zipped to it.
+/// Compares each cell with its baselines. `varied_keys` is the axis and the keys that are zipped to it.
 fn add_pairs<'a>(
     builder: &mut Builder<'a, '_>,
     pairing: &Pairing<'a>,
     spec: &CompareSpec,
-    moving: &[&str],
+    varied_keys: &[&str],
 ) {
     for (new, baselines) in &pairing.others {
         if baselines.is_empty() {
@@ -106,7 +106,7 @@ fn add_pairs<'a>(
         for &baseline in baselines {
             let interleaved = baseline.runs().eq(new.runs());
             builder.compare_cells(&[baseline], new, interleaved);
-            builder.note_defaults(baseline, new, moving);
+            builder.note_defaults(baseline, new, varied_keys);
         }
     }
 }
@@ -147,7 +147,7 @@ fn add_lone_baselines<'a>(
             if is_wanted && !partnered.contains(&(baseline.index, value)) {
                 let reason = format!("it is missing with {axis}={value}");
                 builder.add_lone_baseline_points(
-                    baseline.located(),
+                    baseline.cell_points(),
                     UnpairedReason::Missing,
                     &reason,
                 );
@@ -156,7 +156,7 @@ fn add_lone_baselines<'a>(
         if values_in_other_runs.is_empty() && !used.contains(&baseline.index) {
             let reason = format!("it has no partner with another {axis}");
             builder.add_lone_baseline_points(
-                baseline.located(),
+                baseline.cell_points(),
                 UnpairedReason::NoPartner,
                 &reason,
             );

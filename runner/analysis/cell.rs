@@ -238,7 +238,7 @@ impl<'a> CellResult<'a> {
     }
 
     /// All points, each together with this cell.
-    pub fn located(&'a self) -> impl Iterator<Item = CellPoint<'a>> {
+    pub fn cell_points(&'a self) -> impl Iterator<Item = CellPoint<'a>> {
         self.points
             .iter()
             .map(move |point| CellPoint { cell: self, point })
@@ -246,7 +246,7 @@ impl<'a> CellResult<'a> {
 
     /// The points whose numbers may be believed.
     pub fn usable(&'a self) -> impl Iterator<Item = CellPoint<'a>> {
-        self.located().filter(|at| at.point.is_usable())
+        self.cell_points().filter(|at| at.point.is_usable())
     }
 
     /// The point of the given size, together with this cell.
@@ -350,7 +350,10 @@ pub fn why_failed(launch: &Launch) -> Option<&str> {
         return Some(reason);
     }
     // Without a fault, a size that failed does not fail the launch.
-    launch.fault?;
+    let has_fault = launch.fault.is_some();
+    if !has_fault {
+        return None;
+    }
     for size in &launch.sizes {
         if let Some(NoResult::Failed(reason)) = &size.no_result {
             return Some(reason);

@@ -130,7 +130,7 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// Returns the spec with the user's wishes in place of the suite's.
+    /// Returns the spec with the user's wishes in place of the suite's settings.
     pub fn apply(&self, mut spec: CompareSpec) -> CompareSpec {
         if self.no_gate {
             spec.margin = None;

@@ -137,7 +137,7 @@ impl<'a> Dataset<'a> {
 
     /// All points of all cells.
     pub fn points(&self) -> impl Iterator<Item = CellPoint<'_>> {
-        self.cells.iter().flat_map(CellResult::located)
+        self.cells.iter().flat_map(CellResult::cell_points)
     }
 
     /// Whether a run was made with `--strict`.
@@ -188,13 +188,13 @@ impl<'a> Dataset<'a> {
 
     /// Returns the axis, followed by the keys that a suite's `zip` moves together with it.
     pub fn zipped_with<'s>(&'s self, axis: &'s str) -> Vec<&'s str> {
-        let mut moving = vec![axis];
+        let mut varied_keys = vec![axis];
         for zip in self.runs.iter().flat_map(|run| &run.header.zips) {
             if zip.iter().any(|key| key == axis) {
-                moving.extend(zip.iter().map(String::as_str).filter(|&key| key != axis));
+                varied_keys.extend(zip.iter().map(String::as_str).filter(|&key| key != axis));
             }
         }
-        moving
+        varied_keys
     }
 }
 

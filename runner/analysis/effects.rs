@@ -84,33 +84,35 @@ impl Dataset<'_> {
         let kernel = Key::Kernel.name();
         let mut covered = self.zipped_with(&kernel);
         for axis in axes {
-            let follows_others = cells.iter().all(|cell| cell.plan.implied.contains(axis));
+            let follows_others = cells
+                .iter()
+                .all(|cell| cell.plan.defaulted_keys.contains(axis));
             if covered.contains(&axis.as_str()) || follows_others {
                 continue;
             }
-            let moving = self.zipped_with(axis);
-            effects.extend(effect(axis, &rival_groups(cells, &moving)));
-            covered.extend(moving);
+            let varied_keys = self.zipped_with(axis);
+            effects.extend(effect(axis, &rival_groups(cells, &varied_keys)));
+            covered.extend(varied_keys);
         }
         effects.sort_by(|one, other| other.typical.total_cmp(&one.typical));
         effects
     }
 }
 
-/// The sets of points that differ in nothing but `moving`, which is an axis and the keys zipped to it.
-fn rival_groups<'a>(cells: &[Cell<'a>], moving: &[&str]) -> Vec<Vec<Rival<'a>>> {
+/// The sets of points that differ in nothing but `varied_keys`, which is an axis and the keys zipped to it.
+fn rival_groups<'a>(cells: &[Cell<'a>], varied_keys: &[&str]) -> Vec<Vec<Rival<'a>>> {
     let Some(metric) = cells.iter().find_map(|&cell| main_metric_name(cell)) else {
         return Vec::new();
     };
     let groups = grouped(cells.iter().copied(), |&cell| {
-        (conditions(cell, moving), cell.plan.work)
+        (conditions(cell, varied_keys), cell.plan.work)
     });
     let mut rival_groups = Vec::new();
     for alike in groups.into_iter().filter(|alike| alike.len() > 1) {
         let rivals = alike
             .into_iter()
             .flat_map(|cell| cell.usable())
-            .filter_map(|at| rival(at, moving[0], metric));
+            .filter_map(|at| rival(at, varied_keys[0], metric));
         let by_size = grouped(rivals, |rival| rival.at.point.size);
         rival_groups.extend(by_size.into_iter().filter(|rivals| rivals.len() > 1));
     }
@@ -124,22 +126,22 @@ fn main_metric_name(cell: Cell<'_>) -> Option<&str> {
 }
 
 /// The keys of a cell that must be held equal while the axis moves.
-fn conditions<'a>(cell: Cell<'a>, moving: &[&str]) -> Vec<(&'a String, &'a Value)> {
+fn conditions<'a>(cell: Cell<'a>, varied_keys: &[&str]) -> Vec<(&'a String, &'a Value)> {
     cell.keys
         .iter()
-        .filter(|(key, _)| !follows_axis(cell, key, moving))
+        .filter(|(key, _)| !follows_axis(cell, key, varied_keys))
         .collect()
 }
 
-/// Whether a key of the cell may change along with the axis, which is the first of `moving`.
-fn follows_axis(cell: Cell, key: &str, moving: &[&str]) -> bool {
-    let axis = moving[0];
+/// Whether a key of the cell may change along with the axis, which is the first of `varied_keys`.
+fn follows_axis(cell: Cell, key: &str, varied_keys: &[&str]) -> bool {
+    let axis = varied_keys[0];
     match (Key::of(axis), Key::of(key)) {
         (Key::THREADS, Key::THREAD_LEVEL)
         | (Key::RANKS, Key::RANKS_PER_HOST)
-        | (Key::RANKS_PER_HOST, Key::RANKS) => cell.plan.implied.contains(key),
+        | (Key::RANKS_PER_HOST, Key::RANKS) => cell.plan.defaulted_keys.contains(key),
         _ => {
-            moving.contains(&key)
+            varied_keys.contains(&key)
                 || cell.plan.is_incidental(key)
                 || (Key::of(key) == Key::Run && is_run_axis(axis))
         }

@@ -14,12 +14,11 @@ use super::comparison::{Comparison, Pair};
 use super::dataset::{Dataset, is_run_axis};
 use super::limits::LimitCheck;
 use super::provenance::extension;
-use super::sequential::unfinished;
+use super::sequential::unfinished_cells;
 use super::verdict::Verdict;
 use crate::base::text::change;
 use crate::base::text::units::{one_line, percent};
 use crate::model::{Exit, Requirement, Status};
-use crate::store::Run;
 
 /// All that a gate rests on, and its outcome. Every output and the exit code come from this.
 #[derive(Debug, Clone)]
@@ -43,11 +42,6 @@ pub struct Judgement {
     pub undecided: usize,
     /// A sentence for each thing that kept the exit code from 0 or that weakens a pass, the gravest first.
     pub reasons: Vec<String>,
-}
-
-/// Judges a run by the comparisons and limits of its own suite. `strict` adds every requirement.
-pub fn judge(run: &Run, strict: bool) -> Judgement {
-    GateResults::as_planned(&Dataset::of(run), strict).judgement
 }
 
 impl<'a> GateResults<'a> {
@@ -87,9 +81,9 @@ impl Judgement {
         let is_gate = !limits.is_empty() || gates(comparisons).next().is_some();
         let mut is_unfinished = false;
         if is_gate {
-            let unfinished_cells = unfinished(dataset);
-            is_unfinished = !unfinished_cells.is_empty();
-            reasons.add_unfinished(&unfinished_cells);
+            let unfinished = unfinished_cells(dataset);
+            is_unfinished = !unfinished.is_empty();
+            reasons.add_unfinished(&unfinished);
             if comparisons.iter().any(is_between_runs_without_margin) {
                 let text = "the runs are not gated against each other here; `mpitrial compare BASE NEW` does that";
                 reasons.add(Exit::Ok, text.to_owned());

@@ -139,20 +139,23 @@ impl Bounds {
 }
 
 /// Holds one point against a limit. Returns None if the point's kernel lacks the limit's metric.
-fn check<'a>(limit: &Limit, at: CellPoint<'a>) -> Option<LimitPoint<'a>> {
-    let mut declared = at.cell.kernel.metrics.iter();
+fn check<'a>(limit: &Limit, cell_point: CellPoint<'a>) -> Option<LimitPoint<'a>> {
+    let mut declared = cell_point.cell.kernel.metrics.iter();
     let info = declared.find(|info| info.name == limit.metric)?;
-    let launches: &[LaunchValue] = match at.point.metric(&limit.metric) {
-        Some(metric) if at.point.is_usable() => &metric.launches,
+    let launches: &[LaunchValue] = match cell_point.point.metric(&limit.metric) {
+        Some(metric) if cell_point.point.is_usable() => &metric.launches,
         _ => &[],
     };
-    let (values, worst) = bounded_values(limit, launches, at.point.size);
+    let (values, worst) = bounded_values(limit, launches, cell_point.point.size);
     let summary = Summary::of(values.iter().copied());
 
-    let alpha = ALPHA / sequential::of_cell(at.cell.plan).len() as f64;
+    let alpha = ALPHA / sequential::of_cell(cell_point.cell.plan).len() as f64;
     let mut interval = None;
     if summary.is_some() {
-        let timeouts = at.cell.timeouts(info.better).map(|(_, worst)| worst);
+        let timeouts = cell_point
+            .cell
+            .timeouts(info.better)
+            .map(|(_, worst)| worst);
         let ranked = stats::sorted(values.into_iter().chain(timeouts));
         interval = stats::median_interval(&ranked, alpha);
     }
@@ -170,12 +173,15 @@ fn check<'a>(limit: &Limit, at: CellPoint<'a>) -> Option<LimitPoint<'a>> {
         rounds_needed = power::rounds_for_limit(summary.count, interval, distance, alpha);
     }
     let mut mean_outside = None;
-    if outcome != LimitOutcome::Broken && limit.worst.is_none() && totals::apply_to(at, info) {
+    if outcome != LimitOutcome::Broken
+        && limit.worst.is_none()
+        && totals::apply_to(cell_point, info)
+    {
         let mean = totals::mean_of_launches(launches.iter(), info.better);
         mean_outside = mean.filter(|&mean| bounds.is_far_exceeded(mean, mean));
     }
     Some(LimitPoint {
-        at,
+        at: cell_point,
         metric: info,
         summary,
         interval,

@@ -31,9 +31,9 @@ struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    /// The cells of this shape that agree with `cell`. `moving` is the axis, then the keys zipped to it.
-    fn partners_of(&mut self, cell: Cell<'a>, moving: &[&str]) -> &[Cell<'a>] {
-        let keys = must_agree(cell, self.cells[0], moving);
+    /// The cells of this shape that agree with `cell`. `varied_keys` is the axis, then the keys zipped to it.
+    fn partners_of(&mut self, cell: Cell<'a>, varied_keys: &[&str]) -> &[Cell<'a>] {
+        let keys = must_agree(cell, self.cells[0], varied_keys);
         let values = planned_values(cell, &keys);
         let index = self
             .indices
@@ -45,7 +45,7 @@ impl<'a> Shape<'a> {
 
 /// Pairs the cells that have another value of the axis with those that have the value `baseline`.
 pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) -> Pairing<'a> {
-    let moving = dataset.zipped_with(axis);
+    let varied_keys = dataset.zipped_with(axis);
     let (baselines, other_cells): (Vec<Cell>, Vec<Cell>) = dataset
         .cells
         .iter()
@@ -57,11 +57,12 @@ pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) 
     for cell in other_cells {
         let mut partners: Vec<Cell> = Vec::new();
         for shape in &mut shapes {
-            partners.extend(shape.partners_of(cell, &moving));
+            partners.extend(shape.partners_of(cell, &varied_keys));
         }
         // A cell that leaves a key to its default belongs with the baseline that does so too, and not
         // also with one that happens to name the same value: all its neighbours are compared that way.
-        let has_same_defaults = |partner: &Cell| partner.plan.implied == cell.plan.implied;
+        let has_same_defaults =
+            |partner: &Cell| partner.plan.defaulted_keys == cell.plan.defaulted_keys;
         if partners.iter().any(has_same_defaults) {
             partners.retain(has_same_defaults);
         }
@@ -72,7 +73,7 @@ pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) 
 
 fn shapes_of<'a>(cells: &[Cell<'a>]) -> Vec<Shape<'a>> {
     let groups = grouped(cells.iter().copied(), |cell| {
-        (&cell.plan.implied, cell.keys.keys().collect_vec())
+        (&cell.plan.defaulted_keys, cell.keys.keys().collect_vec())
     });
     let mut shapes = Vec::new();
     for cells in groups {
@@ -93,31 +94,33 @@ fn planned_values<'a>(cell: Cell<'a>, keys: &[&str]) -> Vec<Option<&'a Value>> {
     keys.iter().map(|&key| cell.planned_key(key)).collect()
 }
 
-/// The keys in which two cells must agree to be partners. `moving` is the axis, then the keys zipped to it.
-fn must_agree<'a>(one: Cell<'a>, other: Cell<'a>, moving: &[&str]) -> Vec<&'a str> {
+/// The keys in which two cells must agree to be partners. `varied_keys` is the axis, then the keys zipped to it.
+fn must_agree<'a>(one: Cell<'a>, other: Cell<'a>, varied_keys: &[&str]) -> Vec<&'a str> {
     let all_keys = one.keys.keys().chain(other.keys.keys());
     let keys: BTreeSet<&str> = all_keys.map(String::as_str).collect();
     keys.into_iter()
-        .filter(|key| !may_differ(key, one, other, moving))
+        .filter(|key| !may_differ(key, one, other, varied_keys))
         .collect()
 }
 
 /// Whether two cells can be partners although they differ in the key.
-fn may_differ(key: &str, one: Cell, other: Cell, moving: &[&str]) -> bool {
-    if moving.contains(&key) {
+fn may_differ(key: &str, one: Cell, other: Cell, varied_keys: &[&str]) -> bool {
+    if varied_keys.contains(&key) {
         return true;
     }
     // Different kernels have different parameters.
     let only_one_has = one.keys.contains_key(key) != other.keys.contains_key(key);
     if only_one_has
         && matches!(Key::of(key), Key::Param(_))
-        && moving.iter().any(|moved| Key::of(moved) == Key::Kernel)
+        && varied_keys
+            .iter()
+            .any(|moved| Key::of(moved) == Key::Kernel)
     {
         return true;
     }
-    if is_run_axis(moving[0]) {
+    if is_run_axis(varied_keys[0]) {
         // Between runs a default follows the machine, not the axis: 4 ranks there, 64 here.
         return Key::of(key) == Key::Run;
     }
-    one.plan.implied.contains(key) && other.plan.implied.contains(key)
+    one.plan.defaulted_keys.contains(key) && other.plan.defaulted_keys.contains(key)
 }

@@ -134,7 +134,7 @@ impl<'a> Point<'a> {
         self.metrics.iter().find(|metric| metric.info.name == name)
     }
 
-    /// The metric that gates test: the kernel's first, but not the bandwidth of 0 bytes.
+    /// The metric that gates test: the kernel's first metric, but not the bandwidth of 0 bytes.
     pub fn main_metric(&self) -> Option<&Metric<'a>> {
         self.metrics
             .iter()

@@ -68,13 +68,13 @@ impl<'a> SelfCheck<'a> {
     /// the rounds of the runs that are to be gated.
     pub fn of(dataset: &'a Dataset<'a>, margin: f64, gate_rounds: u32) -> SelfCheck<'a> {
         let mut points: Vec<(CellPoint, &Metric)> = Vec::new();
-        for at in dataset.points() {
-            if at.point.is_usable()
-                && let Some(metric) = at.point.main_metric()
+        for cell_point in dataset.points() {
+            if cell_point.point.is_usable()
+                && let Some(metric) = cell_point.point.main_metric()
                 && metric.summary.count >= Self::MIN_LAUNCHES
                 && metric.summary.min > 0.0
             {
-                points.push((at, metric));
+                points.push((cell_point, metric));
             }
         }
         let interleaved = against_themselves(&points, margin, Split::Interleaved);
@@ -82,7 +82,7 @@ impl<'a> SelfCheck<'a> {
         let min_rounds = launches_to_fire(points.len()) as usize;
 
         let mut sensitivities = Vec::with_capacity(points.len());
-        for (index, &(at, metric)) in points.iter().enumerate() {
+        for (index, &(cell_point, metric)) in points.iter().enumerate() {
             let mut noise = Noise::of(metric);
             let rounds = metric.summary.count / 2;
             // This draws even if its result is dropped, and the draws below go on from there.
@@ -91,7 +91,7 @@ impl<'a> SelfCheck<'a> {
                 smallest_change = None;
             }
             sensitivities.push(Sensitivity {
-                at,
+                at: cell_point,
                 metric,
                 rounds,
                 interleaved: interleaved[index],

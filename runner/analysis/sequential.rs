@@ -61,7 +61,7 @@ pub fn is_out_of_time(run: &Run) -> bool {
 
 /// The cells that were stopped before a look. A run that stands at a look can be judged, since the error
 /// rate allows for stopping there.
-pub fn unfinished<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
+pub fn unfinished_cells<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
     if dataset.runs.len() > 1 {
         return dataset
             .cells

@@ -29,7 +29,7 @@ pub(super) const NOTABLE_SLOWDOWN: f64 = 0.5;
 /// The total times of a point's two sides. All ratios here are of costs, so that less is better.
 #[derive(Debug, Clone, Copy)]
 pub struct Totals {
-    /// The new side's mean cost over the baseline's.
+    /// The new side's mean cost divided by the baseline's mean cost.
     pub slowdown: f64,
     /// The greatest slowdown that the new side is suspected of exceeding, after the allowance for drift.
     suspected: f64,

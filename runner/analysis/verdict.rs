@@ -90,11 +90,11 @@ pub(super) struct Decision {
 pub(super) fn decide(tests: &[Tests], alpha: f64, is_gate: bool) -> Vec<Decision> {
     // The correction for the other points protects code that is hardly worse at all, so it applies at half the
     // margin. Whether a point that is surely worse than that is also beyond the margin, its own test decides.
-    let mut regressed = corrected(tests, is_gate, |claims| claims.half_regressed);
+    let mut regressed = corrected_p_values(tests, is_gate, |claims| claims.half_regressed);
     for (p, point) in regressed.iter_mut().zip(tests) {
         *p = p.max(point.pooled.regressed);
     }
-    let improved = corrected(tests, is_gate, |claims| claims.improved);
+    let improved = corrected_p_values(tests, is_gate, |claims| claims.improved);
     let mut decisions = Vec::with_capacity(tests.len());
     for (index, point) in tests.iter().enumerate() {
         let mut enough_launches = can_fire(point.pooled.smallest_possible, tests.len(), alpha);
@@ -130,7 +130,7 @@ pub(super) fn decide(tests: &[Tests], alpha: f64, is_gate: bool) -> Vec<Decision
 ///
 /// A gate asks whether any point is worse, so there points that agree support each other. Without a
 /// margin each verdict is quoted by itself, and must stand by itself.
-fn corrected(tests: &[Tests], is_gate: bool, claim: fn(&ClaimTests) -> f64) -> Vec<f64> {
+fn corrected_p_values(tests: &[Tests], is_gate: bool, claim: fn(&ClaimTests) -> f64) -> Vec<f64> {
     let pooled: Vec<f64> = tests.iter().map(|point| claim(&point.pooled)).collect();
     let mut p_values = if is_gate {
         stats::benjamini_hochberg(&pooled)

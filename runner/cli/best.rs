@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use miette::{Result, bail};
 
-use super::stored::{Where, open_values};
+use super::run_folders::{Where, open_values};
 use crate::analysis::query::along_axis;
 use crate::analysis::{Dataset, Judgement};
 use crate::model::{Exit, Value};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::stored::{self, Adjusting, Where, oldest_first, open_values};
+use super::run_folders::{self, Adjusting, Where, oldest_first, open_values};
 use crate::analysis::query;
 use crate::analysis::{self, Comparison, Dataset, GateResults, Overrides};
 use crate::base::text::suggest;
@@ -158,7 +158,7 @@ fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
     let mut baselines = open_values(&[base.to_owned()])?;
     let mut new = open_one(new)?;
     // The new run may have been stored among the others already.
-    if !stored::is_run(base) {
+    if !run_folders::is_run(base) {
         baselines.retain(|run| !analysis::is_copy(run, &new[0]));
     }
     if baselines.is_empty() {

@@ -215,8 +215,8 @@ fn network(host: &HostInfo) -> Vec<Line> {
     let no_interface = "none is up, so tcp cannot run";
     let no_device = "no device, so cells with verbs or ipoib are skipped";
     let mut lines = vec![
-        line("interfaces", listed(&interfaces, no_interface)),
-        line("RDMA", listed(&host.rdma_devices, no_device)),
+        line("interfaces", comma_list(&interfaces, no_interface)),
+        line("RDMA", comma_list(&host.rdma_devices, no_device)),
     ];
     for (key, text) in &host.facts {
         if let Some(card) = key.strip_prefix("nic.") {
@@ -227,7 +227,7 @@ fn network(host: &HostInfo) -> Vec<Line> {
 }
 
 /// The names with commas between them, or `if_none` as a lack.
-fn listed(names: &[String], if_none: &str) -> Result<String, String> {
+fn comma_list(names: &[String], if_none: &str) -> Result<String, String> {
     if names.is_empty() {
         Err(if_none.to_owned())
     } else {

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use miette::{Result, bail};
 
-use super::stored::{Where, open_whole};
+use super::run_folders::{Where, open_whole};
 use crate::analysis::Dataset;
 use crate::model::Exit;
 use crate::modes::{self, ModeRows};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::stored::{Where, oldest_first, open_values};
+use super::run_folders::{Where, oldest_first, open_values};
 use crate::analysis::{Dataset, History};
 use crate::model::Exit;
 use crate::present;

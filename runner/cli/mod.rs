@@ -16,9 +16,9 @@ mod new;
 mod plan;
 mod prepare;
 mod report;
+mod run_folders;
 mod runs;
 mod self_check;
-mod stored;
 
 use std::process::ExitCode;
 
@@ -118,7 +118,7 @@ fn parse_arguments() -> Cli {
         Err(error) => error,
     };
     let message = error.render().to_string();
-    let masked = mask(&message, Scope::Suite);
+    let masked = mask(&message, Scope::Configuration);
     if !error.use_stderr() || masked == message {
         error.exit();
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::stored::{Adjusting, Where, open_whole};
+use super::run_folders::{Adjusting, Where, open_whole};
 use crate::analysis::query::along_axis;
 use crate::model::{Exit, Key};
 use crate::modes;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use miette::Result;
 
-use super::stored::runs_in;
+use super::run_folders::runs_in;
 use crate::analysis::Dataset;
 use crate::base::text::units::one_line;
 use crate::model::Exit;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use miette::{Result, bail};
 
-use super::stored::{self};
+use super::run_folders;
 use crate::analysis::query;
 use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
 use crate::model::Exit;
@@ -122,7 +122,7 @@ fn stored_run(new: &NewRun) -> Result<Option<Run>> {
         return Ok(None);
     };
     let folder = Path::new(name);
-    if !stored::is_run(folder) {
+    if !run_folders::is_run(folder) {
         return Ok(None);
     }
     if new.describes_launches() {

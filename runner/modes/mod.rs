@@ -18,7 +18,7 @@ use std::sync::Arc;
 use clap::{ArgMatches, Command};
 use miette::{IntoDiagnostic, Result};
 
-use crate::analysis::{Dataset, GateResults, Judgement, unfinished};
+use crate::analysis::{Dataset, GateResults, Judgement, unfinished_cells};
 use crate::engine::drive::Driver;
 use crate::model::{Exit, Sections};
 use crate::present::export::RowSink;
@@ -102,7 +102,7 @@ pub trait Mode: Debug + Sync {
 
     /// Whether a run has nothing left to launch. `dataset` is the analysis of that run.
     fn is_complete(&self, _run: &Run, dataset: &Dataset) -> bool {
-        unfinished(dataset).is_empty()
+        unfinished_cells(dataset).is_empty()
     }
 
     /// The verdict on a run, with its exit code. `strict` adds every requirement of a gate.

@@ -65,7 +65,7 @@ fn title(baselines: &[(String, Value)]) -> String {
 }
 
 fn case_name(candidates: &Candidates, keys: &[String]) -> String {
-    candidates.all[0].planned().describe(keys)
+    candidates.all[0].planned_cell().describe(keys)
 }
 
 /// What `best` shows: a table for each set of candidates, with the winner at each size. `baselines` has each

@@ -221,7 +221,7 @@ fn by_the_mean(change: &Change) -> &'static str {
 
 /// Orders changes, each given as the fraction by which a point got worse. Any change for the worse
 /// is graver than any for the better, and then the larger is the graver.
-fn by_gravity(one: f64, other: f64) -> Ordering {
+fn compare_gravity(one: f64, other: f64) -> Ordering {
     let gravity = |worse: f64| (worse > 0.0, worse.ln_1p().abs());
     gravity(one)
         .partial_cmp(&gravity(other))
@@ -234,7 +234,7 @@ fn steepest_creep(history: &History) -> Option<Answer> {
         .trends
         .iter()
         .filter_map(|trend| Some((trend, trend.creep?)));
-    let (trend, worse) = creeping.max_by(|&(_, one), &(_, other)| by_gravity(one, other))?;
+    let (trend, worse) = creeping.max_by(|&(_, one), &(_, other)| compare_gravity(one, other))?;
     let name = point_name(history, trend);
     let amount = change::of(1.0 + worse, &trend.metric.unit);
     Some(Answer {
@@ -250,7 +250,7 @@ pub fn answer(history: &History) -> Answer {
     let margin = units::percent(History::MARGIN);
     // Of equally grave changes, the first is taken.
     let gravest =
-        changes(history).min_by(|(_, one), (_, other)| by_gravity(other.worse, one.worse));
+        changes(history).min_by(|(_, one), (_, other)| compare_gravity(other.worse, one.worse));
     let Some((trend, change)) = gravest else {
         return match steepest_creep(history) {
             Some(creep) => Answer { scope, ..creep },

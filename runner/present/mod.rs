@@ -138,12 +138,12 @@ fn plot_file(number: usize) -> String {
     format!("plot-{number}.svg")
 }
 
-/// The name of the folder for a report's plots. It follows the report's name, in letters that need
+/// The name of the folder for a report's plots. It follows the report's name, in characters that need
 /// no escaping in a link.
 fn plot_folder(report: &Path) -> String {
     let stem = report.file_stem().unwrap_or_default().to_string_lossy();
     let safe_stem = stem.replace(
-        |letter: char| !letter.is_alphanumeric() && letter != '.',
+        |character: char| !character.is_alphanumeric() && character != '.',
         "-",
     );
     format!("{safe_stem}-plots")

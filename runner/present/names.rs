@@ -119,7 +119,7 @@ impl<'a> Names<'a> {
         let keys = std::iter::once(&*kernel)
             .chain(axes)
             .filter(|key| !named.contains(key))
-            .filter(|key| self.needs_defaults || !cell.plan.implied.contains(*key));
+            .filter(|key| self.needs_defaults || !cell.plan.defaulted_keys.contains(*key));
         self.settings(cell, keys)
     }
 
@@ -225,7 +225,7 @@ fn differ_without_defaults(axes: &[String], cells: &[Cell]) -> bool {
 
 /// The cell's value of a key, unless the cell left that key to its default.
 fn written_value<'a>(cell: Cell<'a>, key: &str) -> Option<&'a Value> {
-    if cell.plan.implied.contains(key) {
+    if cell.plan.defaulted_keys.contains(key) {
         None
     } else {
         cell.keys.get(key)
@@ -242,7 +242,11 @@ fn distinguishing_axes(axes: &[String], cells: &[Cell]) -> Vec<String> {
             .any(|cell| cell.keys.get(key) != cells[0].keys.get(key))
     });
     let mut written = varying.clone();
-    written.retain(|key| !cells.iter().all(|cell| cell.plan.implied.contains(key)));
+    written.retain(|key| {
+        !cells
+            .iter()
+            .all(|cell| cell.plan.defaulted_keys.contains(key))
+    });
     let written_suffice = cells
         .iter()
         .map(|cell| written.iter().map(|key| cell.keys.get(key)).collect_vec())

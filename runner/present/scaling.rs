@@ -265,7 +265,7 @@ impl<'a> ScalingPlots<'_, 'a> {
     }
 
     /// The line of some points, with a mark for each of the `speedups`, which include the
-    /// baseline's.
+    /// baseline's own speedup.
     fn line(&self, measure: Measure, points: &[Point<'_, 'a>], speedups: &[Speedup]) -> PlotLine {
         let axis = self.comparison.axis();
         let baseline = points[0].0.baseline;

@@ -27,7 +27,7 @@ impl<T> ByMpi<T> {
             .chain(self.each.iter().map(|(_, value)| value))
     }
 
-    /// The value for an MPI that goes by two names. The first name, the MPI's own, wins.
+    /// The value for an MPI that goes by two names. The first is the MPI's own name, and wins.
     pub fn get(&self, names: [&str; 2]) -> Option<&T> {
         for name in names {
             if let Some((_, value)) = self.each.iter().find(|(key, _)| key == name) {

@@ -101,14 +101,14 @@ pub(super) fn mask_header(header: &mut Header) {
         mask_suite(suite);
     }
     for text in header.description.iter_mut() {
-        mask_in_place(text, Scope::Suite);
+        mask_in_place(text, Scope::Configuration);
     }
     for text in header.provenance.values_mut() {
-        mask_in_place(text, Scope::Suite);
+        mask_in_place(text, Scope::Configuration);
     }
     for cell in &mut header.cells {
         for text in cell.command.iter_mut().chain(&mut cell.skip) {
-            mask_in_place(text, Scope::Suite);
+            mask_in_place(text, Scope::Configuration);
         }
     }
 }

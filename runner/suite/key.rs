@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::measure;
 use super::node::{Node, NodeKind, TomlEntry};
-use super::schema::{KeySchema, amount, named, one_or_list, scalar, word};
+use super::schema::{KeySchema, amount, map_of, one_or_list, scalar, word};
 use super::stack::extras::check_variable_name;
 use crate::base::text::Problem;
 use crate::model::axes::{BuiltIn, Form};
@@ -77,7 +77,7 @@ const GROUPS: &[Group] = &[
     Group {
         prefix: "params",
         description: "Parameters of the kernels; `mpitrial kernels` lists them.",
-        schema: || named(one_or_list(scalar())),
+        schema: || map_of(one_or_list(scalar())),
         key: |name| Ok(MatrixKey::Param(name.into())),
     },
     Group {
@@ -89,13 +89,13 @@ const GROUPS: &[Group] = &[
     Group {
         prefix: "axis",
         description: "Values of your own axes.",
-        schema: || named(one_or_list(scalar())),
+        schema: || map_of(one_or_list(scalar())),
         key: |name| Ok(MatrixKey::Axis(name.into())),
     },
     Group {
         prefix: "env",
         description: "Variables for every rank: values, sweeps or \"unset\".",
-        schema: || named(one_or_list(scalar())),
+        schema: || map_of(one_or_list(scalar())),
         key: |name| {
             check_variable_name(name)?;
             Ok(MatrixKey::Env(name.into()))
@@ -104,7 +104,7 @@ const GROUPS: &[Group] = &[
     Group {
         prefix: "mca",
         description: "Open MPI's parameters: values, sweeps or \"unset\".",
-        schema: || named(one_or_list(scalar())),
+        schema: || map_of(one_or_list(scalar())),
         key: |name| {
             check_variable_name(name)?;
             Ok(MatrixKey::Mca(name.into()))
@@ -154,7 +154,7 @@ pub(super) fn axis_schemas() -> Vec<KeySchema> {
 
 impl MatrixKey {
     /// The same key as the cells of a run have it.
-    pub fn stored(&self) -> Key<'_> {
+    pub fn stored_key(&self) -> Key<'_> {
         match self {
             MatrixKey::Kernel => Key::Kernel,
             MatrixKey::Hosts => Key::Hosts,
@@ -242,7 +242,7 @@ fn after_dot(name: &str) -> Option<&str> {
 
 impl fmt::Display for MatrixKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.stored().fmt(f)
+        self.stored_key().fmt(f)
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::declaration::{Declaration, Names, key_names};
 use super::key::{MatrixKey, axis_schemas, flatten};
 use super::node::{Node, TomlEntry};
-use super::schema::{amount, described, one_or_list, table, text};
+use super::schema::{amount, key_schemas, one_or_list, table, text};
 use super::sizes;
 use crate::base::text::source::{Span, Spanned};
 use crate::model::Key;
@@ -82,7 +82,7 @@ const KEYS: &[Declaration<Matrix>] = &[
 /// The schema of one matrix.
 pub(super) fn schema() -> Value {
     let mut keys = axis_schemas();
-    keys.extend(described(KEYS));
+    keys.extend(key_schemas(KEYS));
     table(keys)
 }
 

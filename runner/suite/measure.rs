@@ -286,7 +286,7 @@ pub fn keys() -> Vec<&'static str> {
 }
 
 impl MeasureKey {
-    fn described(&self) -> KeySchema {
+    fn key_schema(&self) -> KeySchema {
         KeySchema {
             name: self.name,
             description: self.description,
@@ -297,12 +297,12 @@ impl MeasureKey {
 
 /// The schema of `[measure]`.
 pub(super) fn table_schema() -> serde_json::Value {
-    schema::table(KEYS.iter().map(MeasureKey::described))
+    schema::table(KEYS.iter().map(MeasureKey::key_schema))
 }
 
 /// The schema of the keys `measure.KEY` of a matrix, where a list of values is an axis.
 pub(super) fn axes_schema() -> serde_json::Value {
-    let mut keys: Vec<KeySchema> = KEYS.iter().map(MeasureKey::described).collect();
+    let mut keys: Vec<KeySchema> = KEYS.iter().map(MeasureKey::key_schema).collect();
     for key in &mut keys {
         if key.name != SWITCH_KEY {
             key.value = one_or_list(key.value.take());

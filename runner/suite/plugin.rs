@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::declaration::{Declaration, KeyReader, Names, key_names};
 use super::node::Node;
 use super::program::{self, ProgramTable};
-use super::schema::{self, by_mpi, described, one_or_list, text};
+use super::schema::{self, by_mpi, key_schemas, one_or_list, text};
 use super::stack::read_by_mpi;
 use crate::base::text::source::Spanned;
 use crate::site::tables::{ByMpi, PluginSource};
@@ -87,10 +87,10 @@ fn all_key_names() -> Vec<&'static str> {
 
 /// The schema of one `[plugin.NAME]`.
 pub(super) fn table_schema() -> Value {
-    let mut keys = described(LIBRARY_KEYS);
-    keys.extend(described(SOURCE_KEYS));
-    keys.extend(described(program::KEYS));
-    keys.extend(described(program::METRIC_KEYS));
+    let mut keys = key_schemas(LIBRARY_KEYS);
+    keys.extend(key_schemas(SOURCE_KEYS));
+    keys.extend(key_schemas(program::KEYS));
+    keys.extend(key_schemas(program::METRIC_KEYS));
     schema::table(keys)
 }
 

@@ -10,7 +10,7 @@ use miette::Result;
 
 use super::declaration::{Declaration, KeyReader, Names, key_names};
 use super::node::{CheckedTable, Node, NodeKind, TomlEntry};
-use super::schema::{described, matrix_reference, named, one_or_list, table, text};
+use super::schema::{key_schemas, map_of, matrix_reference, one_or_list, table, text};
 use super::stack::{axis_value, launch_table, mpi_table};
 use super::{
     AxisValue, CompareTable, LimitTable, Matrix, MatrixKey, PluginTable, Suite, SuiteSelector,
@@ -73,7 +73,7 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
     Declaration {
         name: "launch",
         description: "Where and how ranks start.",
-        schema: || table(described(launch_table::KEYS)),
+        schema: || table(key_schemas(launch_table::KEYS)),
         read: Some(|suite, node, names| {
             suite.launch = launch_table::read(node, names)?;
             Ok(())
@@ -82,7 +82,7 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
     Declaration {
         name: "compare",
         description: "Comparisons along an axis.",
-        schema: || one_or_list(table(described(gates::COMPARE_KEYS))),
+        schema: || one_or_list(table(key_schemas(gates::COMPARE_KEYS))),
         read: Some(|suite, node, names| {
             suite.compare = node.read_items(|item| CompareTable::read(item, names))?;
             Ok(())
@@ -91,7 +91,7 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
     Declaration {
         name: "limit",
         description: "Absolute bounds.",
-        schema: || one_or_list(table(described(gates::LIMIT_KEYS))),
+        schema: || one_or_list(table(key_schemas(gates::LIMIT_KEYS))),
         read: Some(|suite, node, names| {
             suite.limits = node.read_items(|item| LimitTable::read(item, names))?;
             Ok(())
@@ -100,7 +100,7 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
     Declaration {
         name: "mpi",
         description: "MPIs of your own.",
-        schema: || named(table(described(mpi_table::KEYS))),
+        schema: || map_of(table(key_schemas(mpi_table::KEYS))),
         read: Some(|suite, node, names| {
             suite.mpis = read_named(node, |inner| mpi_table::read(inner, names))?;
             Ok(())
@@ -109,7 +109,7 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
     Declaration {
         name: "plugin",
         description: "Kernels of your own.",
-        schema: || named(plugin::table_schema()),
+        schema: || map_of(plugin::table_schema()),
         read: Some(|suite, node, names| {
             suite.plugins = read_named(node, |inner| PluginTable::read(inner, names))?;
             Ok(())
@@ -118,7 +118,7 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
     Declaration {
         name: "axis",
         description: "Axes of your own: [axis.NAME.VALUE].",
-        schema: || named(named(table(described(axis_value::KEYS)))),
+        schema: || map_of(map_of(table(key_schemas(axis_value::KEYS)))),
         read: Some(|suite, node, names| {
             suite.axes = read_own_axes(node, names)?;
             Ok(())

@@ -286,7 +286,7 @@ impl Resolver {
     /// Returns what ranks run for a kernel under an MPI, or why they cannot run it.
     pub fn payload(&self, kernel: &Kernel, mpi: &Mpi) -> Available<Payload> {
         match &kernel.origin {
-            Origin::Bundled(plugin) => Ok(Payload::Library(mpi.kit.bundled(plugin))),
+            Origin::Bundled(plugin) => Ok(Payload::Library(mpi.kit.bundled_library(plugin))),
             Origin::Plugin(plugin) | Origin::Unseen(plugin) => {
                 let library = self
                     .plugins

@@ -9,7 +9,7 @@ use super::{matrix, read};
 
 /// The JSON Schema of a suite file.
 pub fn schema() -> Value {
-    let mut suite = table(described(read::KEYS));
+    let mut suite = table(key_schemas(read::KEYS));
     suite["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     suite["title"] = "mpitrial suite".into();
     suite["definitions"] = json!({ "matrix": matrix::schema() });
@@ -30,7 +30,7 @@ pub(super) struct KeySchema {
 }
 
 /// What the schema says of each of these keys.
-pub(super) fn described<T>(keys: &[Declaration<T>]) -> Vec<KeySchema> {
+pub(super) fn key_schemas<T>(keys: &[Declaration<T>]) -> Vec<KeySchema> {
     keys.iter()
         .map(|key| KeySchema {
             name: key.name,
@@ -51,7 +51,7 @@ pub(super) fn table(keys: impl IntoIterator<Item = KeySchema>) -> Value {
 }
 
 /// A table whose keys the user chooses, and whose values all have one schema.
-pub(super) fn named(each: Value) -> Value {
+pub(super) fn map_of(each: Value) -> Value {
     json!({ "type": "object", "additionalProperties": each })
 }
 
@@ -61,7 +61,7 @@ pub(super) fn one_or_list(item: Value) -> Value {
 
 /// One value, or a table with a value for each MPI.
 pub(super) fn by_mpi(value: Value) -> Value {
-    json!({ "anyOf": [value, named(value.clone())] })
+    json!({ "anyOf": [value, map_of(value.clone())] })
 }
 
 /// One of some names. They are offered but not enforced, since letter case is free and many names

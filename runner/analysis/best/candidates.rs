@@ -16,7 +16,7 @@ impl<'a> Dataset<'a> {
         let mut circumstances = Vec::new();
         for axis in self.axes() {
             let mut cells = self.cells.iter();
-            let is_stated = cells.any(|cell| !cell.plan.implied.contains(&axis));
+            let is_stated = cells.any(|cell| !cell.plan.defaulted_keys.contains(&axis));
             if !is_stated || self.values_of(&axis).len() < 2 {
                 continue;
             }
@@ -67,15 +67,15 @@ impl<'a> Dataset<'a> {
     /// Groups the cells that differ only in `axes`, which are keys with their baseline values. The cells
     /// that a driver added as checks take no part.
     pub fn candidate_sets(&'a self, axes: &[(String, Value)]) -> Vec<Candidates<'a>> {
-        let mut moving = Vec::new();
+        let mut varied_keys = Vec::new();
         for (axis, _) in axes {
-            moving.extend(self.zipped_with(axis));
+            varied_keys.extend(self.zipped_with(axis));
         }
         let stage = Key::Stage.name();
-        moving.push(&stage);
+        varied_keys.push(&stage);
 
         let entrants = self.cells.iter().filter(|cell| cell.is_in_search());
-        grouped(entrants, |&cell| fixed_keys(cell, &moving))
+        grouped(entrants, |&cell| fixed_keys(cell, &varied_keys))
             .into_iter()
             .map(|cells| self.candidates_among(cells, axes))
             .filter(|candidates| candidates.all.len() > 1)
@@ -91,7 +91,7 @@ impl<'a> Dataset<'a> {
         }
         let baseline = candidates
             .iter()
-            .position(|candidate| is_baseline(candidate.planned(), axes));
+            .position(|candidate| is_baseline(candidate.planned_cell(), axes));
         Candidates {
             all: candidates,
             baseline,
@@ -108,10 +108,12 @@ impl<'a> Dataset<'a> {
 
 /// The keys in which all candidates of a set agree. A key that is left to its default is not among them,
 /// since it may follow an axis.
-fn fixed_keys<'a>(cell: Cell<'a>, moving: &[&str]) -> Vec<(&'a String, &'a Value)> {
+fn fixed_keys<'a>(cell: Cell<'a>, varied_keys: &[&str]) -> Vec<(&'a String, &'a Value)> {
     cell.keys
         .iter()
-        .filter(|(key, _)| !moving.contains(&key.as_str()) && !cell.plan.implied.contains(*key))
+        .filter(|(key, _)| {
+            !varied_keys.contains(&key.as_str()) && !cell.plan.defaulted_keys.contains(*key)
+        })
         .collect()
 }
 

@@ -66,7 +66,10 @@ pub(super) fn metric_to_test<'a>(
     Ok(metrics)
 }
 
-/// Fails if the new point lacks the metric, and the baseline lacks it too or does not declare it.
+/// Fails with "no partner" if neither side has the metric, so that there is nothing to compare.
+///
+/// An unusable baseline has no values to go by, so its kernel's declaration tells whether it would have
+/// had the metric.
 fn require_metric_on_a_side(
     baseline: CellPoint,
     new: CellPoint,
@@ -74,7 +77,8 @@ fn require_metric_on_a_side(
 ) -> Result<(), NoRatio> {
     let declared = &baseline.cell.kernel.metrics;
     let is_declared = declared.iter().any(|info| info.name == name);
-    if lacks_metric(new, name) && (lacks_metric(baseline, name) || !is_declared) {
+    let baseline_lacks_it = lacks_metric(baseline, name) || !is_declared;
+    if baseline_lacks_it && lacks_metric(new, name) {
         let reason = format!("neither side has a {name} there");
         return Err(NoRatio::no_partner(reason));
     }

@@ -13,7 +13,7 @@ use crate::model::Better;
 
 /// The launches of one point on both sides of a comparison.
 pub(super) struct Samples<'a> {
-    /// The baseline's launches, then the new side's.
+    /// The baseline's launches, then the new side's launches.
     pub sides: [Side<'a>; 2],
     /// For each group in `sides`, the launches that timed out, as values that rank worst.
     timeouts: [Groups; 2],

@@ -166,7 +166,7 @@ fn onto_cpu_0(observed: &mut Observation) {
     ) = (Some(0.98), Some(1.0));
 }
 
-fn over_loopback(_: u32, observed: &mut Observation, _: &mut f64) {
+fn over_loopback(_round: u32, observed: &mut Observation, _time: &mut f64) {
     observed.traffic[0].tcp = Some([(LOOPBACK.to_owned(), 1100)].into());
 }
 

@@ -35,6 +35,7 @@ pub fn capture_build(command: &mut Command, timeout: Duration) -> io::Result<Cap
     guard.watch(Some(group));
     let captured = collect(child);
     signal_group(group, Signal::SIGKILL);
+    // Dropping the reaper kills the orphans that left the process group.
     drop(reaper);
     captured
 }

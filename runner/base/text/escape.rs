@@ -12,20 +12,20 @@ pub struct Xml<'a>(pub &'a str);
 
 impl fmt::Display for Xml<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for letter in self.0.chars() {
-            match letter {
+        for character in self.0.chars() {
+            match character {
                 '&' => f.write_str("&amp;")?,
                 '<' => f.write_str("&lt;")?,
                 '>' => f.write_str("&gt;")?,
                 '"' => f.write_str("&quot;")?,
                 '\'' => f.write_str("&#39;")?,
-                '\n' | '\t' => f.write_char(letter)?,
+                '\n' | '\t' => f.write_char(character)?,
                 '\r' => {}
                 // XML has no way to hold most of these, and a terminal would obey the others.
                 '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
                     f.write_char(char::REPLACEMENT_CHARACTER)?
                 }
-                _ => f.write_char(letter)?,
+                _ => f.write_char(character)?,
             }
         }
         Ok(())
@@ -37,24 +37,24 @@ impl fmt::Display for Xml<'_> {
 pub fn markdown(text: &str) -> String {
     let text = text.trim();
     let mut escaped = String::with_capacity(text.len());
-    for (index, letter) in text.char_indices() {
+    for (index, character) in text.char_indices() {
         let before = &text[..index];
-        let after = &text[index + letter.len_utf8()..];
-        match letter {
+        let after = &text[index + character.len_utf8()..];
+        match character {
             '<' => escaped.push_str("&lt;"),
             '>' => escaped.push_str("&gt;"),
             '&' => escaped.push_str("&amp;"),
-            _ if needs_backslash(before, letter, after) => escaped.extend(['\\', letter]),
-            _ if letter.is_control() => escaped.push(' '),
-            _ => escaped.push(letter),
+            _ if needs_backslash(before, character, after) => escaped.extend(['\\', character]),
+            _ if character.is_control() => escaped.push(' '),
+            _ => escaped.push(character),
         }
     }
     escaped
 }
 
 /// Whether Markdown would take a character for markup, given the text on either side of it.
-fn needs_backslash(before: &str, letter: char, after: &str) -> bool {
-    match letter {
+fn needs_backslash(before: &str, character: char, after: &str) -> bool {
+    match character {
         '\\' | '`' | '*' | '[' | ']' | '|' | '#' | '~' | '$' | '@' | '{' => true,
         '_' => {
             let is_within_word =
@@ -75,7 +75,7 @@ fn may_mark_list(before: &str, after: &str) -> bool {
 
 /// A Markdown code block whose fence nothing in the text can close.
 pub fn code_block(text: &str) -> String {
-    let backtick_runs = text.split(|letter| letter != '`');
+    let backtick_runs = text.split(|character| character != '`');
     let longest_run = backtick_runs.map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}text\n{}\n{fence}", plain(text).trim_end())
@@ -84,7 +84,7 @@ pub fn code_block(text: &str) -> String {
 /// Text without the control characters that a terminal would obey.
 pub fn plain(text: &str) -> String {
     text.chars()
-        .filter(|&letter| !letter.is_control() || matches!(letter, '\n' | '\t'))
+        .filter(|&character| !character.is_control() || matches!(character, '\n' | '\t'))
         .collect()
 }
 
@@ -99,8 +99,8 @@ pub fn visible(text: &str) -> Cow<'_, str> {
 }
 
 /// Whether a character is a control character other than a line end or a tab.
-fn is_terminal_control(letter: char) -> bool {
-    letter.is_control() && !matches!(letter, '\n' | '\r' | '\t')
+fn is_terminal_control(character: char) -> bool {
+    character.is_control() && !matches!(character, '\n' | '\r' | '\t')
 }
 
 /// Removes colours and byte-order marks, and turns the no-break spaces of text that was copied from

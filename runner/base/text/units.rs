@@ -229,7 +229,13 @@ fn grouped(digits: &str) -> String {
 /// The text on one line, without the control characters that a terminal would obey.
 pub fn one_line(text: &str) -> String {
     text.chars()
-        .map(|letter| if letter.is_control() { ' ' } else { letter })
+        .map(|character| {
+            if character.is_control() {
+                ' '
+            } else {
+                character
+            }
+        })
         .collect()
 }
 

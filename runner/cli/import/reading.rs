@@ -31,7 +31,7 @@ pub fn read_all(inputs: &[InputFile], args: &Args) -> Result<Assembled> {
         let mut written = Ok(());
         let contents = import::read(source, options(input, args), &mut |output| {
             if written.is_ok() {
-                written = assembler.add(described(output, input, args));
+                written = assembler.add(with_given_details(output, input, args));
             }
         });
         written.map_err(cannot_write())?;
@@ -100,7 +100,7 @@ fn options<'a>(input: &'a InputFile, args: &Args) -> ImportOptions<'a> {
 }
 
 /// Adds to a table the date, labels and rank count that the command line and the file's path give.
-fn described(mut output: Output, input: &InputFile, args: &Args) -> Output {
+fn with_given_details(mut output: Output, input: &InputFile, args: &Args) -> Output {
     output.date = args.date.or(output.date).or(input.changed);
     let keys = &mut output.cell.keys;
     for (name, value) in &input.labels {

@@ -117,12 +117,12 @@ impl Checker {
 
     /// Launches workers that do `job` as the kind of request that `request` makes of it.
     fn launch(&self, mpi: &Mpi, job: &Job, request: fn(Job) -> Request) -> Result<Transcript> {
-        let layout = self
+        let ranks_by_host = self
             .hosts
-            .layout(job.setting.ranks, None)
+            .distribute_ranks(job.setting.ranks, None)
             .map_err(|reason| miette!("{reason}"))?;
         let ranks = LaunchOptions {
-            layout,
+            ranks_by_host,
             threads: job.setting.threads,
             ..LaunchOptions::default()
         };

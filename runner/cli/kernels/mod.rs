@@ -81,7 +81,7 @@ fn check_all(subjects: Vec<Subject>, args: &Args) -> Result<Exit> {
             Some(loaded) => loaded,
             None => {
                 let mpi = args.mpi()?;
-                (mpi.kit.bundled(&info.name), mpi)
+                (mpi.kit.bundled_library(&info.name), mpi)
             }
         };
         for kernel in &info.kernels {
@@ -103,7 +103,7 @@ impl Args {
         let text = name.to_string_lossy();
         if !name.is_file() && !text.contains(['/', '.']) {
             return Ok(Subject {
-                info: bundled(&text)?,
+                info: bundled_plugin(&text)?,
                 loaded: None,
             });
         }
@@ -135,7 +135,7 @@ impl Args {
 }
 
 /// The bundled plugin of this name, or the one that has a kernel of this name, with only that kernel.
-fn bundled(name: &str) -> Result<PluginInfo> {
+fn bundled_plugin(name: &str) -> Result<PluginInfo> {
     for mut plugin in CATALOG.iter().cloned() {
         if !plugin.name.eq_ignore_ascii_case(name) {
             plugin

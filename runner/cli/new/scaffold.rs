@@ -46,7 +46,7 @@ impl Scaffold {
         }
     }
 
-    /// A suite for an existing program, and beside it a sample program to stand in for the user's.
+    /// A suite for an existing program, and beside it a sample program to stand in for the user's program.
     pub fn program(file: &Path) -> Scaffold {
         let name = words_of(file.file_stem(), "-");
         let suite = include_str!("program/suite.toml").replace(PLACEHOLDER, &name);

@@ -50,7 +50,7 @@ pub struct Turn {
 pub enum Event<'a> {
     /// For each cell of the run, how many more launches it is due.
     Scheduled(&'a Run, &'a [u32]),
-    /// The run's cells may have changed, and may now include some beyond the plan's.
+    /// The run's cells may have changed, and may now include cells that the plan does not have.
     Added(&'a Run),
     Starting(Turn),
     /// A launch has ended, and has been stored.
@@ -138,7 +138,7 @@ impl<'a> RunLoop<'a> {
     }
 
     /// Whether an open cell has no good launch in a round.
-    pub fn lacks(&self, turn: Turn) -> bool {
+    pub fn lacks_launch(&self, turn: Turn) -> bool {
         self.is_open(turn.cell) && !self.tallies[turn.cell].has(turn.round)
     }
 

@@ -116,7 +116,7 @@ impl RunLoop<'_> {
     fn next_turn(&self, cell: usize) -> Option<Turn> {
         let round = self.tallies[cell].good + 1;
         let turn = Turn { cell, round };
-        if round <= self.run.header.cells[cell].rounds && self.lacks(turn) {
+        if round <= self.run.header.cells[cell].rounds && self.lacks_launch(turn) {
             Some(turn)
         } else {
             None

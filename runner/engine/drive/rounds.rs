@@ -165,7 +165,7 @@ pub fn do_round(
 ) -> Result<(), Stop> {
     while let Some(cell) = cells.pop_front() {
         let turn = Turn { cell, round };
-        if run_loop.lacks(turn) {
+        if run_loop.lacks_launch(turn) {
             run_loop.measure(turn)?;
             run_loop.tell_if_given_up(cell);
             cells.push_back(cell);

@@ -80,7 +80,7 @@ impl Tally {
         }
     }
 
-    /// Takes back the cell's latest failure, which has turned out to be the machine's.
+    /// Takes back the cell's latest failure, which has turned out to be the machine's fault.
     pub fn excuse(&mut self) {
         self.failed -= 1;
     }

@@ -23,7 +23,7 @@ const SHM_IS_FULL: [&str; 6] = [
 
 /// The reason for a failure, with a likely cause if the launch's output or its hosts show one.
 /// `version` is the library's, and `launcher` the program that was started.
-pub fn explained(
+pub fn add_cause(
     reason: &str,
     log: &str,
     hosts: &[HostInfo],
@@ -112,14 +112,14 @@ mod tests {
     fn ranks_that_start_alone_are_blamed_on_the_pmi_where_that_is_likelier_than_another_mpi() {
         let alone = "MPI_COMM_WORLD has size 1, not 2; is the launcher another MPI's? This kit is for MPICH";
         let ubuntu = "MPICH Version: 4.2.0\nMPICH configure: --with-device=ch4:ucx --with-pmix=/usr/lib/pmix2";
-        let advice = explained(alone, "", &[], ubuntu, "/usr/bin/mpiexec.mpich");
+        let advice = add_cause(alone, "", &[], ubuntu, "/usr/bin/mpiexec.mpich");
         assert!(
             advice.contains("built for PMIx") && !advice.contains("another MPI's"),
             "{advice}"
         );
-        assert!(explained(alone, "", &[], "MPICH Version: 4.0.2", "srun").contains("--mpi=list"));
+        assert!(add_cause(alone, "", &[], "MPICH Version: 4.0.2", "srun").contains("--mpi=list"));
         assert_eq!(
-            explained(alone, "", &[], "MPICH configure: --without-pmix", "mpiexec"),
+            add_cause(alone, "", &[], "MPICH configure: --without-pmix", "mpiexec"),
             alone
         );
     }

@@ -216,7 +216,7 @@ impl<'a> Tracer<'a> {
         }
         let spec = LaunchSpec::new(self.plan, &cell)?;
         let tuning = spec.mpi.flavour.about().tuning;
-        let shares_hosts = spec.ranks.layout.iter().any(|&ranks| ranks > 1);
+        let shares_hosts = spec.ranks.ranks_by_host.iter().any(|&ranks| ranks > 1);
         if !uses_tcp && shares_hosts && forced.is_some_and(|name| tuning.needs_shared_memory(name))
         {
             return Err(Untraced::NeedsSharedMemory);
@@ -226,7 +226,7 @@ impl<'a> Tracer<'a> {
             _ => None,
         };
         let request = Request::Trace(TraceJob {
-            setting: cell.settings.for_ranks(cell.measure.timeout),
+            setting: cell.settings.rank_setup(cell.measure.timeout),
             collective,
             element: cell.element() as usize,
             root: cell.root(),
@@ -303,7 +303,9 @@ fn sign_of_fallback(
 ) -> Option<String> {
     let cell = spec.cell;
     let tuning = spec.mpi.flavour.about().tuning;
-    if let Some(need) = tuning.lacks(collective, name, cell.settings.ranks.0, cell.count(size)) {
+    if let Some(need) =
+        tuning.unmet_requirement(collective, name, cell.settings.ranks.0, cell.count(size))
+    {
         return Some(format!("it needs {need}"));
     }
     let trace = trace?;

@@ -87,7 +87,7 @@ pub fn attempt(plan: &Plan, spec: &LaunchSpec, purpose: Purpose, guard: &Guard) 
     let request = match (spec.request(), purpose) {
         (Request::Measure(job), Purpose::Calibrate) => Request::Calibrate(job),
         (_, Purpose::Start) => {
-            Request::Start(spec.cell.settings.for_ranks(spec.cell.measure.timeout))
+            Request::Start(spec.cell.settings.rank_setup(spec.cell.measure.timeout))
         }
         (request, _) => request,
     };
@@ -147,7 +147,7 @@ pub(super) fn try_attempt(
         Some(NoResult::Failed(reason)) => {
             let launcher = invocation.program.to_string_lossy();
             let version = &spec.mpi.shared_library.version;
-            *reason = advice::explained(reason, &attempt.log, &plan.hosts.seen, version, &launcher);
+            *reason = advice::add_cause(reason, &attempt.log, &plan.hosts.seen, version, &launcher);
             attempt.launch.fault.get_or_insert(fault);
             attempt.launch.log = tail;
         }
@@ -161,7 +161,7 @@ pub(super) fn try_attempt(
     Ok(attempt)
 }
 
-/// The command of a launch. Ranks that may start in any folder are told the program's.
+/// The command of a launch. Ranks that may start in any folder are told the program's folder.
 fn invocation_in(
     workplace: Option<&Workplace>,
     spec: &LaunchSpec,
@@ -220,7 +220,7 @@ fn add_evidence(
         library: mpi.prepare().map_err(SetupFailure::Kit)?,
         behaviour: &mpi.flavour.about().behaviour,
         settings: &cell.settings,
-        ranks_on_hosts: &spec.ranks.layout,
+        ranks_by_host: &spec.ranks.ranks_by_host,
         hosts: &plan.hosts.seen,
         kernel: &cell.kernel.info,
     };

@@ -85,7 +85,7 @@ fn launch(
     // The ranks themselves notice a call that hangs.
     let timeout = spec.cell.measure.timeout + calls.iter().map(LegalCall::time_limit).sum::<f64>();
     let job = LegalJob {
-        setting: spec.cell.settings.for_ranks(timeout),
+        setting: spec.cell.settings.rank_setup(timeout),
         calls: calls.to_vec(),
         pauses: pace == Pace::WithPauses,
     };

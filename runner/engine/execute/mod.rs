@@ -271,19 +271,19 @@ impl Executor for MpiExecutor<'_> {
         };
         self.inputs.check()?;
 
-        let finding = if purpose == Purpose::Measure {
+        let algorithm_check = if purpose == Purpose::Measure {
             self.tracer.examine(&spec, &stage)
         } else {
             algorithm::AlgorithmCheck::default()
         };
         stop_if_interrupted()?;
-        if let Some(skipped) = finding.skip(&cell) {
+        if let Some(skipped) = algorithm_check.skip(&cell) {
             return Ok(skipped);
         }
 
         let suspensions_before = suspensions();
         let mut attempt = attempt::attempt(plan, &spec, purpose, self.guard);
-        finding.mark(&mut attempt.launch);
+        algorithm_check.mark(&mut attempt.launch);
         self.track_measured(&cell, purpose, &mut attempt);
         if attempt.launch.fault == Some(Fault::WrongData) {
             // Nothing excuses wrong data, unless they came from another build than the run is about.

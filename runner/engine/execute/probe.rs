@@ -37,7 +37,7 @@ const SCRIPT: &str = include_str!("probe.sh");
 const HERE: &str = "mpitrial-here";
 /// Marks the line of a host that lacks the runner's working folder.
 const ELSEWHERE: &str = "mpitrial-elsewhere";
-/// Marks a line with a host's name, and a file that it lacks or that differs from the runner's.
+/// Marks a line with a host's name, and a file that it lacks or that differs from the runner's copy.
 const UNSEEN: &str = "mpitrial-cannot-see";
 /// In place of a checksum, tells the script to accept any content.
 const ANY_CONTENT: &str = "any";
@@ -51,7 +51,7 @@ const GRACE: Duration = Duration::from_secs(5);
 /// What hosts need beside the worker.
 #[derive(Default)]
 struct Needs {
-    /// Files that are sent to the hosts where they are missing, or differ from the runner's.
+    /// Files that are sent to the hosts where they are missing, or differ from the runner's copy.
     plugins: BTreeSet<PathBuf>,
     /// Files that each host must be able to read. They are never sent.
     programs: BTreeSet<PathBuf>,
@@ -212,7 +212,7 @@ fn sent_files(mpi: &Mpi) -> Vec<PathBuf> {
 
 /// Whether a probe's log says that some host lacks this file.
 fn is_unseen(file: &Path, log: &str, mpi: &Mpi) -> bool {
-    marked_lines(log, UNSEEN).any(|(_, path)| mpi.kit.on_hosts(file) == Path::new(path))
+    marked_lines(log, UNSEEN).any(|(_, path)| mpi.kit.path_on_hosts(file) == Path::new(path))
 }
 
 /// The hosts in a probe's log, sorted by the names that Slurm has for them.
@@ -259,7 +259,7 @@ pub(super) fn invocation(
     programs: &[&PathBuf],
 ) -> Invocation {
     let options = LaunchOptions {
-        layout: vec![1; hosts.list.len()],
+        ranks_by_host: vec![1; hosts.list.len()],
         anywhere: true,
         probe: true,
         ..LaunchOptions::default()
@@ -270,7 +270,10 @@ pub(super) fn invocation(
     let working_folder = std::env::current_dir().unwrap_or("/".into());
     invocation.args([working_folder.display().to_string()]);
     for file in [&mpi.kit.worker()].iter().chain(plugins) {
-        invocation.args([checksum(file), mpi.kit.on_hosts(file).display().to_string()]);
+        invocation.args([
+            checksum(file),
+            mpi.kit.path_on_hosts(file).display().to_string(),
+        ]);
     }
     for file in programs {
         invocation.args([ANY_CONTENT.to_owned(), file.display().to_string()]);

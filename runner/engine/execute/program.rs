@@ -240,7 +240,7 @@ impl<'a> Workplace<'a> {
             if check.standing == Standing::Confirmed || self.program.is_stated(&check.label) {
                 continue;
             }
-            if check.label == "thread_level" {
+            if Key::of(&check.label) == Key::THREAD_LEVEL {
                 check.standing = Standing::Confirmed;
                 check.detail += ", which was left to the program";
             } else if Key::of(&check.label) == Key::THREADS {

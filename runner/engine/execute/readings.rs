@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regex::{Captures, Regex};
 
-use number::{cut_number, parse_number};
+use number::{enclosing_number, parse_number};
 
 use super::attempt::failure::ReadingFailure;
 use crate::base::text::quantity;
@@ -78,7 +78,7 @@ pub fn read(
     Ok((kernel, only_wanted(sizes, &cell.sizes)))
 }
 
-/// The sizes that the readings are of. A program that prints no sizes has the cell's first, or 0.
+/// The sizes that the readings are of. A program that prints no sizes has the cell's first size, or 0.
 fn sizes_of(
     readings: &[(&str, Values)],
     table: &ProgramTable,
@@ -240,7 +240,7 @@ fn number_in(
     }
     if let Some(all) = found.get(0)
         && let Some(group) = group
-        && let Some(whole) = cut_number(text, pattern.regex.as_str(), all, group)
+        && let Some(whole) = enclosing_number(text, pattern.regex.as_str(), all, group)
     {
         return Err(ReadingFailure::PartOfNumber {
             word: word.to_owned(),

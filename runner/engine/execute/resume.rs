@@ -96,12 +96,12 @@ fn check_cells(plan: &Plan, stored: &Header) -> Result<()> {
         .zip(&stored.cells)
         .all(|(now, then)| now.keys == then.keys);
     if fresh.len() != planned_then || !has_same_keys {
-        let scale = plan.hosts.scale();
+        let machine_size = plan.hosts.machine_size();
         bail!(
             help = START_ANEW,
             "cannot resume: with cores = {} and hosts = {}, the suite gives other cells than it did",
-            scale.cores,
-            scale.hosts
+            machine_size.cores,
+            machine_size.hosts
         );
     }
     for (now, then) in plan.cells.iter().zip(&stored.cells) {

@@ -110,9 +110,9 @@ fn copy_by_launcher(
     launch: &LaunchTable,
     mpi: &Mpi,
 ) -> Option<String> {
-    let invocation = launcher.start(&Placement {
+    let invocation = launcher.base_command(&Placement {
         hosts,
-        layout: &vec![1; hosts.list.len()],
+        ranks_by_host: &vec![1; hosts.list.len()],
         threads: 1,
         unbound: true,
         agent: None,

@@ -145,6 +145,7 @@ impl Start<'_> {
         let seconds = began.elapsed().as_secs_f64();
         // A wrapper script may have left something behind that would disturb the next launch.
         signal_group(group, Signal::SIGKILL);
+        // Dropping the reaper kills the orphans that left the process group.
         drop(reaper);
         self.guard.watch(None);
         self.guard.sweep();

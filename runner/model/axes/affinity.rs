@@ -108,7 +108,7 @@ impl Setting for Affinity {
     }
 
     fn is_available(&self, settings: &Settings, machine: &Machine) -> Result<(), Unavailable> {
-        for (host, ranks) in machine.hosts.iter().zip(machine.layout) {
+        for (host, ranks) in machine.hosts.iter().zip(machine.ranks_by_host) {
             let threads = *ranks as usize * settings.threads.0 as usize;
             place(&host.topology, self, threads)?;
             if *self == Affinity::NearNic(None) {

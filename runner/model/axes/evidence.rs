@@ -15,7 +15,7 @@ pub struct Claims<'a> {
     pub behaviour: &'a Behaviour,
     pub settings: &'a Settings,
     /// The planned number of ranks on each host, in any order.
-    pub ranks_on_hosts: &'a [u32],
+    pub ranks_by_host: &'a [u32],
     /// The run's hosts, as they were probed.
     pub hosts: &'a [HostInfo],
     pub kernel: &'a KernelInfo,

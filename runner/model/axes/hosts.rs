@@ -19,7 +19,7 @@ pub fn ranks_by_host(observed: &Observation) -> BTreeMap<&str, u32> {
 
 /// The planned number of ranks on each host that has any, in ascending order.
 pub fn planned_counts(claims: &Claims) -> Vec<u32> {
-    let mut counts = claims.ranks_on_hosts.to_vec();
+    let mut counts = claims.ranks_by_host.to_vec();
     counts.retain(|&ranks| ranks > 0);
     counts.sort_unstable();
     counts

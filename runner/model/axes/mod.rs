@@ -52,7 +52,7 @@ pub trait Setting {
 
     /// The value to use where the suite gives none, if one follows from the kernel or from other
     /// axes.
-    fn implied(_: &Settings, _: &KernelInfo, _: MachineSize) -> Option<Self>
+    fn derive_default(_: &Settings, _: &KernelInfo, _: MachineSize) -> Option<Self>
     where
         Self: Sized,
     {
@@ -139,7 +139,7 @@ pub type EnvOptions = Vec<(&'static str, String)>;
 /// Where a cell is to run.
 pub struct Machine<'a> {
     /// The number of ranks on each host that the cell uses.
-    pub layout: &'a [u32],
+    pub ranks_by_host: &'a [u32],
     /// The hosts that the cell uses. The list is empty until they have been probed.
     pub hosts: &'a [HostInfo],
     pub is_local: bool,
@@ -203,7 +203,7 @@ impl Settings {
     }
 
     /// The settings that each rank applies to itself.
-    pub fn for_ranks(&self, timeout: f64) -> RankSetup {
+    pub fn rank_setup(&self, timeout: f64) -> RankSetup {
         let mut setup = RankSetup {
             timeout,
             ..RankSetup::default()
@@ -283,8 +283,8 @@ macro_rules! axes {
             }
 
             /// Fills in what follows from the axes that the suite states.
-            pub fn imply(&mut self, is_stated: impl Fn(BuiltIn) -> bool, kernel: &KernelInfo, scale: MachineSize) {
-                $(if !is_stated(BuiltIn::$kind) && let Some(setting) = $kind::implied(self, kernel, scale) {
+            pub fn derive_defaults(&mut self, is_stated: impl Fn(BuiltIn) -> bool, kernel: &KernelInfo, size: MachineSize) {
+                $(if !is_stated(BuiltIn::$kind) && let Some(setting) = $kind::derive_default(self, kernel, size) {
                     self.$key = setting;
                 })*
             }

@@ -32,14 +32,18 @@ impl Setting for Ranks {
         Some(self.0.into())
     }
 
-    fn implied(settings: &Settings, kernel: &KernelInfo, scale: MachineSize) -> Option<Ranks> {
+    fn derive_default(
+        settings: &Settings,
+        kernel: &KernelInfo,
+        machine_size: MachineSize,
+    ) -> Option<Ranks> {
         if let Some(per_host) = settings.ranks_per_host.0 {
-            return Some(Ranks(per_host.saturating_mul(scale.hosts)));
+            return Some(Ranks(per_host.saturating_mul(machine_size.hosts)));
         }
         if let Some(ranks) = kernel.default_ranks {
             return Some(Ranks(ranks));
         }
-        let all_cores = scale.hosts.saturating_mul(scale.cores);
+        let all_cores = machine_size.hosts.saturating_mul(machine_size.cores);
         let min_ranks = kernel.min_ranks.max(2);
         let max_ranks = kernel.max_ranks.unwrap_or(u32::MAX);
         Some(Ranks(all_cores.max(min_ranks).min(max_ranks)))

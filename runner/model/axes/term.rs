@@ -70,18 +70,21 @@ impl Term {
     /// The counts that the term gives on a machine. A count below `min_count` is an error.
     pub fn resolve(
         &self,
-        scale: MachineSize,
+        machine_size: MachineSize,
         min_count: u32,
     ) -> Result<RangeInclusive<u32>, Problem> {
         let is_literal = self.from.is_number() && self.to.as_ref().is_none_or(Expr::is_number);
         let context = if is_literal {
             String::new()
         } else {
-            format!(" with cores = {} and hosts = {}", scale.cores, scale.hosts)
+            format!(
+                " with cores = {} and hosts = {}",
+                machine_size.cores, machine_size.hosts
+            )
         };
-        let from = self.from.count(scale, min_count, &context)?;
+        let from = self.from.count(machine_size, min_count, &context)?;
         let to = match &self.to {
-            Some(to) => to.count(scale, min_count, &context)?,
+            Some(to) => to.count(machine_size, min_count, &context)?,
             None => from,
         };
         if from > to {
@@ -101,8 +104,13 @@ impl Expr {
 
     /// Evaluates the expression, and checks that the result is in range. `context` is appended to
     /// the message of a problem.
-    fn count(&self, scale: MachineSize, min_count: u32, context: &str) -> Result<u32, Problem> {
-        let Some(count) = self.value(scale) else {
+    fn count(
+        &self,
+        machine_size: MachineSize,
+        min_count: u32,
+        context: &str,
+    ) -> Result<u32, Problem> {
+        let Some(count) = self.value(machine_size) else {
             return Err(Problem::new(
                 format!("this term divides by zero or overflows{context}"),
                 "guard it with max() or min()",
@@ -124,14 +132,14 @@ impl Expr {
     }
 
     /// Evaluates the expression. Returns `None` on overflow or division by zero.
-    fn value(&self, scale: MachineSize) -> Option<i64> {
+    fn value(&self, machine_size: MachineSize) -> Option<i64> {
         match self {
             Expr::Number(number) => Some(*number),
-            Expr::Cores => Some(scale.cores.into()),
-            Expr::Hosts => Some(scale.hosts.into()),
+            Expr::Cores => Some(machine_size.cores.into()),
+            Expr::Hosts => Some(machine_size.hosts.into()),
             Expr::Apply(op, sides) => {
-                let left = sides[0].value(scale)?;
-                let right = sides[1].value(scale)?;
+                let left = sides[0].value(machine_size)?;
+                let right = sides[1].value(machine_size)?;
                 match op {
                     Op::Add => left.checked_add(right),
                     Op::Subtract => left.checked_sub(right),

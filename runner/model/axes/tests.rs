@@ -94,7 +94,7 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
             library: &library,
             behaviour: &BEHAVIOUR,
             settings,
-            ranks_on_hosts: &[1, 1],
+            ranks_by_host: &[1, 1],
             hosts: &hosts,
             kernel,
         },
@@ -373,7 +373,7 @@ fn of_layer(label: &str, layers: &str, traffic: Traffic) -> Standing {
         library: &library,
         behaviour: &BEHAVIOUR,
         settings,
-        ranks_on_hosts: &[],
+        ranks_by_host: &[],
         hosts: &[],
         kernel: &KernelInfo::default(),
     };
@@ -552,7 +552,7 @@ fn each_axis_that_the_ranks_apply_reaches_their_setup() {
         timeout: 9.0,
         read_back: ReadBack::default(),
     };
-    assert_eq!(settings.for_ranks(9.0), expected);
+    assert_eq!(settings.rank_setup(9.0), expected);
 }
 
 #[test]

@@ -47,7 +47,11 @@ impl Setting for ThreadLevel {
         Some(self.to_string().into())
     }
 
-    fn implied(settings: &Settings, kernel: &KernelInfo, _: MachineSize) -> Option<ThreadLevel> {
+    fn derive_default(
+        settings: &Settings,
+        kernel: &KernelInfo,
+        _: MachineSize,
+    ) -> Option<ThreadLevel> {
         Some(needed_level(settings, kernel))
     }
 

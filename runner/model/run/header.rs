@@ -152,8 +152,8 @@ pub struct StoredCell {
     pub keys: Keys,
     /// The keys that the suite left to their defaults. They may follow other keys, as
     /// `thread_level` follows `threads`, and so do not keep two cells of a run from being compared.
-    #[serde(skip_serializing_if = "is_default")]
-    pub implied: BTreeSet<String>,
+    #[serde(rename = "implied", skip_serializing_if = "is_default")]
+    pub defaulted_keys: BTreeSet<String>,
     /// The keys whose values run commands or give the launcher arguments, and so may change what the
     /// probes of the machine's state read.
     #[serde(skip_serializing_if = "is_default")]
@@ -311,7 +311,7 @@ impl StoredCell {
 
     /// Whether a key is no axis, but only says how the cell was measured, as a default time-out does.
     pub fn is_incidental(&self, key: &str) -> bool {
-        matches!(Key::of(key), Key::Measure(_)) && self.implied.contains(key)
+        matches!(Key::of(key), Key::Measure(_)) && self.defaulted_keys.contains(key)
     }
 }
 

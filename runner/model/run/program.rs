@@ -69,7 +69,7 @@ impl ProgramTime {
 impl StoredCell {
     /// Whether the cell runs an existing program, and the suite does not state `threads`.
     pub fn leaves_threads_to_program(&self, kernel: &KernelInfo) -> bool {
-        self.implied.contains(&*Key::THREADS.name()) && kernel.is_timed_as_program()
+        self.defaulted_keys.contains(&*Key::THREADS.name()) && kernel.is_timed_as_program()
     }
 }
 

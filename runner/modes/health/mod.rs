@@ -85,7 +85,7 @@ impl Mode for HealthMode {
     }
 
     fn spare_job_seconds(&self, plan: &Plan) -> f64 {
-        SPARE_SECONDS + SPARE_SECONDS_PER_HOST * f64::from(plan.hosts.scale().hosts)
+        SPARE_SECONDS + SPARE_SECONDS_PER_HOST * f64::from(plan.hosts.machine_size().hosts)
     }
 
     fn apply_section(&self, run: &mut Run) -> Result<()> {

@@ -173,7 +173,7 @@ fn is_between_hosts(cell: &PlannedCell) -> Result<bool> {
     let kernel = &cell.kernel;
     let ranks = cell.settings.ranks.0;
     let ranks_per_host = cell.settings.ranks_per_host.0;
-    let sends_in_pairs = cell.keys().any(|key| key.stored() == ORDER_KEY);
+    let sends_in_pairs = cell.keys().any(|key| key.stored_key() == ORDER_KEY);
     let sends_nothing =
         kernel.info.traffic == TrafficKind::None && !matches!(kernel.origin, Origin::Program(..));
 

@@ -230,7 +230,7 @@ fn heat_map<'a>(
     let (low, high) = bounds(values.iter().flatten().flatten().copied())?;
     let lower_is_better = indicator.better == Better::Lower;
     let min_span = (2.0 * indicator.margin).exp();
-    let reach = if indicator.is_share() {
+    let reach = if indicator.is_stall_share() {
         (0.0, high.max(1.0 - 1.0 / min_span))
     } else if lower_is_better {
         (low, high.max(low * min_span))

@@ -29,11 +29,11 @@ pub fn health_rows(diagnosis: &Diagnosis, sink: RowSink) -> io::Result<()> {
         for (name, column) in median_names.iter().zip(&medians) {
             record[name] = json!(column.values[host]);
         }
-        rows.add_without_keys(rows.in_column_order(record))?;
+        rows.add_without_keys(rows.fields_in_column_order(record))?;
     }
     for (link, finding) in &diagnosis.links {
         let record = link_record(diagnosis, link, finding);
-        rows.add_without_keys(rows.in_column_order(record))?;
+        rows.add_without_keys(rows.fields_in_column_order(record))?;
     }
     rows.finish()
 }

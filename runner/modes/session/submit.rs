@@ -128,7 +128,7 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     let (job, seconds) = system.submit(&submission)?;
     say(format_args!(
         "submitted for {} and {}; the run and the job's output go to {}",
-        plural(plan.hosts.scale().hosts as usize, "node"),
+        plural(plan.hosts.machine_size().hosts as usize, "node"),
         duration(seconds),
         folder.display()
     ));
@@ -196,13 +196,13 @@ fn slots(plan: &Plan) -> u32 {
     let mut slots = 1;
     for cell in plan.runnable() {
         let settings = &cell.settings;
-        let Ok(layout) = plan
+        let Ok(ranks_by_host) = plan
             .hosts
-            .layout(settings.ranks.0, settings.ranks_per_host.0)
+            .distribute_ranks(settings.ranks.0, settings.ranks_per_host.0)
         else {
             continue;
         };
-        for ranks in layout {
+        for ranks in ranks_by_host {
             slots = ranks.saturating_mul(settings.threads.0).max(slots);
         }
     }

@@ -29,7 +29,7 @@ pub trait Deploy {
     fn one_algorithm_cells(&self, tuning: &Tuning) -> BTreeSet<usize>;
 
     /// A tuning's rules for algorithms, in the library's terms.
-    fn selections(&self, tuning: &Tuning) -> Vec<AlgorithmRule>;
+    fn algorithm_rules(&self, tuning: &Tuning) -> Vec<AlgorithmRule>;
 
     /// Whether [`Tuning::outranks`] does anything.
     fn can_outrank(&self) -> bool;
@@ -82,7 +82,7 @@ impl Deployer {
                 tuning.taken_out.push((rule.clone(), reason.into()));
             }
         }
-        tuning.outranks = !self.selections(tuning).is_empty();
+        tuning.outranks = !self.algorithm_rules(tuning).is_empty();
     }
 
     /// The variables that a cell sets, apart from those for its algorithm.
@@ -105,7 +105,7 @@ impl Deployer {
     }
 
     /// A rule in the library's terms, if it forces an algorithm.
-    fn selection(&self, rule: &Rule, tuning: &Tuning) -> Option<AlgorithmRule> {
+    fn algorithm_rule(&self, rule: &Rule, tuning: &Tuning) -> Option<AlgorithmRule> {
         let cell = self.candidate(rule);
         let Some(Chosen::Forced(algorithm)) = &cell.algorithm else {
             return None;
@@ -171,7 +171,11 @@ impl Deployer {
                     .to_owned(),
             );
         }
-        remarks.extend(self.selections(tuning).iter().map(describe_selection));
+        remarks.extend(
+            self.algorithm_rules(tuning)
+                .iter()
+                .map(describe_algorithm_rule),
+        );
         remarks.dedup();
         for setting in &tuning.by_hand {
             remarks.push(format!(
@@ -214,16 +218,16 @@ impl Deploy for Deployer {
         cells
     }
 
-    fn selections(&self, tuning: &Tuning) -> Vec<AlgorithmRule> {
-        let mut selections: Vec<AlgorithmRule> = tuning
+    fn algorithm_rules(&self, tuning: &Tuning) -> Vec<AlgorithmRule> {
+        let mut algorithm_rules: Vec<AlgorithmRule> = tuning
             .rules
             .iter()
-            .filter_map(|rule| self.selection(rule, tuning))
+            .filter_map(|rule| self.algorithm_rule(rule, tuning))
             .collect();
         // Sizes that come to the same number of elements leave nothing between them.
-        selections.retain(|one| one.from <= one.to);
-        selections.sort_by_key(|one| (one.collective, one.ranks, one.from));
-        selections.into_iter().dedup_by(overlaps).collect()
+        algorithm_rules.retain(|one| one.from <= one.to);
+        algorithm_rules.sort_by_key(|one| (one.collective, one.ranks, one.from));
+        algorithm_rules.into_iter().dedup_by(overlaps).collect()
     }
 
     fn can_outrank(&self) -> bool {
@@ -239,8 +243,8 @@ impl Deploy for Deployer {
             self.keep_one_algorithm(tuning);
         }
         let folder = absolute(&self.folder)?;
-        let selections = self.selections(tuning);
-        remove_stale_files(&folder, tuning, &selections);
+        let algorithm_rules = self.algorithm_rules(tuning);
+        remove_stale_files(&folder, tuning, &algorithm_rules);
         let Some(rule) = tuning.rules.first() else {
             return Ok(Variables::new());
         };
@@ -255,7 +259,7 @@ impl Deploy for Deployer {
                 tuning.by_hand.push(format!("unset {name}"));
             }
         }
-        if selections.is_empty() {
+        if algorithm_rules.is_empty() {
             return Ok(Variables::new());
         }
 
@@ -270,7 +274,9 @@ impl Deploy for Deployer {
             untouched: &|variable| untuned_value(variable, &suite_variables, mpi),
         };
         let tunable = mpi.flavour.about().tuning;
-        let deployment = tunable.write(&selections, &target).map_err(Report::msg)?;
+        let deployment = tunable
+            .write(&algorithm_rules, &target)
+            .map_err(Report::msg)?;
         for (path, text) in &deployment.files {
             write_whole(path, text.as_bytes())?;
         }
@@ -292,12 +298,12 @@ impl Deploy for Deployer {
 }
 
 /// Removes the files of earlier stages that no longer hold.
-fn remove_stale_files(folder: &Path, tuning: &Tuning, selections: &[AlgorithmRule]) {
+fn remove_stale_files(folder: &Path, tuning: &Tuning, algorithm_rules: &[AlgorithmRule]) {
     if tuning.stage != Stage::Done {
         // `tuning.env` would name files whose rules have yet to pass their checks.
         let _ = std::fs::remove_file(folder.join(TUNING_FILE));
     }
-    if selections.is_empty() {
+    if algorithm_rules.is_empty() {
         // An earlier check may have written rules.
         for file in RULE_FILES {
             let _ = std::fs::remove_file(folder.join(file));
@@ -325,7 +331,8 @@ fn to_export(
     exported
 }
 
-/// The value that a variable has without the tuning: the suite's last, or else the site's.
+/// The value that a variable has without the tuning: the last value that the suite assigns to it,
+/// or else the site's value. An empty value in the suite counts as none.
 fn untuned_value(variable: &str, suite_variables: &Variables, mpi: &Mpi) -> Option<String> {
     match suite_variables.iter().rfind(|(name, _)| name == variable) {
         Some((_, value)) if value.is_empty() => None,
@@ -366,15 +373,19 @@ fn overlaps(one: &AlgorithmRule, next: &AlgorithmRule) -> bool {
     one.collective == next.collective && one.ranks == next.ranks && next.from <= one.to
 }
 
-fn describe_selection(selection: &AlgorithmRule) -> String {
-    let sizes = if selection.all_sizes {
+fn describe_algorithm_rule(algorithm_rule: &AlgorithmRule) -> String {
+    let sizes = if algorithm_rule.all_sizes {
         "all sizes".to_owned()
     } else {
-        format!("{} to {}", size(selection.from), size(selection.to))
+        format!(
+            "{} to {}",
+            size(algorithm_rule.from),
+            size(algorithm_rule.to)
+        )
     };
     format!(
         "{}, {} ranks, {sizes}: {}",
-        selection.collective, selection.ranks, selection.algorithm.name
+        algorithm_rule.collective, algorithm_rule.ranks, algorithm_rule.algorithm.name
     )
 }
 

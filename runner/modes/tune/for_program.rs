@@ -242,7 +242,7 @@ fn sizes_to_tune(cells: &[Cell]) -> BTreeMap<(String, &'static str), BTreeSet<u6
 fn carried_keys(cell: Cell) -> String {
     let mut assignments = Vec::new();
     for (key, value) in &cell.plan.keys {
-        let is_stated = Key::of(key) == Key::RANKS || !cell.plan.implied.contains(key);
+        let is_stated = Key::of(key) == Key::RANKS || !cell.plan.defaulted_keys.contains(key);
         if is_program_key(key) || !is_stated {
             continue;
         }

@@ -65,7 +65,7 @@ impl<'a> Race<'a> {
 
     /// The planned cell of a candidate.
     fn cell(&self, candidate: usize) -> Cell<'a> {
-        self.candidates.all[candidate].planned()
+        self.candidates.all[candidate].planned_cell()
     }
 
     fn algorithm(&self, candidate: usize) -> Option<&'a Value> {
@@ -211,7 +211,7 @@ fn log_costs(candidates: &Candidates, tuning: &Tuning, size: u64) -> Vec<Option<
         let mut cells = candidate.cells.iter();
         let is_sound = cells.all(|cell| cell.status <= Status::Skipped);
         let is_baseline = Some(index) == candidates.baseline;
-        let may_win = is_baseline || (is_sound && tuning.allows(candidate.planned().index));
+        let may_win = is_baseline || (is_sound && tuning.allows(candidate.planned_cell().index));
         if may_win && let Some(costs) = candidate.costs(size) {
             all.push(Some(costs.into_iter().map(f64::ln).collect()));
         } else {
@@ -264,7 +264,7 @@ pub fn best_settings(races: &[Race], axes: &[String]) -> BTreeMap<String, Value>
     let tried = races
         .iter()
         .flat_map(|race| &race.candidates.all)
-        .map(|candidate| settings_of(candidate.planned(), axes))
+        .map(|candidate| settings_of(candidate.planned_cell(), axes))
         .unique();
     let untouched_gain = total_gain(races, &Settings::new(), axes).unwrap_or(0.0);
     let threshold = untouched_gain + 2.0 * MIN_GAIN;

@@ -338,6 +338,6 @@ fn could_be_judged(candidates: &Candidates) -> bool {
     let Some(baseline) = candidates.baseline else {
         return false;
     };
-    let is_ok = |index: usize| candidates.all[index].planned().counted_status == Status::Ok;
+    let is_ok = |index: usize| candidates.all[index].planned_cell().counted_status == Status::Ok;
     is_ok(baseline) && (0..candidates.all.len()).any(|index| index != baseline && is_ok(index))
 }

@@ -83,7 +83,7 @@ fn of_comparisons(subject: &Subject, is_brief: bool) -> Vec<Answer> {
         }
     }
 
-    claims.sort_by(|(one, _), (other, _)| subject.by_weight(other, one));
+    claims.sort_by(|(one, _), (other, _)| subject.compare_weight(other, one));
     let failed_gates = claims
         .iter()
         .take_while(|(lead, _)| subject.claim(lead) == Claim::FailsGate)

@@ -36,7 +36,7 @@ pub fn id(cell: Cell) -> String {
 }
 
 /// The cells that get an entry, in their own order.
-pub fn listed<'a>(subject: &Subject<'a>) -> Vec<Cell<'a>> {
+pub fn cells_to_list<'a>(subject: &Subject<'a>) -> Vec<Cell<'a>> {
     most_notable(subject, &subject.wanted, MAX_CELLS)
 }
 
@@ -197,7 +197,7 @@ fn notes(cell: Cell) -> Vec<String> {
         notes.push(format!("Round {} failed: {reason}", launch.round));
     }
 
-    let noted = cell.located().filter(|at| at.point.note.is_some());
+    let noted = cell.cell_points().filter(|at| at.point.note.is_some());
     for points in grouped(noted, |at| at.point.note).iter().take(MAX_NOTES) {
         let place = if points.len() == cell.points.len() {
             String::new()

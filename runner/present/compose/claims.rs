@@ -49,7 +49,7 @@ impl<'a> Subject<'a> {
 
     /// Orders pairs by the strength of their claim, and then by how large their change surely is.
     /// The greater pair comes first in a report.
-    pub(super) fn by_weight(&self, one: &Pair, other: &Pair) -> Ordering {
+    pub(super) fn compare_weight(&self, one: &Pair, other: &Pair) -> Ordering {
         let by_size = change_size(one)
             .partial_cmp(&change_size(other))
             .unwrap_or(Ordering::Equal);
@@ -63,7 +63,7 @@ impl<'a> Subject<'a> {
     ) -> Option<&'p Pair<'a>> {
         pairs
             .into_iter()
-            .min_by(|one, other| self.by_weight(other, one))
+            .min_by(|one, other| self.compare_weight(other, one))
     }
 
     /// Each group of pairs with its leading pair, in descending order of that pair's weight.
@@ -77,7 +77,7 @@ impl<'a> Subject<'a> {
                 ranked.push((lead, group.as_slice()));
             }
         }
-        ranked.sort_by(|(one, _), (other, _)| self.by_weight(other, one));
+        ranked.sort_by(|(one, _), (other, _)| self.compare_weight(other, one));
         ranked
     }
 

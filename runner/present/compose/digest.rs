@@ -207,27 +207,27 @@ impl<'s, 'a> Digest<'s, 'a> {
         heads
     }
 
-    /// A point's row, which shows the metric that it is compared in, or else its leading metric.
-    fn row(&self, at: CellPoint<'a>) -> Option<Row> {
+    /// A point's row, which shows the metric that it is compared in, or else its main metric.
+    fn row(&self, cell_point: CellPoint<'a>) -> Option<Row> {
         let comparisons = 0..self.comparisons().len();
         let compared = comparisons.clone().find_map(|index| {
             self.subject
-                .pair(index, at)
-                .or_else(|| self.pair_against(index, at))
+                .pair(index, cell_point)
+                .or_else(|| self.pair_against(index, cell_point))
         });
         let metric = match compared {
-            Some(pair) => at.point.metric(&pair.metric.name)?,
-            None => at.point.main_metric()?,
+            Some(pair) => cell_point.point.metric(&pair.metric.name)?,
+            None => cell_point.point.main_metric()?,
         };
 
-        let mut row = self.name_entries(at);
-        row.push(names::size(at).into());
+        let mut row = self.name_entries(cell_point);
+        row.push(names::size(cell_point).into());
         row.push(metric.info.name.clone().into());
-        row.push(entries::estimate(at.cell, metric));
-        row.extend(comparisons.map(|index| self.change_entry(index, at)));
+        row.push(entries::estimate(cell_point.cell, metric));
+        row.extend(comparisons.map(|index| self.change_entry(index, cell_point)));
         if ProgramTime::of(metric.info) == Some(ProgramTime::Elapsed) {
-            row.push(median_time(at.cell, ProgramTime::Startup).into());
-            row.push(median_time(at.cell, ProgramTime::Shutdown).into());
+            row.push(median_time(cell_point.cell, ProgramTime::Startup).into());
+            row.push(median_time(cell_point.cell, ProgramTime::Shutdown).into());
         } else {
             row.extend([Entry::default(), Entry::default()]);
         }

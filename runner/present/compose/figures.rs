@@ -139,14 +139,14 @@ impl<'a> GroupPlots<'_, 'a> {
     }
 
     /// The mark of a point's ratio of this metric, in the comparison with this index.
-    fn ratio_mark(&self, index: usize, metric: &MetricInfo, at: CellPoint) -> Option<Mark> {
+    fn ratio_mark(&self, index: usize, metric: &MetricInfo, cell_point: CellPoint) -> Option<Mark> {
         let comparison = &self.subject.comparisons[index];
         // A line across the compared axis starts from its baseline.
         if let XAxis::Key(key) = self.group.x_axis
             && let Some((axis, baseline)) = &comparison.along
             && key == axis
-            && at.cell.keys.get(key) == Some(baseline)
-            && at.point.is_usable()
+            && cell_point.cell.keys.get(key) == Some(baseline)
+            && cell_point.point.is_usable()
         {
             return Some(Mark {
                 value: 1.0,
@@ -154,7 +154,7 @@ impl<'a> GroupPlots<'_, 'a> {
                 ..Mark::default()
             });
         }
-        let pair = self.subject.pair(index, at)?;
+        let pair = self.subject.pair(index, cell_point)?;
         if pair.metric.name != metric.name {
             return None;
         }

@@ -244,9 +244,9 @@ impl<'a> ShownLaunch<'a> {
     /// A table of each thread's own mean of each metric, at the largest size. There is none if one
     /// thread did all the measuring.
     pub fn results(&self) -> Option<Table> {
-        let at = self.cell.usable().last()?;
+        let cell_point = self.cell.usable().last()?;
         let mut metrics = Vec::new();
-        for metric in &at.point.metrics {
+        for metric in &cell_point.point.metrics {
             let value = metric
                 .launches
                 .iter()
@@ -274,7 +274,11 @@ impl<'a> ShownLaunch<'a> {
         }
         let mut heads = vec!["rank"];
         heads.extend(metrics.iter().map(|(info, _)| info.name.as_str()));
-        let title = format!("Each one's own mean{} in {}", names::at_size(at), self.name);
+        let title = format!(
+            "Each one's own mean{} in {}",
+            names::at_size(cell_point),
+            self.name
+        );
         Some(Table::new(&title, heads, rows))
     }
 

@@ -70,8 +70,8 @@ pub fn groups<'s, 'a>(subject: &'s Subject<'a>, cells: &[Cell<'a>]) -> Vec<Group
     };
     let (sweeps, singles): (Vec<Cell>, Vec<Cell>) =
         cells.iter().partition(|cell| cell.points.len() > 1);
-    let mut groups = layout.of_sweeps(&sweeps);
-    groups.extend(layout.of_single_points(&singles));
+    let mut groups = layout.groups_of_sweeps(&sweeps);
+    groups.extend(layout.groups_of_single_points(&singles));
     groups
 }
 
@@ -92,14 +92,14 @@ fn min_points_across_singles(key: &str) -> Option<usize> {
 
 impl<'a> Layout<'a> {
     /// Lines across the sizes, and then lines across scaling keys at the first and the last size.
-    fn of_sweeps(&self, sweeps: &[Cell<'a>]) -> Vec<Group<'a>> {
+    fn groups_of_sweeps(&self, sweeps: &[Cell<'a>]) -> Vec<Group<'a>> {
         let Some(first) = sweeps.first() else {
             return Vec::new();
         };
         let mut series = Vec::new();
         for &cell in sweeps {
             let points = cell
-                .located()
+                .cell_points()
                 .map(|at| (at.point.size as f64, at))
                 .collect();
             series.push(UnnamedSeries {
@@ -118,8 +118,8 @@ impl<'a> Layout<'a> {
     }
 
     /// For each size, lines across numeric keys, and then rows for the points that are left.
-    fn of_single_points(&self, cells: &[Cell<'a>]) -> Vec<Group<'a>> {
-        let all_points = cells.iter().flat_map(|cell| cell.located());
+    fn groups_of_single_points(&self, cells: &[Cell<'a>]) -> Vec<Group<'a>> {
+        let all_points = cells.iter().flat_map(|cell| cell.cell_points());
         let mut groups = Vec::new();
         for points in grouped(all_points, |at| at.point.size) {
             let lines = self.lines_across_keys(&points, min_points_across_singles);
@@ -138,13 +138,14 @@ impl<'a> Layout<'a> {
         self.keys.iter().map(|key| cell.keys.get(key)).collect()
     }
 
-    /// The identity of the line that a cell is on, which ignores the keys that move along the line.
-    /// It also ignores defaults, which may follow those keys as the thread level follows the
-    /// threads.
-    fn line_identity(&self, cell: Cell<'a>, moving: &[&str]) -> Identity<'a> {
+    /// The identity of the line that a cell is on, which ignores `varied_keys`: the key on the x axis
+    /// and those that are zipped to it. It also ignores keys that were left to their defaults, which
+    /// may follow the varied keys as the thread level follows the threads.
+    fn line_identity(&self, cell: Cell<'a>, varied_keys: &[&str]) -> Identity<'a> {
         let mut identity = Vec::new();
         for key in self.keys {
-            let is_ignored = moving.contains(&key.as_str()) || cell.plan.implied.contains(key);
+            let is_ignored =
+                varied_keys.contains(&key.as_str()) || cell.plan.defaulted_keys.contains(key);
             identity.push(if is_ignored { None } else { cell.keys.get(key) });
         }
         identity
@@ -212,17 +213,17 @@ impl<'a> Layout<'a> {
             let Some(min_points) = min_points(key) else {
                 continue;
             };
-            let moving = self.subject.dataset.zipped_with(key);
+            let varied_keys = self.subject.dataset.zipped_with(key);
             let mut series = Vec::new();
             for line in grouped(points.iter().copied(), |at| {
-                self.line_identity(at.cell, &moving)
+                self.line_identity(at.cell, &varied_keys)
             }) {
                 let placed = placed_along(key, &line);
                 let is_line = placed.len() == line.len() && line.len() >= min_points;
                 if is_line && line.iter().any(|at| !drawn.contains(&at.cell.index)) {
                     drawn.extend(line.iter().map(|at| at.cell.index));
                     series.push(UnnamedSeries {
-                        identity: self.line_identity(line[0].cell, &moving),
+                        identity: self.line_identity(line[0].cell, &varied_keys),
                         points: placed,
                     });
                 }
@@ -270,17 +271,17 @@ impl<'a> Layout<'a> {
         })
     }
 
-    /// Splits series into small multiples, by the keys that do not move with the series key.
+    /// Splits series into small multiples, by all keys but the series key and those zipped to it.
     fn split(&self, all: Vec<UnnamedSeries<'a>>, x_axis: XAxis<'a>) -> Vec<Group<'a>> {
         let series_key = self.series_key(&all);
-        let moving = match series_key {
+        let varied_keys = match series_key {
             Some(key) => self.subject.dataset.zipped_with(&self.keys[key.index]),
             None => Vec::new(),
         };
         let fixed = self
             .keys
             .iter()
-            .positions(|key| !moving.contains(&key.as_str()))
+            .positions(|key| !varied_keys.contains(&key.as_str()))
             .collect_vec();
         let max_mixed = if x_axis == XAxis::Nothing {
             MAX_MIXED_ROWS

@@ -172,14 +172,14 @@ fn read<'a>(
 
     let hosts = hosts_of_ranks(cell);
     let mut matrices = Vec::new();
-    for at in cell.usable().collect_vec().into_iter().rev() {
+    for cell_point in cell.usable().collect_vec().into_iter().rev() {
         for metric in &cell.kernel.metrics {
-            let Some(rows) = rows.get(&(at.point.size, metric.name.clone())) else {
+            let Some(rows) = rows.get(&(cell_point.point.size, metric.name.clone())) else {
                 continue;
             };
             if matrices.len() < room {
                 matrices.push(Matrix {
-                    at,
+                    at: cell_point,
                     metric,
                     values: medians(rows),
                     hosts: hosts.clone(),

@@ -52,7 +52,7 @@ pub fn cell<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
     })
 }
 
-/// A sentence on the point's metrics besides its leading one. It is empty if there are none.
+/// A sentence on the point's metrics besides its main metric. It is empty if there are none.
 fn other_metrics(at: CellPoint) -> String {
     let main_metric = at.point.main_metric().map(|main_metric| main_metric.info);
     let others = at

@@ -101,7 +101,7 @@ pub fn report(
     }
     let subject = Subject::new(&verdicts, options);
 
-    let listed = cells::listed(&subject);
+    let listed = cells::cells_to_list(&subject);
     let listed_indices = listed.iter().map(|cell| cell.index).collect();
     let mut document = subject.first_screen(&listed_indices);
     document.answers = answers::of(&subject, false);
@@ -281,7 +281,7 @@ fn add_history(subject: &Subject, document: &mut Document) {
 
 /// Adds the plain numbers, for users' templates that make their own tables.
 fn add_numbers(subject: &Subject, options: &ReportOptions, document: &mut Document) {
-    for CellPoint { cell, point } in subject.wanted.iter().flat_map(|cell| cell.located()) {
+    for CellPoint { cell, point } in subject.wanted.iter().flat_map(|cell| cell.cell_points()) {
         for metric in &point.metrics {
             let summary = metric.summary;
             document.points.push(json!({
@@ -311,7 +311,7 @@ fn add_numbers(subject: &Subject, options: &ReportOptions, document: &mut Docume
 }
 
 /// The comparison that the user asks for, and the suite's gates. The suite's other comparisons are
-/// dropped, and the outcome stays the suite's.
+/// dropped, and the suite's gates still decide the outcome.
 fn asked_comparisons<'a>(dataset: &'a Dataset<'a>, asked: &CompareSpec) -> Vec<Comparison<'a>> {
     let mut gates = dataset.compare_specs();
     gates.retain(|spec| spec.margin.is_some() || !spec.require.is_empty());

@@ -25,7 +25,7 @@ const CHANCE_ONE_IN: usize = 20;
 pub fn facts(subject: &Subject) -> Vec<Fact> {
     let dataset = subject.dataset;
     let mut facts = vec![
-        Fact::new("Started", started(dataset.runs)),
+        Fact::new("Started", start_times(dataset.runs)),
         Fact::new("Machine", machine(dataset.runs)),
         Fact::new("MPI", mpi_versions(dataset.runs)),
         Fact::new("Measured", amount_measured(dataset)),
@@ -37,7 +37,7 @@ pub fn facts(subject: &Subject) -> Vec<Fact> {
 }
 
 /// When the first and the last run started.
-fn started(runs: &[Run]) -> String {
+fn start_times(runs: &[Run]) -> String {
     let dates = runs
         .iter()
         .map(|run| phrases::date(&run.header.started))

@@ -34,7 +34,7 @@ pub fn add(subject: &Subject, document: &mut Document) {
     let mut caption = "a deeper colour is a larger change".to_owned();
     if sweeps.len() > subject.budget(MAX_ROWS) {
         caption += &format!("; the {MAX_ROWS} of {} rows with the largest", sweeps.len());
-        sweeps.sort_by(|one, other| subject.by_weight(other.lead, one.lead));
+        sweeps.sort_by(|one, other| subject.compare_weight(other.lead, one.lead));
         sweeps.truncate(MAX_ROWS);
         sweeps.sort_by_key(|sweep| (sweep.comparison, sweep.lead.new.cell.index));
     }

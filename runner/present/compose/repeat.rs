@@ -112,7 +112,7 @@ fn selectors<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Vec<String> {
 fn is_portable(name: &str) -> bool {
     let is_plain = name
         .chars()
-        .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+        .all(|character| character.is_ascii_alphanumeric() || character == '_');
     is_plain && !ACCOUNT_VARIABLES.contains(&name)
 }
 
@@ -122,7 +122,7 @@ fn selector_value(cell: Cell, key: &str, value: &Value) -> String {
         names::param_kind(cell, key),
         Some(ParamKind::Duration { .. })
     );
-    let is_bare = |letter: char| letter.is_alphanumeric() || "_-:./".contains(letter);
+    let is_bare = |character: char| character.is_alphanumeric() || "_-:./".contains(character);
     match value {
         Value::Float(_) if is_duration => format!("{value}s"),
         // A string in JSON's syntax is also a string in TOML's.

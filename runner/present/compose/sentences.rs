@@ -346,7 +346,7 @@ impl<'a> Sentences<'_, 'a> {
     }
 }
 
-/// The new side's median against the baseline's.
+/// The new side's median against the baseline's median.
 fn medians(pair: &Pair) -> String {
     let new = units::quantity(pair.new_summary.median, &pair.metric.unit);
     let baseline = units::quantity(pair.baseline_summary.median, &pair.metric.unit);

@@ -95,9 +95,9 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
         stalling,
     };
     if group.x_axis == XAxis::Nothing {
-        tables.of_rows()
+        tables.tables_of_rows()
     } else {
-        tables.of_lines()
+        tables.tables_of_lines()
     }
 }
 
@@ -114,16 +114,18 @@ struct GroupTables<'s, 'a> {
 
 impl<'a> GroupTables<'_, 'a> {
     /// The tables of a group in which each series is one point.
-    fn of_rows(&self) -> Vec<Table> {
+    fn tables_of_rows(&self) -> Vec<Table> {
         let columns = self
             .metrics
             .iter()
             .flat_map(|info| self.medians_and_changes(info))
             .collect_vec();
-        let medians = self.by_series(self.medians_title(), &columns).unfolded();
+        let medians = self
+            .table_by_series(self.medians_title(), &columns)
+            .unfolded();
 
         let title = format!("{}: spread", self.main_metric.name);
-        let mut spread = self.by_series(
+        let mut spread = self.table_by_series(
             &title,
             &[Column::mean(self.main_metric), Column::tail(self.stalling)],
         );
@@ -132,7 +134,7 @@ impl<'a> GroupTables<'_, 'a> {
     }
 
     /// The tables of a group in which each series is a line.
-    fn of_lines(&self) -> Vec<Table> {
+    fn tables_of_lines(&self) -> Vec<Table> {
         let mut tables = Vec::new();
         if self.group.x_axis == XAxis::Size {
             tables.push(self.sweeps().unfolded());
@@ -141,7 +143,7 @@ impl<'a> GroupTables<'_, 'a> {
         let medians_title = self.medians_title();
         for &info in &self.metrics {
             let title = format!("{}: {medians_title}", info.name);
-            let mut table = self.by_position(&title, &self.medians_and_changes(info));
+            let mut table = self.table_by_position(&title, &self.medians_and_changes(info));
             if info.name != self.main_metric.name {
                 table.folded |=
                     !is_about_spread(self.first_cell()) || is_constant(self.group, info);
@@ -151,13 +153,13 @@ impl<'a> GroupTables<'_, 'a> {
 
         let means = Column::mean(self.main_metric);
         let title = format!("{}: {} of the launches", self.main_metric.name, means.title);
-        let mut spread = self.by_position(&title, &[means]);
+        let mut spread = self.table_by_position(&title, &[means]);
         spread.folded |= !self.shows_spread();
         tables.push(spread);
 
         let tails = Column::tail(self.stalling);
         let title = tails.title.clone();
-        tables.push(self.by_position(&title, &[tails]).folded());
+        tables.push(self.table_by_position(&title, &[tails]).folded());
 
         tables.sort_by_key(|table| table.folded);
         let naming_columns = if self.group.series.len() > COLOURS {
@@ -208,7 +210,7 @@ impl<'a> GroupTables<'_, 'a> {
     }
 
     /// A table with a row for each position, and the columns once for each series.
-    fn by_position(&self, title: &str, columns: &[Column]) -> Table {
+    fn table_by_position(&self, title: &str, columns: &[Column]) -> Table {
         let names = &self.subject.names;
         let all_series = &self.group.series;
         let x_title = match self.group.x_axis {
@@ -216,7 +218,7 @@ impl<'a> GroupTables<'_, 'a> {
             XAxis::Size | XAxis::Nothing => "size",
         };
         if all_series.len() > COLOURS {
-            return self.by_point(title, x_title, columns);
+            return self.table_by_point(title, x_title, columns);
         }
 
         let mut heads = vec![x_title.to_owned()];
@@ -276,7 +278,7 @@ impl<'a> GroupTables<'_, 'a> {
     }
 
     /// A table with a row for each point, where the series are too many to stand side by side.
-    fn by_point(&self, title: &str, x_title: &str, columns: &[Column]) -> Table {
+    fn table_by_point(&self, title: &str, x_title: &str, columns: &[Column]) -> Table {
         let mut heads = vec!["cell", x_title];
         heads.extend(columns.iter().map(|column| column.title.as_str()));
         let mut rows = Vec::new();
@@ -294,7 +296,7 @@ impl<'a> GroupTables<'_, 'a> {
     }
 
     /// A table with a row for each series, where each series is one point.
-    fn by_series(&self, title: &str, columns: &[Column]) -> Table {
+    fn table_by_series(&self, title: &str, columns: &[Column]) -> Table {
         let mut heads = vec!["cell"];
         heads.extend(columns.iter().map(|column| column.title.as_str()));
         let mut rows = Vec::new();

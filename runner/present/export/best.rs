@@ -55,7 +55,7 @@ fn best_fields(best: &Best, axes: &[String]) -> [Json; 12] {
     ]
 }
 
-/// The median of a point's leading metric.
+/// The median of a point's main metric.
 fn main_median(at: CellPoint) -> Option<f64> {
     at.point.main_metric().map(|metric| metric.summary.median)
 }

@@ -35,19 +35,19 @@ pub fn verdict_rows(verdicts: &GateResults, sink: RowSink) -> io::Result<()> {
     let mut rows = sink.begin(&keys, VERDICT_COLUMNS.split(' '))?;
     for comparison in &verdicts.comparisons {
         for pair in &comparison.pairs {
-            let fields = rows.in_column_order(pair_record(comparison, pair));
+            let fields = rows.fields_in_column_order(pair_record(comparison, pair));
             rows.add(|key| pair.key(key), fields)?;
         }
         for unpaired in &comparison.unpaired {
             if unpaired.kind != UnpairedReason::NoPartner {
-                let fields = rows.in_column_order(unpaired_record(comparison, unpaired));
+                let fields = rows.fields_in_column_order(unpaired_record(comparison, unpaired));
                 rows.add_for_cell(unpaired.at.cell, fields)?;
             }
         }
     }
     for check in &verdicts.limits {
         for point in &check.points {
-            let fields = rows.in_column_order(limit_record(check, point));
+            let fields = rows.fields_in_column_order(limit_record(check, point));
             rows.add_for_cell(point.at.cell, fields)?;
         }
     }
@@ -61,8 +61,8 @@ fn unpaired_record(comparison: &Comparison, unpaired: &Unpaired) -> Json {
     let requested = metrics
         .iter()
         .find(|info| Some(&info.name) == comparison.metric.as_ref());
-    let leading = point.main_metric().map(|metric| metric.info);
-    let metric = requested.or(leading).or(metrics.first());
+    let main_info = point.main_metric().map(|metric| metric.info);
+    let metric = requested.or(main_info).or(metrics.first());
     json!({
         "size": point.size,
         "metric": metric.map(|metric| &metric.name),
@@ -170,7 +170,7 @@ pub fn run_rows(runs: &[ListedRun], sink: RowSink) -> io::Result<()> {
     let keys = distinct(runs.iter().flat_map(|run| run.labels.keys()));
     let mut rows = sink.begin(&keys, RUN_COLUMNS.split(' '))?;
     for run in runs {
-        let fields = rows.in_column_order(json!(run));
+        let fields = rows.fields_in_column_order(json!(run));
         rows.add(|key| run.labels.get(key), fields)?;
     }
     rows.finish()

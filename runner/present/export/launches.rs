@@ -75,8 +75,8 @@ struct Context<'a> {
 impl<'a> Context<'a> {
     fn of(slot: Slot<'a>, dataset: &Dataset, zips: &Json) -> Context<'a> {
         let plan = slot.cell.plan;
-        let implied = plan
-            .implied
+        let defaulted_keys = plan
+            .defaulted_keys
             .iter()
             .filter(|key| dataset.columns.contains(key))
             .join(" ");
@@ -86,7 +86,7 @@ impl<'a> Context<'a> {
                 plan.work,
                 plan.rounds,
                 plan.max_rounds,
-                null_if_empty(implied),
+                null_if_empty(defaulted_keys),
                 zips,
                 slot.cell.failed_launches()
             ],

@@ -150,7 +150,7 @@ fn threads_per_rank(cell: Cell) -> usize {
     threads.map_or(1, |threads| (threads as usize).max(1))
 }
 
-/// Writes a row for each result from one rank to another, from the side files of launches.
+/// Writes a row for each result from one rank to another, from the attachments of launches.
 pub fn pairs(dataset: &Dataset, attached: &[Attached], sink: RowSink) -> io::Result<()> {
     let mut rows = sink.begin(&dataset.columns, PAIR_COLUMNS.split(' '))?;
     for (cell, launch, attachments) in attached {

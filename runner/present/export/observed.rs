@@ -73,7 +73,7 @@ fn write(dataset: &Dataset, sink: RowSink, leading: &str, records_of: RecordsOf)
             };
             for mut record in records_of(observed) {
                 record.insert("round".into(), launch.round.into());
-                rows.add_for_cell(cell, rows.in_column_order(record.into()))?;
+                rows.add_for_cell(cell, rows.fields_in_column_order(record.into()))?;
             }
         }
     }

@@ -96,7 +96,7 @@ impl Rows<'_> {
     }
 
     /// Puts the fields of a JSON object in the order of the columns. A column that the object lacks is null.
-    pub fn in_column_order(&self, mut record: Json) -> Vec<Json> {
+    pub fn fields_in_column_order(&self, mut record: Json) -> Vec<Json> {
         self.columns
             .iter()
             .map(|column| record.get_mut(column).map(Json::take).unwrap_or_default())

@@ -150,7 +150,7 @@ impl PlotAxis {
     }
 
     /// The pixel of a value. A value beyond the ends, as a model's may be, stays at the edge.
-    pub fn at(&self, value: f64) -> f64 {
+    pub fn pixel(&self, value: f64) -> f64 {
         let fraction = (self.warp(value) - self.ends.0) / (self.ends.1 - self.ends.0);
         self.pixels.0 + fraction.clamp(0.0, 1.0) * (self.pixels.1 - self.pixels.0)
     }
@@ -208,7 +208,7 @@ impl PlotAxis {
                 if (low..=high).contains(&tick)
                     && ticks
                         .iter()
-                        .all(|&other| (self.at(other) - self.at(tick)).abs() >= room)
+                        .all(|&other| (self.pixel(other) - self.pixel(tick)).abs() >= room)
                 {
                     ticks.push(tick);
                 }
@@ -226,7 +226,7 @@ impl PlotAxis {
     pub fn draw_left(&self, svg: &mut Svg, left: f64, right: f64) {
         let mut grid = String::new();
         for (value, label) in &self.ticks {
-            let y = self.at(*value);
+            let y = self.pixel(*value);
             grid += &format!("M{left:.1} {y:.1}H{right:.1}");
             svg.text(left - 6.0, y + 4.0, Anchor::End, label);
         }
@@ -238,7 +238,7 @@ impl PlotAxis {
         let mut grid = String::new();
         let mut free_from = f64::MIN;
         for (value, label) in &self.ticks {
-            let x = self.at(*value);
+            let x = self.pixel(*value);
             let half_width = text_width(label) / 2.0;
             let middle = x.min(WIDTH - half_width).max(half_width);
             if middle - half_width >= free_from {
@@ -384,7 +384,7 @@ mod tests {
             &[0.0, 1.0, 1024.0],
             (0.0, 100.0),
         );
-        assert!(axis.log && 0.0 < axis.at(0.0) && axis.at(0.0) < axis.at(1.0));
+        assert!(axis.log && 0.0 < axis.pixel(0.0) && axis.pixel(0.0) < axis.pixel(1.0));
         assert_eq!(axis.ticks[0].1, "0 B");
     }
 
@@ -402,7 +402,7 @@ mod tests {
             for spacing in [Spacing::Log, Spacing::Linear, Spacing::FromZero] {
                 let axis = PlotAxis::new(Ticks::Quantity("s"), spacing, values, (0.0, 100.0));
                 assert!(
-                    values.iter().all(|&value| axis.at(value).is_finite()),
+                    values.iter().all(|&value| axis.pixel(value).is_finite()),
                     "{axis:?}"
                 );
                 assert!(!axis.ticks.is_empty(), "{axis:?}");

@@ -86,8 +86,8 @@ pub fn shares(threads: &[Share]) -> Svg {
             let class = format!("solid s{}", part.colour);
             let percent = units::percent(part.fraction);
             let tip = format!("{}: {percent} {}", thread.name, part.activity);
-            let width = x.at(start + part.fraction) - x.at(start);
-            svg.rect(&class, (x.at(start), y + 2.0), (width, BAR_HEIGHT), &tip);
+            let width = x.pixel(start + part.fraction) - x.pixel(start);
+            svg.rect(&class, (x.pixel(start), y + 2.0), (width, BAR_HEIGHT), &tip);
             svg.record(&[&thread.name, part.activity], &[Some(part.fraction)]);
             start += part.fraction;
         }
@@ -136,8 +136,8 @@ pub fn timeline(tracks: &[Track]) -> Svg {
 fn draw_track(svg: &mut Svg, track: &Track, cpus: &[u32], x: &PlotAxis, y: f64) {
     let mut drawn_to = f64::MIN;
     for &Stay { cpu, start, end } in track.stays {
-        let left = x.at(start);
-        let right = x.at(end);
+        let left = x.pixel(start);
+        let right = x.pixel(end);
         // Of the stays within one pixel, only the first can be seen.
         if right <= drawn_to {
             continue;

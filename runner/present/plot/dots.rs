@@ -18,12 +18,12 @@ impl Plot<'_> {
 
         let x = self.value_axis((left, WIDTH - 6.0));
         if let Some((low, high)) = self.parity.and_then(|parity| parity.band) {
-            let size = (x.at(high) - x.at(low), bottom - 2.0);
-            svg.rect("margin", (x.at(low), 2.0), size, "");
+            let size = (x.pixel(high) - x.pixel(low), bottom - 2.0);
+            svg.rect("margin", (x.pixel(low), 2.0), size, "");
         }
         x.draw_below(&mut svg, 2.0, bottom);
         if self.parity.is_some() {
-            svg.path("parity", &format!("M{:.1} 2V{bottom:.1}", x.at(1.0)));
+            svg.path("parity", &format!("M{:.1} 2V{bottom:.1}", x.pixel(1.0)));
         }
 
         svg.record(&["cell", &self.values.0.column(), "ci_low", "ci_high"], &[]);
@@ -54,18 +54,18 @@ fn draw_mark(svg: &mut Svg, mark: &Mark, colour: usize, x: &PlotAxis, y: f64) {
     let mut dots = String::new();
     for (launch, &value) in mark.launches.iter().enumerate() {
         let dot_y = y - 6.0 + step * (launch as f64 + 0.5);
-        dots += &format!("M{:.1} {dot_y:.1}h0", x.at(value));
+        dots += &format!("M{:.1} {dot_y:.1}h0", x.pixel(value));
     }
     svg.path("launches large", &dots);
 
     if let Some(Interval { low, high }) = mark.interval {
-        let left = x.at(low);
-        let right = x.at(high);
+        let left = x.pixel(low);
+        let right = x.pixel(high);
         let top = y - 4.0;
         svg.path(
             "bar",
             &format!("M{left:.1} {top:.1}v8m0-4H{right:.1}m0-4v8"),
         );
     }
-    svg.marker(colour, x.at(mark.value), y, &mark.tip);
+    svg.marker(colour, x.pixel(mark.value), y, &mark.tip);
 }

@@ -142,7 +142,7 @@ impl Columns {
     /// Draws the gravest square of each column. A square without a size takes the whole row.
     fn draw_squares(&self, svg: &mut Svg, squares: &[Square], y: f64) {
         for (column, sharing) in &squares.iter().chunk_by(|square| self.index_of(square)) {
-            let Some(gravest) = sharing.max_by(|one, other| one.by_gravity(other)) else {
+            let Some(gravest) = sharing.max_by(|one, other| one.compare_gravity(other)) else {
                 continue;
             };
             match column {
@@ -249,7 +249,7 @@ impl Square {
     }
 
     /// Orders squares by their standing, and then by how large their change surely is.
-    fn by_gravity(&self, other: &Square) -> Ordering {
+    fn compare_gravity(&self, other: &Square) -> Ordering {
         let by_change = self.least().total_cmp(&other.least());
         self.standing.cmp(&other.standing).then(by_change)
     }

@@ -334,12 +334,12 @@ pub fn histogram(map: &HeatMap) -> Svg {
         }
         let from = low + (high - low) * shade as f64 / SHADES as f64;
         let to = low + (high - low) * (shade + 1) as f64 / SHADES as f64;
-        let width = (x.at(to) - x.at(from)).max(4.0);
+        let width = (x.pixel(to) - x.pixel(from)).max(4.0);
         // One pair among thousands must still be seen.
-        let height = (bottom - y.at(count)).max(2.0);
+        let height = (bottom - y.pixel(count)).max(2.0);
         svg.put(format_args!(
             r#"<rect class="bin" x="{:.1}" y="{:.1}" width="{width:.1}" height="{height:.1}" fill="{}"><title>{}: {}</title></rect>"#,
-            x.at(from),
+            x.pixel(from),
             bottom - height,
             map.colour(shade),
             Xml(&units::range(from, to, map.unit)),

@@ -72,14 +72,17 @@ impl Plot<'_> {
         let x = PlotAxis::new(ticks, spacing, &positions, (left, right));
 
         if let Some((low, high)) = self.parity.and_then(|parity| parity.band) {
-            let size = (right - left, y.at(low) - y.at(high));
-            svg.rect("margin", (left, y.at(high)), size, "");
+            let size = (right - left, y.pixel(low) - y.pixel(high));
+            svg.rect("margin", (left, y.pixel(high)), size, "");
         }
         y.draw_left(&mut svg, left, right);
         x.draw_below(&mut svg, top, bottom);
         svg.text((left + right) / 2.0, bottom + 33.0, Anchor::Middle, x_title);
         if self.parity.is_some() {
-            svg.path("parity", &format!("M{left:.1} {:.1}H{right:.1}", y.at(1.0)));
+            svg.path(
+                "parity",
+                &format!("M{left:.1} {:.1}H{right:.1}", y.pixel(1.0)),
+            );
         }
 
         let value_title = self.values.0.column();
@@ -98,7 +101,7 @@ impl Plot<'_> {
 /// The data of an SVG path through points, each given as its position and its value.
 fn path_through(points: impl Iterator<Item = (f64, f64)>, x: &PlotAxis, y: &PlotAxis) -> String {
     let corners = points
-        .map(|(position, value)| format!("{:.1} {:.1}", x.at(position), y.at(value)))
+        .map(|(position, value)| format!("{:.1} {:.1}", x.pixel(position), y.pixel(value)))
         .join("L");
     format!("M{corners}")
 }
@@ -159,7 +162,7 @@ impl PlotLine {
         let mut dots = String::new();
         for (position, mark) in &self.marks {
             for &value in &mark.launches {
-                dots += &format!("M{:.1} {:.1}h0", x.at(*position), y.at(value));
+                dots += &format!("M{:.1} {:.1}h0", x.pixel(*position), y.pixel(value));
             }
         }
         let class = if self.marks.len() <= MAX_SPARSE_MARKS {
@@ -175,7 +178,7 @@ impl PlotLine {
         for (position, tip) in &self.jumps {
             svg.put(format_args!(
                 r#"<path class="jump" d="M{:.2} {bottom:.1}V{top:.1}""#,
-                x.at(*position)
+                x.pixel(*position)
             ));
             svg.close("path", tip);
         }
@@ -188,7 +191,12 @@ impl PlotLine {
             svg.put(format_args!("<g>"));
         }
         for (position, mark) in &self.marks {
-            svg.marker(self.colour, x.at(*position), y.at(mark.value), &mark.tip);
+            svg.marker(
+                self.colour,
+                x.pixel(*position),
+                y.pixel(mark.value),
+                &mark.tip,
+            );
         }
         svg.end();
     }

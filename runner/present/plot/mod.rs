@@ -261,16 +261,16 @@ fn csv_number(number: Option<f64>) -> String {
 
 /// The width of a text in pixels. It is a generous guess, since the reader's font is not known.
 fn text_width(text: &str) -> f64 {
-    text.chars().map(letter_width).sum()
+    text.chars().map(character_width).sum()
 }
 
-fn letter_width(letter: char) -> f64 {
-    match letter {
+fn character_width(character: char) -> f64 {
+    match character {
         ' ' | 'i' | 'l' | 'j' | '.' | ',' | ':' => 3.8,
         'f' | 'r' | 't' | '-' | '/' | '(' | ')' => 4.8,
         'm' | 'w' | 'M' | 'W' | '%' | '=' | '<' | '>' | '+' | '×' | '…' => 11.0,
         'A'..='Z' => 8.4,
-        _ => 7.5 * letter.width().unwrap_or(0) as f64,
+        _ => 7.5 * character.width().unwrap_or(0) as f64,
     }
 }
 
@@ -288,12 +288,12 @@ fn shortened(text: &str, width: f64) -> String {
     if text_width(text) <= width {
         return text.to_owned();
     }
-    let letters: Vec<char> = text.chars().collect();
-    let fitting = (letters.len() as f64 * width / text_width(text)) as usize;
-    // The ellipsis takes the place of one letter.
+    let characters: Vec<char> = text.chars().collect();
+    let fitting = (characters.len() as f64 * width / text_width(text)) as usize;
+    // The ellipsis takes the place of one character.
     let kept = fitting.saturating_sub(1);
-    let head = &letters[..kept / 2];
-    let tail = &letters[letters.len() - kept.div_ceil(2)..];
+    let head = &characters[..kept / 2];
+    let tail = &characters[characters.len() - kept.div_ceil(2)..];
     head.iter().chain(&['…']).chain(tail).collect()
 }
 

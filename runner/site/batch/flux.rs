@@ -22,7 +22,7 @@ impl BatchSystem for Flux {
     }
 
     /// A job is an instance of Flux, which lists the host of each of its brokers.
-    fn allocation(&self, _: &str, _: &str, _: Environment) -> Result<Allocation> {
+    fn allocation(&self, _variable: &str, _value: &str, _: Environment) -> Result<Allocation> {
         let list = ask(Command::new("flux").args(["getattr", "hostlist"]))
             .ok_or_else(|| miette!("`flux getattr hostlist` failed"))?;
         let mut hosts = hosts::from_list(&[list])?;

@@ -138,7 +138,7 @@ impl Submission<'_> {
     }
 
     fn nodes(&self) -> u32 {
-        self.hosts.scale().hosts
+        self.hosts.machine_size().hosts
     }
 
     /// The hosts to ask for. The list is empty if the batch system is to pick them.

@@ -21,7 +21,7 @@ impl BatchSystem for Oar {
         false
     }
 
-    fn allocation(&self, _: &str, path: &str, _: Environment) -> Result<Allocation> {
+    fn allocation(&self, _variable: &str, path: &str, _: Environment) -> Result<Allocation> {
         // OAR lets only its own replacement for ssh reach the job's hosts.
         Ok(Allocation {
             agent: which::which("oarsh").ok(),

@@ -21,7 +21,7 @@ impl BatchSystem for GridEngine {
         }
     }
 
-    fn allocation(&self, _: &str, path: &str, _: Environment) -> Result<Allocation> {
+    fn allocation(&self, _variable: &str, path: &str, _: Environment) -> Result<Allocation> {
         node_file(path)
     }
 

@@ -32,7 +32,7 @@ impl BatchSystem for Slurm {
         }
     }
 
-    fn allocation(&self, _: &str, list: &str, env: Environment) -> Result<Allocation> {
+    fn allocation(&self, _variable: &str, list: &str, env: Environment) -> Result<Allocation> {
         let cpus = env("SLURM_JOB_CPUS_PER_NODE");
         let hosts = hosts(list, cpus.as_deref()).map_err(Report::msg)?;
         let ends = end_of_job(env);

@@ -145,7 +145,7 @@ impl Hosts {
     }
 
     /// The number of hosts, and the cores of the smallest one within its CPU quota.
-    pub fn scale(&self) -> MachineSize {
+    pub fn machine_size(&self) -> MachineSize {
         let fewest_cores = self.seen.iter().map(HostInfo::usable_cores).min();
         MachineSize {
             cores: fewest_cores.unwrap_or(1) as u32,
@@ -162,8 +162,12 @@ impl Hosts {
     /// How many ranks go to each of the first hosts. Consecutive ranks share a host.
     ///
     /// Without `per_host`, the ranks are spread evenly, over hosts with free slots first.
-    pub fn layout(&self, ranks: u32, per_host: Option<u32>) -> Result<Vec<u32>, Unavailable> {
-        let hosts = self.scale().hosts;
+    pub fn distribute_ranks(
+        &self,
+        ranks: u32,
+        per_host: Option<u32>,
+    ) -> Result<Vec<u32>, Unavailable> {
+        let hosts = self.machine_size().hosts;
         match per_host {
             Some(per_host) => fill_in_order(ranks, per_host, hosts),
             None if hosts == 1 => Ok(vec![ranks]),
@@ -194,9 +198,9 @@ impl Hosts {
     }
 
     /// Whether some host gets more ranks than it has cores or slots.
-    pub fn is_oversubscribed(&self, layout: &[u32]) -> bool {
+    pub fn is_oversubscribed(&self, ranks_by_host: &[u32]) -> bool {
         let cores = self.cores();
-        for (index, &ranks) in layout.iter().enumerate() {
+        for (index, &ranks) in ranks_by_host.iter().enumerate() {
             let slots = self.list.get(index).and_then(|host| host.slots);
             if ranks > cores || slots.is_some_and(|slots| ranks > slots) {
                 return true;
@@ -231,17 +235,20 @@ mod tests {
 
     #[test]
     fn two_ranks_get_two_hosts_however_many_slots_the_first_has() {
-        assert_eq!(among("a,a,a,a,b,b,b,b").layout(2, None).unwrap(), [1, 1]);
-        assert_eq!(among("a,b").layout(2, Some(2)).unwrap(), [2]);
+        assert_eq!(
+            among("a,a,a,a,b,b,b,b").distribute_ranks(2, None).unwrap(),
+            [1, 1]
+        );
+        assert_eq!(among("a,b").distribute_ranks(2, Some(2)).unwrap(), [2]);
     }
 
     #[test]
     fn slots_fill_before_any_host_is_oversubscribed() {
-        assert_eq!(among("a:1,b:4").layout(4, None).unwrap(), [1, 3]);
-        assert_eq!(among("a:1,b:4").layout(7, None).unwrap(), [2, 5]);
+        assert_eq!(among("a:1,b:4").distribute_ranks(4, None).unwrap(), [1, 3]);
+        assert_eq!(among("a:1,b:4").distribute_ranks(7, None).unwrap(), [2, 5]);
         assert!(
             among("a,b")
-                .layout(5, Some(2))
+                .distribute_ranks(5, Some(2))
                 .unwrap_err()
                 .0
                 .contains("need 3 hosts")

@@ -13,7 +13,7 @@ use crate::site::tables::{Extras, LaunchTable};
 #[derive(Default)]
 pub struct LaunchOptions<'a> {
     /// The number of ranks on each of the first hosts.
-    pub layout: Vec<u32>,
+    pub ranks_by_host: Vec<u32>,
     pub threads: u32,
     /// Whether the launcher may bind the ranks as it usually does.
     pub bound: bool,
@@ -30,15 +30,15 @@ pub struct LaunchOptions<'a> {
 
 impl Mpi {
     /// Returns the launcher that the suite names, or else the one that the batch system requires,
-    /// or else the MPI's own.
+    /// or else the MPI's own launcher.
     pub fn launcher_kind(&self, launch: &LaunchTable, hosts: &Hosts) -> &'static dyn Launcher {
         if let Some(named) = launch.launcher {
             return named;
         }
         if !launch.names_mpiexec
             && let Some(allocation) = &hosts.allocation
-            && let Some(required) =
-                launcher::named().find(|kind| kind.is_required_under(allocation.system))
+            && let Some(required) = launcher::nameable_launchers()
+                .find(|kind| kind.is_required_under(allocation.system))
         {
             return required;
         }
@@ -57,7 +57,7 @@ impl Mpi {
         if let Ok(bytes) = std::fs::read(&self.shared_library.path)
             && let Ok(dynamic) = elf::Dynamic::read(&bytes)
         {
-            names.extend(dynamic.needed().map(String::from));
+            names.extend(dynamic.needed_libraries().map(String::from));
         }
         if let Some(folder) = self.flavour.components_folder()
             && let Ok(components) = self.shared_library.folder().join(folder).read_dir()
@@ -80,7 +80,7 @@ impl Mpi {
     ) -> Invocation {
         let placement = Placement {
             hosts,
-            layout: &ranks.layout,
+            ranks_by_host: &ranks.ranks_by_host,
             threads: ranks.threads.max(1),
             unbound: !ranks.bound,
             agent: launch.agent(hosts),
@@ -89,7 +89,7 @@ impl Mpi {
             pmi: self.pmi,
         };
         let launcher = self.launcher_kind(launch, hosts);
-        let mut command = launcher.start(&placement);
+        let mut command = launcher.base_command(&placement);
         let site_names = self.assign_site_variables(&mut command);
         self.flavour.adjust(&mut command, &placement);
         if let Some(allocation) = &hosts.allocation {
@@ -126,8 +126,8 @@ impl Mpi {
 
     /// Assigns the variables of the MPI's environment, and returns the names of those assigned.
     ///
-    /// Variables from the MPI's modules have the same low priority as the shell's own, so they give
-    /// way to all others.
+    /// Variables from the MPI's modules have the same low priority as the shell's variables, so they
+    /// give way to all others.
     fn assign_site_variables(&self, command: &mut Invocation) -> Vec<String> {
         let mut names = Vec::new();
         for (name, value) in self.env.changes() {
@@ -262,7 +262,7 @@ mod tests {
 
     fn one_rank() -> LaunchOptions<'static> {
         LaunchOptions {
-            layout: vec![1],
+            ranks_by_host: vec![1],
             ..LaunchOptions::default()
         }
     }
@@ -277,13 +277,13 @@ mod tests {
     }
 
     /// The command that starts so many ranks on the hosts `a` and `b`.
-    fn on_two_hosts(version: &str, layout: [u32; 2]) -> Invocation {
+    fn on_two_hosts(version: &str, ranks_by_host: [u32; 2]) -> Invocation {
         let hosts = Hosts {
             list: hosts::from_list(&["a,b".to_owned()]).unwrap(),
             ..Hosts::default()
         };
         let ranks = LaunchOptions {
-            layout: layout.into(),
+            ranks_by_host: ranks_by_host.into(),
             ..LaunchOptions::default()
         };
         mpi(version).launcher(&LaunchTable::default(), &hosts, &ranks)

@@ -58,7 +58,7 @@ impl Dynamic {
     }
 
     /// The names of the libraries that the file is linked against.
-    pub fn needed(&self) -> impl Iterator<Item = &str> {
+    pub fn needed_libraries(&self) -> impl Iterator<Item = &str> {
         self.needed.iter().map(|entry| entry.text.as_str())
     }
 
@@ -153,13 +153,13 @@ fn find_room(strings: &[u8]) -> Option<usize> {
     end.checked_sub(ROOM)
 }
 
-/// The MPI library that a plugin needs, with its family, if its name is that of one family's.
+/// The MPI library that a plugin needs, with its family, if the library's name shows the family.
 pub fn needed_mpi(plugin: &Dynamic) -> Option<(String, Family)> {
-    if let Some(file) = plugin.needed().find(|file| has_mpi_name(file)) {
+    if let Some(file) = plugin.needed_libraries().find(|file| has_mpi_name(file)) {
         return Some((file.to_owned(), abi::family_of_library(file)?));
     }
     // A plugin in Fortran may need only the bindings.
-    for file in plugin.needed() {
+    for file in plugin.needed_libraries() {
         if let Some(family) = abi::family_of_fortran_bindings(file) {
             return Some((file.to_owned(), family));
         }

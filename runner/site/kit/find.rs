@@ -97,7 +97,7 @@ impl<'a> Search<'a> {
             .map_or("default", |flavour| flavour.about().name);
         let install = self.wanted.unwrap_or(mpi::ALL[0]).about().how_to_install;
         for folder in self.env.folders("PATH") {
-            if let Some(found) = self.in_programs(&folder) {
+            if let Some(found) = self.find_by_programs(&folder) {
                 return self.with_launcher_on_path(found);
             }
             // Another MPI further down is not the one that this shell would run.
@@ -132,7 +132,7 @@ impl<'a> Search<'a> {
             prefixes.extend(flavour.usual_prefixes());
         }
         for prefix in &prefixes {
-            if let Some(found) = self.in_prefix(prefix) {
+            if let Some(found) = self.find_in_prefix(prefix) {
                 return Some(found);
             }
         }
@@ -140,7 +140,7 @@ impl<'a> Search<'a> {
         for variable in library_path_variables() {
             folders.extend(self.env.folders(variable));
         }
-        self.among(&folders)
+        self.find_in_folders(&folders)
     }
 
     /// Gives the default MPI, or one without a launcher, the `mpiexec` that the shell would take.
@@ -173,15 +173,15 @@ impl<'a> Search<'a> {
     }
 
     /// Finds the first MPI that has its programs in one of these folders, or else its library.
-    pub fn among(&mut self, folders: &[PathBuf]) -> Option<Installation> {
+    pub fn find_in_folders(&mut self, folders: &[PathBuf]) -> Option<Installation> {
         for folder in folders {
-            if let Some(found) = self.in_programs(folder) {
+            if let Some(found) = self.find_by_programs(folder) {
                 return Some(found);
             }
         }
         let libraries = self.libraries(folders);
         let library = self.first_wanted(libraries)?;
-        Some(self.around(library))
+        Some(self.installation_of(library))
     }
 
     fn first_wanted(&self, libraries: Vec<Library>) -> Option<Library> {
@@ -191,9 +191,9 @@ impl<'a> Search<'a> {
     }
 
     /// The MPI that a kit was made for, if its library is on this machine too.
-    pub fn as_recorded(&self, made: &MadeFor) -> Option<Installation> {
+    pub fn find_recorded(&self, made: &MadeFor) -> Option<Installation> {
         let library = Library::identify(made.library.path.as_ref(), self.env).ok()?;
-        let found = self.around(library);
+        let found = self.installation_of(library);
         Some(Installation {
             launcher: which::which(&made.mpiexec).ok().or(found.launcher),
             ..found
@@ -201,8 +201,8 @@ impl<'a> Search<'a> {
     }
 
     /// Finds the MPI that is installed under a prefix.
-    pub fn in_prefix(&mut self, prefix: &Path) -> Option<Installation> {
-        let by_programs = self.in_programs(&prefix.join("bin"));
+    pub fn find_in_prefix(&mut self, prefix: &Path) -> Option<Installation> {
+        let by_programs = self.find_by_programs(&prefix.join("bin"));
         let root = prefix.canonicalize().ok()?;
         if by_programs
             .as_ref()
@@ -215,15 +215,15 @@ impl<'a> Search<'a> {
         let own = self.first_wanted(libraries);
         match (own, by_programs) {
             (Some(own), Some(found)) if own.path == found.library.path => Some(found),
-            (Some(own), _) => Some(self.around(own)),
+            (Some(own), _) => Some(self.installation_of(own)),
             (None, found) => found,
         }
     }
 
     /// Finds the wanted MPI through the launcher or the compiler in a folder.
-    fn in_programs(&mut self, folder: &Path) -> Option<Installation> {
+    fn find_by_programs(&mut self, folder: &Path) -> Option<Installation> {
         for suffix in self.suffixes() {
-            if let Some(found) = self.of_programs(folder, &suffix)
+            if let Some(found) = self.find_by_suffix(folder, &suffix)
                 && self.is_wanted(&found.library)
             {
                 return Some(found);
@@ -233,7 +233,7 @@ impl<'a> Search<'a> {
     }
 
     /// Finds the MPI of a folder's programs with this suffix. The launcher decides if they differ.
-    fn of_programs(&mut self, folder: &Path, suffix: &str) -> Option<Installation> {
+    fn find_by_suffix(&mut self, folder: &Path, suffix: &str) -> Option<Installation> {
         let launcher = launcher_in(folder, suffix);
         let compiler = mpicc_in(folder, suffix).map(|mpicc| Compiler::examine(&mpicc, self.env));
         match (compiler, launcher) {
@@ -246,9 +246,9 @@ impl<'a> Search<'a> {
                     compiler: Some(compiler),
                 })
             }
-            (Some(Ok(compiler)), None) => Some(self.of_compiler(compiler)),
+            (Some(Ok(compiler)), None) => Some(self.installation_of_compiler(compiler)),
             (compiler, launcher) => {
-                let found = launcher.and_then(|launcher| self.of_launcher(&launcher));
+                let found = launcher.and_then(|launcher| self.find_by_launcher(&launcher));
                 if found.is_none()
                     && let Some(Err(fault)) = compiler
                 {
@@ -260,7 +260,7 @@ impl<'a> Search<'a> {
     }
 
     /// Finds the library that a launcher is for, within the launcher's own prefix.
-    pub fn of_launcher(&mut self, launcher: &Path) -> Option<Installation> {
+    pub fn find_by_launcher(&mut self, launcher: &Path) -> Option<Installation> {
         let file = launcher.canonicalize().ok()?;
         let bin = file.parent()?;
         if !bin.ends_with("bin") {
@@ -281,12 +281,12 @@ impl<'a> Search<'a> {
         let library = self.first_wanted(libraries)?;
         Some(Installation {
             launcher: Some(launcher.to_owned()),
-            ..self.around(library)
+            ..self.installation_of(library)
         })
     }
 
     /// Pairs a compiler with the launcher beside it, or else with one in its library's prefix.
-    pub fn of_compiler(&self, compiler: Compiler) -> Installation {
+    pub fn installation_of_compiler(&self, compiler: Compiler) -> Installation {
         let name = compiler
             .mpicc
             .file_name()
@@ -299,7 +299,7 @@ impl<'a> Search<'a> {
             .and_then(|folder| launcher_in(folder, suffix));
         let launcher = match beside {
             Some(launcher) if !self.is_foreign(&launcher, &compiler.library) => Some(launcher),
-            _ => self.around(compiler.library.clone()).launcher,
+            _ => self.installation_of(compiler.library.clone()).launcher,
         };
         Installation {
             library: compiler.library.clone(),
@@ -309,7 +309,7 @@ impl<'a> Search<'a> {
     }
 
     /// Pairs a library with the programs in its own prefix that belong to it.
-    pub fn around(&self, library: Library) -> Installation {
+    pub fn installation_of(&self, library: Library) -> Installation {
         let mut found = Installation {
             library,
             launcher: None,

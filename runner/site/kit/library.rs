@@ -252,7 +252,7 @@ fn load(path: PathBuf) -> Result<Identity, LoadFault> {
     let dynamic = elf::Dynamic::read(&bytes).map_err(LoadFault::new)?;
     let mut unplaced = Vec::new();
     if !dynamic.has_run_path() {
-        unplaced.extend(dynamic.needed().map(String::from));
+        unplaced.extend(dynamic.needed_libraries().map(String::from));
     }
     let path = CString::new(path.into_os_string().into_vec()).map_err(LoadFault::new)?;
     // SAFETY: this process is there to run the library's code. The functions have the types that

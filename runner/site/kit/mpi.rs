@@ -142,7 +142,7 @@ fn choose_launcher(
 ) -> Option<(PathBuf, &'static dyn Launcher)> {
     if let Some(mpiexec) = found {
         let is_on_path = |program: &str| env.which(program).is_some();
-        let kind = match launcher::named().find(|kind| kind.provides(&mpiexec)) {
+        let kind = match launcher::nameable_launchers().find(|kind| kind.provides(&mpiexec)) {
             Some(kind) => Some(kind),
             None => library
                 .flavour
@@ -162,7 +162,8 @@ fn choose_launcher(
         usual
     } else {
         let get = |name: &str| env.get(name);
-        launcher::named().find(|kind| kind.can_replace_mpiexec(&library.version, &get))?
+        launcher::nameable_launchers()
+            .find(|kind| kind.can_replace_mpiexec(&library.version, &get))?
     };
     Some((env.which(kind.program()?)?, kind))
 }

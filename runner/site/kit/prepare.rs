@@ -136,12 +136,12 @@ impl Kit {
     }
 
     /// The library of one of the catalog's plugins.
-    pub fn bundled(&self, plugin: &str) -> PathBuf {
+    pub fn bundled_library(&self, plugin: &str) -> PathBuf {
         self.folder.join(files::plugin_name(plugin))
     }
 
     /// The path by which ranks know the worker or a plugin.
-    pub fn on_hosts(&self, file: &Path) -> PathBuf {
+    pub fn path_on_hosts(&self, file: &Path) -> PathBuf {
         let sent = self.sent.lock().expect("nothing panics with the lock");
         sent.get(file).map_or(file, PathBuf::as_path).to_owned()
     }
@@ -270,7 +270,7 @@ impl Mpi {
         files::read(&folder)
     }
 
-    /// Chooses the compiler for the family's kit: this MPI's own, or else that of a relative.
+    /// Chooses the compiler for the family's kit: this MPI's own compiler, or else that of a relative.
     ///
     /// If none works, this MPI's own is returned anyway, so that the build says what it lacks.
     fn family_compiler(&self) -> Option<Compiler> {

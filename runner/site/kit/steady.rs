@@ -10,7 +10,7 @@ use super::say;
 const MAX_ATTEMPTS: usize = 3;
 
 /// How one attempt at a build went.
-pub(super) enum Attempt<T> {
+pub(super) enum BuildOutcome<T> {
     /// The sources were at rest, so the result can be used.
     Steady(T),
     /// Something wrote to the sources. The user is told so in these words.
@@ -22,12 +22,12 @@ pub(super) enum Attempt<T> {
 pub(super) fn repeat_until_steady<T>(
     sources: &str,
     help: &str,
-    mut attempt: impl FnMut() -> Result<Attempt<T>>,
+    mut attempt: impl FnMut() -> Result<BuildOutcome<T>>,
 ) -> Result<T> {
     for _ in 0..MAX_ATTEMPTS {
         match attempt()? {
-            Attempt::Steady(result) => return Ok(result),
-            Attempt::Disturbed(notice) => say(&notice),
+            BuildOutcome::Steady(result) => return Ok(result),
+            BuildOutcome::Disturbed(notice) => say(&notice),
         }
     }
     bail!(
@@ -45,7 +45,7 @@ mod tests {
         let mut attempts = 0;
         let result: Result<()> = repeat_until_steady("the files", "wait", || {
             attempts += 1;
-            Ok(Attempt::Disturbed("again".to_owned()))
+            Ok(BuildOutcome::Disturbed("again".to_owned()))
         });
         assert_eq!(
             result.unwrap_err().to_string(),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Invocation, Launcher, Placement};
 use crate::base::text::Problem;
 
-/// [`Custom::start`] lists the values of these in the same order.
+/// [`Custom::base_command`] lists the values of these in the same order.
 const PLACEHOLDERS: [&str; 6] = [
     "{ranks}",
     "{threads}",
@@ -73,18 +73,18 @@ fn is_shell_variable(arg: &str, brace: usize) -> bool {
 }
 
 impl Launcher for Custom {
-    fn start(&self, placement: &Placement) -> Invocation {
+    fn base_command(&self, placement: &Placement) -> Invocation {
         let mut hosts = placement.host_names();
         let mut host_slots = placement.host_list();
         if placement.hosts.is_local() {
             hosts = "localhost".to_owned();
             host_slots = format!("localhost:{}", placement.ranks());
         }
-        let ranks_per_host = placement.layout.iter().max().unwrap_or(&1);
+        let ranks_per_host = placement.ranks_by_host.iter().max().unwrap_or(&1);
         let values = [
             placement.ranks(),
             placement.threads.to_string(),
-            placement.layout.len().to_string(),
+            placement.ranks_by_host.len().to_string(),
             ranks_per_host.to_string(),
             hosts,
             host_slots,
@@ -118,7 +118,7 @@ mod tests {
         };
         let placement = Placement {
             hosts: &hosts,
-            layout: &[2, 1],
+            ranks_by_host: &[2, 1],
             threads: 4,
             unbound: true,
             agent: None,
@@ -126,7 +126,7 @@ mod tests {
             mpiexec: (Path::new("mpiexec"), 4),
             pmi: &[],
         };
-        custom.start(&placement).args.remove(0)
+        custom.base_command(&placement).args.remove(0)
     }
 
     #[test]

@@ -12,21 +12,25 @@ use crate::site::hosts::Hosts;
 pub struct Flux;
 
 impl Launcher for Flux {
-    fn start(&self, placement: &Placement) -> Invocation {
+    fn base_command(&self, placement: &Placement) -> Invocation {
         let Placement {
             hosts,
-            layout,
+            ranks_by_host,
             resources,
             ..
         } = *placement;
         let mut command = Invocation::new("flux".as_ref());
-        command.args(["run", "--exclusive", &format!("--nodes={}", layout.len())]);
+        command.args([
+            "run",
+            "--exclusive",
+            &format!("--nodes={}", ranks_by_host.len()),
+        ]);
         // Otherwise the ranks go on for 30 s after one has failed.
         command.args(["--setopt=exit-on-error"]);
         // The two ways to give a size do not mix, and only the first lets ranks outnumber cores.
         if placement.is_even() {
-            command.args([format!("--tasks-per-node={}", layout[0])]);
-            command.set(LOCAL_RANKS, &layout[0].to_string());
+            command.args([format!("--tasks-per-node={}", ranks_by_host[0])]);
+            command.set(LOCAL_RANKS, &ranks_by_host[0].to_string());
         } else {
             command.args([format!("--ntasks={}", placement.ranks())]);
         }
@@ -65,12 +69,14 @@ impl Launcher for Flux {
     }
 
     /// Flux deals ranks as evenly as it can, the first hosts first. Uneven numbers need a core for each rank.
-    fn is_available(&self, hosts: &Hosts, layout: &[u32]) -> Result<(), Unavailable> {
-        let may_be_uneven = !hosts.probed || layout[0] <= hosts.cores();
+    fn is_available(&self, hosts: &Hosts, ranks_by_host: &[u32]) -> Result<(), Unavailable> {
+        let may_be_uneven = !hosts.probed || ranks_by_host[0] <= hosts.cores();
         let max_difference = if may_be_uneven { 1 } else { 0 };
-        let is_descending = layout.is_sorted_by(|a, b| a >= b);
-        if !is_descending || layout[0] - layout[layout.len() - 1] > max_difference {
-            return Err(cannot_deal("Flux", layout));
+        let is_descending = ranks_by_host.is_sorted_by(|a, b| a >= b);
+        if !is_descending
+            || ranks_by_host[0] - ranks_by_host[ranks_by_host.len() - 1] > max_difference
+        {
+            return Err(cannot_deal("Flux", ranks_by_host));
         }
         if which::which("flux").is_err() {
             return Err(Unavailable("there is no flux on PATH".to_owned()));

@@ -14,13 +14,13 @@ pub struct Hydra {
 }
 
 impl Launcher for Hydra {
-    fn start(&self, placement: &Placement) -> Invocation {
+    fn base_command(&self, placement: &Placement) -> Invocation {
         let mut command = Invocation::new(placement.mpiexec.0);
         command.args(["-n", &placement.ranks()]);
         if !placement.hosts.is_local() {
-            if !self.takes_counts && fills_hosts_in_turn(placement.layout) {
+            if !self.takes_counts && fills_hosts_in_turn(placement.ranks_by_host) {
                 command.args(["-hosts", &placement.host_names()]);
-                command.args(["-ppn", &placement.layout[0].to_string()]);
+                command.args(["-ppn", &placement.ranks_by_host[0].to_string()]);
             } else {
                 command.args(["-hosts", &placement.host_list()]);
             }

@@ -36,22 +36,22 @@ pub const NAMED: &[(&str, Option<&dyn Launcher>)] = &[
     ("pals", Some(&Pals)),
 ];
 
-/// The launchers that a suite can name, apart from the MPI's own.
-pub fn named() -> impl Iterator<Item = &'static dyn Launcher> {
+/// The launchers that a suite can name, apart from the MPI's own `mpiexec`.
+pub fn nameable_launchers() -> impl Iterator<Item = &'static dyn Launcher> {
     NAMED.iter().filter_map(|(_, launcher)| *launcher)
 }
 
 /// How one kind of launcher is told where ranks go, and what their environment is.
 pub trait Launcher: Debug + Sync {
-    /// The launcher with the arguments that place the ranks.
-    fn start(&self, placement: &Placement) -> Invocation;
+    /// Composes the command: the launcher, and the arguments that place the ranks.
+    fn base_command(&self, placement: &Placement) -> Invocation;
 
     /// The launcher's program, if that is not the MPI's `mpiexec`.
     fn program(&self) -> Option<&Path> {
         None
     }
 
-    /// For each option that `start` may give, all the ways in which a user could give it too.
+    /// For each option that `base_command` may give, all the ways in which a user could give it too.
     fn synonyms(&self) -> &'static [Synonyms] {
         &[]
     }
@@ -71,7 +71,7 @@ pub trait Launcher: Debug + Sync {
     }
 
     /// Checks that the launcher can start so many ranks on each of the first hosts.
-    fn is_available(&self, _: &Hosts, _layout: &[u32]) -> Result<(), Unavailable> {
+    fn is_available(&self, _: &Hosts, _ranks_by_host: &[u32]) -> Result<(), Unavailable> {
         Ok(())
     }
 
@@ -92,7 +92,7 @@ pub trait Launcher: Debug + Sync {
     }
 
     /// The likely cause if each rank took itself for the whole job. The result is `None` unless
-    /// `program`, which started the ranks, is this launcher's.
+    /// `program`, which started the ranks, belongs to this launcher.
     fn why_ranks_start_alone(&self, _program: &str) -> Option<&'static str> {
         None
     }
@@ -112,7 +112,7 @@ pub trait Launcher: Debug + Sync {
 pub struct Placement<'a> {
     pub hosts: &'a Hosts,
     /// How many ranks go on each of the first hosts.
-    pub layout: &'a [u32],
+    pub ranks_by_host: &'a [u32],
     /// The number of threads in each rank.
     pub threads: u32,
     /// Whether the launcher must leave binding to the worker.
@@ -152,23 +152,23 @@ impl RankVariables {
 impl Placement<'_> {
     /// The number of all ranks, as an argument.
     pub(super) fn ranks(&self) -> String {
-        self.layout.iter().sum::<u32>().to_string()
+        self.ranks_by_host.iter().sum::<u32>().to_string()
     }
 
     /// Whether every host that is used gets the same number of ranks.
     fn is_even(&self) -> bool {
-        self.layout.iter().all_equal()
+        self.ranks_by_host.iter().all_equal()
     }
 
     /// The hosts that get ranks, as `a,b`.
     fn host_names(&self) -> String {
-        let used = self.hosts.list.iter().take(self.layout.len());
+        let used = self.hosts.list.iter().take(self.ranks_by_host.len());
         used.map(|host| &host.name).join(",")
     }
 
     /// The hosts with their numbers of ranks, as `a:2,b:1`.
     pub(super) fn host_list(&self) -> String {
-        let hosts = self.hosts.list.iter().zip(self.layout);
+        let hosts = self.hosts.list.iter().zip(self.ranks_by_host);
         hosts
             .map(|(host, ranks)| format!("{}:{ranks}", host.name))
             .join(",")
@@ -177,17 +177,17 @@ impl Placement<'_> {
 
 /// Whether a layout comes of filling the hosts in turn with one number of ranks, so that only the
 /// last host may have fewer.
-fn fills_hosts_in_turn(layout: &[u32]) -> bool {
-    let Some((last, full)) = layout.split_last() else {
+fn fills_hosts_in_turn(ranks_by_host: &[u32]) -> bool {
+    let Some((last, full)) = ranks_by_host.split_last() else {
         return false;
     };
     full.iter()
-        .all(|ranks| *ranks == layout[0] && ranks >= last)
+        .all(|ranks| *ranks == ranks_by_host[0] && ranks >= last)
 }
 
 /// The reason for skipping a cell whose layout a launcher cannot be told.
-fn cannot_deal(launcher: &str, layout: &[u32]) -> Unavailable {
-    let counts = layout.iter().join(", ");
+fn cannot_deal(launcher: &str, ranks_by_host: &[u32]) -> Unavailable {
+    let counts = ranks_by_host.iter().join(", ");
     Unavailable(format!(
         "{launcher} cannot deal ranks to hosts as {counts}; set ranks_per_host"
     ))

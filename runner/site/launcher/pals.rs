@@ -11,10 +11,10 @@ use crate::site::hosts::Hosts;
 pub struct Pals;
 
 impl Launcher for Pals {
-    fn start(&self, placement: &Placement) -> Invocation {
+    fn base_command(&self, placement: &Placement) -> Invocation {
         let mut command = Invocation::new(placement.mpiexec.0);
         command.args(["-n", &placement.ranks()]);
-        command.args(["--ppn", &placement.layout[0].to_string()]);
+        command.args(["--ppn", &placement.ranks_by_host[0].to_string()]);
         // Otherwise PALS starts a copy of the worker, beside which the kit's libraries do not lie.
         command.args(["--no-transfer"]);
         if !placement.hosts.is_local() {
@@ -53,9 +53,9 @@ impl Launcher for Pals {
     }
 
     /// PALS fills each host in turn with one number of ranks.
-    fn is_available(&self, _: &Hosts, layout: &[u32]) -> Result<(), Unavailable> {
-        if !layout.is_empty() && !fills_hosts_in_turn(layout) {
-            return Err(cannot_deal("PALS", layout));
+    fn is_available(&self, _: &Hosts, ranks_by_host: &[u32]) -> Result<(), Unavailable> {
+        if !ranks_by_host.is_empty() && !fills_hosts_in_turn(ranks_by_host) {
+            return Err(cannot_deal("PALS", ranks_by_host));
         }
         Ok(())
     }

@@ -62,18 +62,22 @@ fn pmi_to_ask_for(
 
 /// Adds the arguments that say how many ranks go on which host.
 fn distribute_ranks(command: &mut Invocation, placement: &Placement) {
-    let Placement { hosts, layout, .. } = *placement;
+    let Placement {
+        hosts,
+        ranks_by_host,
+        ..
+    } = *placement;
     // Slurm deals uneven numbers of ranks in its own way, unless it is told each rank's host.
     let is_even = placement.is_even();
     if is_even || hosts.unnamed {
-        command.args([format!("--nodes={}", layout.len())]);
-        command.args([format!("--ntasks-per-node={}", layout[0])]);
+        command.args([format!("--nodes={}", ranks_by_host.len())]);
+        command.args([format!("--ntasks-per-node={}", ranks_by_host[0])]);
     }
     let distribution = if is_even { "block" } else { "arbitrary" };
     command.args([format!("--distribution={distribution}")]);
     if !hosts.unnamed {
         let mut names = Vec::new();
-        for (host, &ranks) in hosts.list.iter().zip(layout) {
+        for (host, &ranks) in hosts.list.iter().zip(ranks_by_host) {
             let mentions = if is_even { 1 } else { ranks as usize };
             names.extend(std::iter::repeat_n(host.name.as_str(), mentions));
         }
@@ -82,10 +86,10 @@ fn distribute_ranks(command: &mut Invocation, placement: &Placement) {
 }
 
 impl Launcher for Srun {
-    fn start(&self, placement: &Placement) -> Invocation {
+    fn base_command(&self, placement: &Placement) -> Invocation {
         let Placement {
             hosts,
-            layout,
+            ranks_by_host,
             threads,
             resources,
             ..
@@ -107,7 +111,7 @@ impl Launcher for Srun {
         }
         distribute_ranks(&mut command, placement);
         // Slurm refuses a step that asks for more CPUs than the job has.
-        let cpus_per_host: Vec<u32> = layout
+        let cpus_per_host: Vec<u32> = ranks_by_host
             .iter()
             .map(|ranks| ranks.saturating_mul(threads))
             .collect();

@@ -58,7 +58,7 @@ impl Flavour for Cray {
         &["CRAY_MPICH_DIR"]
     }
 
-    /// Under Slurm a Cray's `mpiexec` is at most an imitation of another's.
+    /// Under Slurm a Cray's `mpiexec` is at most an imitation of another MPI's launcher.
     fn kind_of_mpiexec(
         &self,
         is_named: bool,
@@ -92,7 +92,7 @@ impl Flavour for Cray {
         options
     }
 
-    fn supports(&self, _: u32, settings: &Settings, _: &Machine) -> Result<(), Unavailable> {
+    fn supports(&self, _major: u32, settings: &Settings, _: &Machine) -> Result<(), Unavailable> {
         if settings.wait == Wait::Yield {
             return Err(Unavailable(
                 "mpitrial knows no switch that makes Cray MPICH yield".to_owned(),

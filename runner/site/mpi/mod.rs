@@ -35,10 +35,10 @@ pub const ALL: &[&dyn Flavour] = &[
     &cray::Cray,
 ];
 
-/// Every launcher: those that a suite can name, and each MPI's own. One may occur twice.
+/// Every launcher: those that a suite can name, and each MPI's own launcher. One may occur twice.
 pub fn launchers() -> impl Iterator<Item = &'static dyn Launcher> {
     let own = ALL.iter().map(|flavour| flavour.about().launcher);
-    launcher::named().chain(own)
+    launcher::nameable_launchers().chain(own)
 }
 
 /// An implementation of MPI. Several may share a [`Family`]. In all methods, `major` is the
@@ -135,7 +135,7 @@ pub trait Flavour: Debug + Sync {
     fn transport(&self, major: u32, transport: &Transport) -> EnvOptions;
 
     /// Further options that a transport needs under the build that `version` describes.
-    fn for_build(&self, _version: &str, _: &Transport) -> EnvOptions {
+    fn options_for_build(&self, _version: &str, _: &Transport) -> EnvOptions {
         EnvOptions::new()
     }
 
@@ -206,7 +206,7 @@ pub trait Flavour: Debug + Sync {
     }
 
     /// Regular expressions for the lines that this MPI prints only when a job dies. A descendant
-    /// need not repeat its ancestor's.
+    /// need not repeat its ancestor's expressions.
     fn abort_signs(&self) -> &'static [&'static str] {
         &[]
     }
@@ -325,9 +325,9 @@ pub fn options(
     settings: &Settings,
     machine: &Machine,
 ) -> Result<EnvOptions, Unavailable> {
-    let transport = flavour.narrow(major, settings.transport.on(machine)?, machine);
+    let transport = flavour.narrow(major, settings.transport.resolve_for(machine)?, machine);
     let mut options = flavour.transport(major, &transport);
-    options.extend(flavour.for_build(version, &settings.transport));
+    options.extend(flavour.options_for_build(version, &settings.transport));
     flavour.supports(major, settings, machine)?;
     options.extend(flavour.wait(settings.wait));
     // A setting may list variables for several MPIs. Those that only other MPIs read are left out.

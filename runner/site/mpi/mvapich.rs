@@ -28,7 +28,7 @@ impl Flavour for Mvapich {
 
     /// Chooses libfabric for TCP. MVAPICH would choose UCX, and the UCX 1.20 that comes with
     /// conda-forge's build finds no route over the loopback interface.
-    fn for_build(&self, version: &str, transport: &Transport) -> EnvOptions {
+    fn options_for_build(&self, version: &str, transport: &Transport) -> EnvOptions {
         let has_libfabric = version
             .lines()
             .any(|line| line.contains("Device:") && line.contains("ofi"));

@@ -251,7 +251,8 @@ fn parse_port(text: &str) -> Result<u8, LineError> {
         .map_err(|_| LineError::Malformed(format!("there is no port {text}")))
 }
 
-/// The LID of an adapter's port, from the comment on its line. It stands before `lmc`; the LID after that is the peer's.
+/// The LID of an adapter's port, from the comment on its line. It stands before `lmc`; the LID
+/// after that belongs to the peer.
 fn own_lid(comment: &str) -> Option<u16> {
     let (before_lmc, _) = comment.split_once(" lmc")?;
     word_after(before_lmc, "lid")?.parse().ok()

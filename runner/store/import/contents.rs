@@ -119,7 +119,7 @@ impl Contents {
 
     /// Reports damage, except in a crashed table. Broken rows and backtraces are to be expected
     /// there, and its numbers count for nothing anyway.
-    pub(super) fn damaged(&mut self, line: usize, damage: Damage) {
+    pub(super) fn report_damage(&mut self, line: usize, damage: Damage) {
         if !self.is_in_crashed_table(line) {
             self.add_damage(line, damage);
         }

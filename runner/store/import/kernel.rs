@@ -180,7 +180,7 @@ impl Draft {
     }
 
     /// The measurement at a size, which is added if it is new.
-    pub fn at(&mut self, size: u64) -> &mut Measurement {
+    pub fn measurement_at(&mut self, size: u64) -> &mut Measurement {
         self.sizes.entry(size).or_insert_with(|| Measurement {
             size,
             ..Measurement::default()
@@ -189,7 +189,7 @@ impl Draft {
 
     /// Marks one size as failed.
     pub fn fail(&mut self, size: u64, reason: impl Into<String>) {
-        self.at(size).no_result = Some(NoResult::Failed(reason.into()));
+        self.measurement_at(size).no_result = Some(NoResult::Failed(reason.into()));
     }
 
     /// Adds a value in base units. A size that comes again gets a further sample.
@@ -205,7 +205,7 @@ impl Draft {
             // The true value is too small to show, and a ratio with 0 would be infinite.
             if is_first {
                 let reason = format!("its {} is printed as 0", metric.name);
-                self.at(size)
+                self.measurement_at(size)
                     .no_result
                     .get_or_insert(NoResult::Skipped(reason));
             }
@@ -217,7 +217,7 @@ impl Draft {
     /// Adds a metric that is `amount` divided by the `time` at this size.
     pub fn derive(&mut self, size: u64, metric: &ImportedMetric, amount: f64) {
         self.declare(metric);
-        let recorded = &self.at(size).series;
+        let recorded = &self.measurement_at(size).series;
         if recorded.iter().any(|series| series.metric == "time") {
             self.series(size, metric).per_time = Some(amount);
         }
@@ -256,7 +256,7 @@ impl Draft {
 
     /// The series of a metric at a size, which is added if it is new.
     fn series(&mut self, size: u64, metric: &ImportedMetric) -> &mut Series {
-        let all = &mut self.at(size).series;
+        let all = &mut self.measurement_at(size).series;
         if let Some(index) = all.iter().position(|series| series.metric == metric.name) {
             return &mut all[index];
         }

@@ -81,7 +81,7 @@ impl Reader for Skampi {
             self.end_table(contents);
         } else if let Some(table) = &mut self.table {
             if let Err(cause) = table.read_line(line) {
-                contents.damaged(line.number, cause);
+                contents.report_damage(line.number, cause);
             }
         } else if let Some(version) = comment_after(line.text, "SKaMPI Version") {
             self.version = version.split(' ').next().unwrap_or_default().to_owned();
@@ -154,7 +154,7 @@ impl Skampi {
         let last = table.last_line;
         if !contents.is_in_crashed_table(last.number) {
             if last.is_cut_off {
-                contents.damaged(last.number, Damage::CutOff);
+                contents.report_damage(last.number, Damage::CutOff);
             } else {
                 contents.warn(last.number, "the result stops here, without `end result`");
             }
@@ -230,7 +230,7 @@ impl Table {
                 .entry(keys.clone())
                 .or_insert_with(|| self.blank.clone());
             draft.output.cell.keys.extend(keys);
-            draft.at(row.size).iterations = Some(row.repetitions);
+            draft.measurement_at(row.size).iterations = Some(row.repetitions);
             if self.is_pingpong {
                 let messages = if one_way { 1.0 } else { 2.0 };
                 draft.record_pingpong(row.size, &time, row.seconds / messages);

@@ -117,7 +117,7 @@ pub fn hidden_row(line: &Line) -> Option<&'static str> {
 #[derive(Debug)]
 pub struct RowShape {
     columns: usize,
-    /// The decimals of the last column: at first the tool's usual ones, then the previous row's.
+    /// The decimals of the last column: at first the tool's usual number, then that of the previous row.
     decimals: usize,
     /// The width of the heading at first, and then of the previous row.
     width: usize,

@@ -203,7 +203,7 @@ impl PlannedCell {
             return Err(Unavailable(reason));
         }
         let tuning = mpi.flavour.about().tuning;
-        match tuning.lacks(collective, name, self.settings.ranks.0, u64::MAX) {
+        match tuning.unmet_requirement(collective, name, self.settings.ranks.0, u64::MAX) {
             Some(need) => Err(Unavailable(format!("{name} needs {need}"))),
             None => Ok(()),
         }

@@ -46,7 +46,7 @@ pub struct CellDefaults<'s> {
     pub measure_nodes: &'s BTreeMap<String, Node>,
     pub sizes: Option<Arc<[u64]>>,
     pub stated: Arc<[MatrixKey]>,
-    pub scale: MachineSize,
+    pub machine_size: MachineSize,
 }
 
 impl PlannedCell {
@@ -81,7 +81,8 @@ impl PlannedCell {
         cell.measure
             .reconcile(|key| measure_node(key, choices, defaults))?;
         let is_stated = |axis| defaults.stated.contains(&MatrixKey::BuiltIn(axis));
-        cell.settings.imply(is_stated, &kernel.info, defaults.scale);
+        cell.settings
+            .derive_defaults(is_stated, &kernel.info, defaults.machine_size);
         Ok(cell)
     }
 

@@ -47,7 +47,7 @@ pub fn choices<'s>(
     axis: &'s Axis,
     resolver: &Resolver,
     hosts: &Hosts,
-    scale: MachineSize,
+    machine_size: MachineSize,
 ) -> Result<Vec<Choice<'s>>> {
     let suite = &resolver.suite;
     let mut all = Vec::new();
@@ -60,7 +60,7 @@ pub fn choices<'s>(
                 all.extend(values.into_iter().map(Choice::Hosts));
             }
             MatrixKey::BuiltIn(built_in) => {
-                let settings = settings(*built_in, node, suite, scale, room)?;
+                let settings = settings(*built_in, node, suite, machine_size, room)?;
                 all.extend(settings.into_iter().map(Choice::BuiltIn));
             }
             key @ (MatrixKey::Env(_) | MatrixKey::Mca(_)) => {
@@ -88,7 +88,7 @@ fn settings(
     axis: BuiltIn,
     node: &Node,
     suite: &Suite,
-    scale: MachineSize,
+    machine_size: MachineSize,
     room: usize,
 ) -> Result<Vec<AnySetting>> {
     match axis.info().form {
@@ -104,7 +104,7 @@ fn settings(
             if matches!(node.scalar()?, Value::Float(_) | Value::Bool(_)) {
                 return Err(node.mistyped("an integer, or a term like \"max(2, cores/2)\""));
             }
-            let counts = node.parse_word(|text| Term::parse(text)?.resolve(scale, min))?;
+            let counts = node.parse_word(|text| Term::parse(text)?.resolve(machine_size, min))?;
             if counts.clone().count() > room {
                 return Err(node.span.blame(too_many_cells()));
             }

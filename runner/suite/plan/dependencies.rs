@@ -16,7 +16,7 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 
 const SCRIPT_ENDINGS: [&str; 5] = [".py", ".sh", ".jl", ".pl", ".R"];
 
-/// The shared libraries that a file loads in any cell, except the operating system's own.
+/// The shared libraries that a file loads in any cell, except those of the operating system.
 pub fn libraries(plan: &Plan, file: &Path, mpi: &Mpi) -> Vec<PathBuf> {
     let folder = &plan.suite.folder;
     let common = loader_variables(&plan.suite.launch.extras, mpi);

@@ -156,10 +156,14 @@ impl Plan {
     /// How many measuring threads take turns on one core.
     fn crowding(&self, cell: &PlannedCell) -> u32 {
         let settings = &cell.settings;
-        let layout = self
+        let ranks_by_host = self
             .hosts
-            .layout(settings.ranks.0, settings.ranks_per_host.0);
-        let ranks_on_fullest_host = layout.unwrap_or_default().into_iter().max().unwrap_or(1);
+            .distribute_ranks(settings.ranks.0, settings.ranks_per_host.0);
+        let ranks_on_fullest_host = ranks_by_host
+            .unwrap_or_default()
+            .into_iter()
+            .max()
+            .unwrap_or(1);
         let threads = ranks_on_fullest_host.saturating_mul(settings.threads.0);
         match settings.affinity {
             Affinity::Packed => threads,

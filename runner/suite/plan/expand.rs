@@ -89,7 +89,7 @@ struct Expansion<'s> {
 
 /// One `exclude` of a matrix.
 struct Exclusion<'s> {
-    selection: CellFilter<'s>,
+    filter: CellFilter<'s>,
     has_matched: bool,
     /// The matched programs that choose their own sizes, so that none can be taken from them.
     unaffected_programs: BTreeSet<String>,
@@ -108,12 +108,12 @@ impl<'s> Expansion<'s> {
                 .iter()
                 .map(|axis| axis.key.value.clone())
                 .collect(),
-            scale: space.scale,
+            machine_size: space.machine_size,
         };
         let mut exclusions = Vec::new();
         for selector in &matrix.exclude {
             exclusions.push(Exclusion {
-                selection: CellFilter::new(selector, self.resolver, self.hosts)?,
+                filter: CellFilter::new(selector, self.resolver, self.hosts)?,
                 has_matched: false,
                 unaffected_programs: BTreeSet::new(),
             });
@@ -128,7 +128,7 @@ impl<'s> Expansion<'s> {
         })?;
 
         for exclusion in exclusions {
-            let span = exclusion.selection.span();
+            let span = exclusion.filter.span();
             let place = (span.place(), span.range.start);
             *self.exclude_has_matched.entry(place).or_default() |= exclusion.has_matched;
             for program in exclusion.unaffected_programs {
@@ -149,7 +149,7 @@ impl<'s> Expansion<'s> {
         };
         // A combination with another number of hosts belongs to another reading of the matrix.
         let mut host_counts = choices.iter().filter_map(|choice| choice.host_count());
-        if host_counts.any(|count| count != defaults.scale.hosts) {
+        if host_counts.any(|count| count != defaults.machine_size.hosts) {
             return Ok(Vec::new());
         }
         let cell = PlannedCell::new(kernel, choices, defaults)?;
@@ -175,16 +175,16 @@ impl<'s> Expansion<'s> {
             cell.settings.memory.0.get_or_insert_default();
         }
         for exclusion in exclusions {
-            if !exclusion.selection.matches(&cell) {
+            if !exclusion.filter.matches(&cell) {
                 continue;
             }
             exclusion.has_matched = true;
-            if exclusion.selection.needs_unknown_sizes(&cell) {
+            if exclusion.filter.needs_unknown_sizes(&cell) {
                 exclusion
                     .unaffected_programs
                     .insert(cell.kernel.name.clone());
             }
-            let is_emptied = exclusion.selection.remove_from(&mut cell);
+            let is_emptied = exclusion.filter.remove_from(&mut cell);
             if is_emptied {
                 return Ok(());
             }

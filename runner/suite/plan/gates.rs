@@ -15,12 +15,12 @@ use crate::suite::{
     Axis, CompareTable, LimitTable, MatrixKey, Node, Origin, Resolver, SuiteSelector,
 };
 
-/// A comparison or a limit, with the selection of cells that it judges.
+/// A comparison or a limit, with the filter for the cells that it judges.
 pub struct Gate<'s, T> {
     pub spec: T,
     span: &'s Span,
     /// The gate's `where`. Without one, it judges all cells.
-    selection: Option<CellFilter<'s>>,
+    filter: Option<CellFilter<'s>>,
     /// Only a comparison within the run has a baseline.
     baseline: Option<Baseline>,
     /// What messages call the gate.
@@ -66,24 +66,27 @@ impl GateReader<'_> {
     }
 
     /// Resolves a gate's `where`, which must match some cell.
-    fn select<'s>(&self, selector: Option<&'s SuiteSelector>) -> Result<Option<CellFilter<'s>>> {
+    fn cell_filter<'s>(
+        &self,
+        selector: Option<&'s SuiteSelector>,
+    ) -> Result<Option<CellFilter<'s>>> {
         let Some(selector) = selector else {
             return Ok(None);
         };
-        let selection = CellFilter::new(selector, self.resolver, self.hosts)?;
-        selection.check_matches(self.cells)?;
-        Ok(Some(selection))
+        let filter = CellFilter::new(selector, self.resolver, self.hosts)?;
+        filter.check_matches(self.cells)?;
+        Ok(Some(filter))
     }
 
     fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
-        let selection = self.select(table.filter.as_ref())?;
+        let filter = self.cell_filter(table.filter.as_ref())?;
         let mut metrics = Vec::new();
         for node in &table.metrics {
-            let metric = find_metric(node, picked(selection.as_ref(), self.cells))?;
+            let metric = find_metric(node, matching_cells(filter.as_ref(), self.cells))?;
             metrics.push(metric.name.to_owned());
         }
         let mut spec = CompareSpec {
-            filter: stored_filter(selection.as_ref()),
+            filter: stored_filter(filter.as_ref()),
             margin: table.margin,
             scaling: table.scaling.as_deref().copied(),
             require: table.require.clone(),
@@ -93,7 +96,7 @@ impl GateReader<'_> {
         let baseline = if table.between_runs {
             None
         } else {
-            let baseline = self.baseline(table, picked(selection.as_ref(), self.cells))?;
+            let baseline = self.baseline(table, matching_cells(filter.as_ref(), self.cells))?;
             spec.axis = baseline.key.to_string();
             spec.baseline = baseline.value.clone();
             Some(baseline)
@@ -101,7 +104,7 @@ impl GateReader<'_> {
         Ok(Gate {
             spec,
             span: &table.span,
-            selection,
+            filter,
             baseline,
             noun: "comparison",
         })
@@ -124,7 +127,7 @@ impl GateReader<'_> {
         let key = &axis.key;
         check_declared(&axis, self.resolver.kernels.values())?;
         let present = values_of(key, cells);
-        let typed = choices(&axis, self.resolver, self.hosts, self.hosts.scale())?;
+        let typed = choices(&axis, self.resolver, self.hosts, self.hosts.machine_size())?;
         let Some(first) = present.first() else {
             let message = format!("`{}` is not in the matrix", key.value);
             return Err(key.span.error(message, axes_hint(&varying)));
@@ -176,8 +179,8 @@ impl GateReader<'_> {
     }
 
     fn limit<'s>(&self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
-        let selection = self.select(table.filter.as_ref())?;
-        let metric = find_metric(&table.metric, picked(selection.as_ref(), self.cells))?;
+        let filter = self.cell_filter(table.filter.as_ref())?;
+        let metric = find_metric(&table.metric, matching_cells(filter.as_ref(), self.cells))?;
         let min = read_bound(table.min.as_ref(), metric.unit)?;
         let max = read_bound(table.max.as_ref(), metric.unit)?;
         if let Some(min) = min
@@ -188,7 +191,7 @@ impl GateReader<'_> {
             return Err(table.span.error(message, "swap them"));
         }
         let spec = Limit {
-            filter: stored_filter(selection.as_ref()),
+            filter: stored_filter(filter.as_ref()),
             metric: metric.name.to_owned(),
             min,
             max,
@@ -197,7 +200,7 @@ impl GateReader<'_> {
         Ok(Gate {
             spec,
             span: &table.span,
-            selection,
+            filter,
             baseline: None,
             noun: "limit",
         })
@@ -229,8 +232,8 @@ fn is_positive_number(value: &Value) -> bool {
     value.as_number().is_some_and(|number| number > 0.0)
 }
 
-fn stored_filter(selection: Option<&CellFilter<'_>>) -> model::Selector {
-    selection.map(CellFilter::stored).unwrap_or_default()
+fn stored_filter(filter: Option<&CellFilter<'_>>) -> model::Selector {
+    filter.map(CellFilter::stored_selector).unwrap_or_default()
 }
 
 /// Reads a limit's `min` or `max`: a plain number in the metric's unit, or text with a unit.
@@ -307,14 +310,14 @@ fn unit_of_undeclared_metric<'c>(
     }
 }
 
-/// The cells that a selection matches, or all cells if there is no selection.
-fn picked<'c>(
-    selection: Option<&CellFilter<'_>>,
+/// The cells that a filter matches, or all cells if there is no filter.
+fn matching_cells<'c>(
+    filter: Option<&CellFilter<'_>>,
     cells: &'c [PlannedCell],
 ) -> impl Iterator<Item = &'c PlannedCell> + Clone {
     cells
         .iter()
-        .filter(move |cell| selection.is_none_or(|selection| selection.matches(cell)))
+        .filter(move |cell| filter.is_none_or(|filter| filter.matches(cell)))
 }
 
 /// Gives a default `max_rounds` to the cells that a gate within the run judges.
@@ -342,13 +345,13 @@ pub fn allow_more_rounds(
 
 impl<T> Gate<'_, T> {
     fn picks(&self, cell: &PlannedCell) -> bool {
-        let selection = self.selection.as_ref();
-        selection.is_none_or(|selection| selection.matches(cell))
+        let filter = self.filter.as_ref();
+        filter.is_none_or(|filter| filter.matches(cell))
     }
 
     /// Whether `--where` has left the gate anything to judge. If not, a warning is added.
     pub fn survives(&self, cells: &[PlannedCell], warnings: &mut Vec<String>) -> bool {
-        let mut picked = picked(self.selection.as_ref(), cells);
+        let mut picked = matching_cells(self.filter.as_ref(), cells);
         let survives = match &self.baseline {
             None => picked.next().is_some(),
             Some(baseline) => {
@@ -370,8 +373,11 @@ impl<T> Gate<'_, T> {
 impl Gate<'_, CompareSpec> {
     /// The size of a comparison. It is `None` if the comparison has no margin or judges no cell.
     pub fn size(&self, cells: &[PlannedCell]) -> Option<GateSize> {
-        self.spec.margin?;
-        let judged = picked(self.selection.as_ref(), cells)
+        let has_margin = self.spec.margin.is_some();
+        if !has_margin {
+            return None;
+        }
+        let judged = matching_cells(self.filter.as_ref(), cells)
             .filter(|cell| cell.skip.is_none() && self.is_new_side(cell));
         let sizes: usize = judged
             .clone()
@@ -398,8 +404,8 @@ impl Gate<'_, CompareSpec> {
 
     /// How many of a cell's sizes the comparison judges.
     fn size_count(&self, cell: &PlannedCell) -> usize {
-        match &self.selection {
-            Some(selection) => selection.sizes_of(cell).len(),
+        match &self.filter {
+            Some(filter) => filter.sizes_of(cell).len(),
             None => cell.sizes.len(),
         }
     }

@@ -21,7 +21,7 @@ pub fn values(node: &Node, all: &Hosts, room: usize) -> Result<Vec<Value>> {
     match keyword.as_deref() {
         Ok("each") => Ok(known.into_iter().map(Value::from).collect()),
         Ok("pairs") => pairs(node, &known, room),
-        _ => Ok(vec![listed(node, &known, all)?]),
+        _ => Ok(vec![host_list_value(node, &known, all)?]),
     }
 }
 
@@ -41,7 +41,7 @@ fn pairs(node: &Node, known: &[&str], room: usize) -> Result<Vec<Value>> {
 }
 
 /// The value for an item that lists hosts by name.
-fn listed(node: &Node, known: &[&str], all: &Hosts) -> Result<Value> {
+fn host_list_value(node: &Node, known: &[&str], all: &Hosts) -> Result<Value> {
     let mut names = Vec::new();
     for item in node.some_items("hosts")? {
         let expanded = expand_names(&item.word()?, known, all);

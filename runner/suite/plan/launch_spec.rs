@@ -63,7 +63,7 @@ impl<'p> LaunchSpec<'p> {
     /// What the worker is asked for, to measure the cell once.
     pub fn request(&self) -> Request {
         let cell = self.cell;
-        let mut setting = cell.settings.for_ranks(cell.measure.timeout);
+        let mut setting = cell.settings.rank_setup(cell.measure.timeout);
         if cell.measure.observe.evidence {
             let asked = cell.asked(self.mpi);
             let question = mpi::tuning::question(self.mpi.flavour.about(), &asked);
@@ -71,7 +71,7 @@ impl<'p> LaunchSpec<'p> {
         }
         match &self.payload {
             Payload::Library(plugin) => Request::Measure(Job {
-                plugin: self.mpi.kit.on_hosts(plugin),
+                plugin: self.mpi.kit.path_on_hosts(plugin),
                 kernel: cell.kernel.info.name.clone(),
                 params: cell
                     .params
@@ -106,7 +106,7 @@ impl<'p> LaunchSpec<'p> {
     /// The whole command: the launcher, the worker, and the request as the worker's arguments.
     pub fn invocation(&self, request: &Request) -> Invocation {
         let mut command = self.launcher();
-        let worker = self.mpi.kit.on_hosts(&self.mpi.kit.worker());
+        let worker = self.mpi.kit.path_on_hosts(&self.mpi.kit.worker());
         command
             .args([worker.display().to_string()])
             .args(request.to_args());
@@ -123,15 +123,15 @@ fn launch_options<'p>(
     hosts: &Hosts,
 ) -> Result<LaunchOptions<'p>, Unavailable> {
     let settings = &cell.settings;
-    let layout = hosts.layout(settings.ranks.0, settings.ranks_per_host.0)?;
+    let ranks_by_host = hosts.distribute_ranks(settings.ranks.0, settings.ranks_per_host.0)?;
     // What a host lacks is known only once it has been probed.
     let seen = if hosts.probed {
-        &hosts.seen[..layout.len()]
+        &hosts.seen[..ranks_by_host.len()]
     } else {
         &[]
     };
     let machine = Machine {
-        layout: &layout,
+        ranks_by_host: &ranks_by_host,
         hosts: seen,
         is_local: hosts.is_local(),
     };
@@ -145,9 +145,9 @@ fn launch_options<'p>(
         setting.is_available(settings, &machine)?;
     }
     let launcher = mpi.launcher_kind(&plan.suite.launch, hosts);
-    launcher.is_available(hosts, &layout)?;
+    launcher.is_available(hosts, &ranks_by_host)?;
     Ok(LaunchOptions {
-        layout,
+        ranks_by_host,
         threads: settings.threads.0,
         bound: settings.affinity == Affinity::Default,
         anywhere: plan.hosts.unshared,

@@ -249,12 +249,12 @@ fn stated_keys(suite: &Suite) -> BTreeSet<MatrixKey> {
 
 /// Keeps only the cells and sizes that every `--where` picks.
 fn apply_filters(cells: &mut Vec<PlannedCell>, resolver: &Resolver, hosts: &Hosts) -> Result<()> {
-    for filter in &resolver.suite.filters {
-        let selection = CellFilter::new(filter, resolver, hosts)?;
-        selection.check_matches(cells)?;
-        cells.retain(|cell| selection.matches(cell));
+    for selector in &resolver.suite.filters {
+        let filter = CellFilter::new(selector, resolver, hosts)?;
+        filter.check_matches(cells)?;
+        cells.retain(|cell| filter.matches(cell));
         for cell in cells.iter_mut() {
-            cell.sizes = selection.sizes_of(cell);
+            cell.sizes = filter.sizes_of(cell);
         }
     }
     Ok(())

@@ -30,7 +30,7 @@ impl<'s> CellFilter<'s> {
         for axis in &selector.axes {
             check_declared(axis, resolver.kernels.values())?;
             let mut wanted = Vec::new();
-            for choice in choices(axis, resolver, hosts, hosts.scale())? {
+            for choice in choices(axis, resolver, hosts, hosts.machine_size())? {
                 wanted.extend(choice.values(resolver)?);
             }
             wanted.sort();
@@ -45,7 +45,7 @@ impl<'s> CellFilter<'s> {
     }
 
     /// Each of the selector's keys, with its wanted values.
-    fn wanted(&self) -> impl Iterator<Item = (&MatrixKey, &Vec<Value>)> {
+    fn wanted_values(&self) -> impl Iterator<Item = (&MatrixKey, &Vec<Value>)> {
         let keys = self.selector.axes.iter().map(|axis| &*axis.key);
         keys.zip(&self.values)
     }
@@ -61,9 +61,9 @@ impl<'s> CellFilter<'s> {
         cell.sizes.iter().any(|size| self.has_size(*size))
     }
 
-    /// Whether the selection picks any of the cell's points.
+    /// Whether the filter picks any of the cell's points.
     pub fn matches(&self, cell: &PlannedCell) -> bool {
-        for (key, wanted) in self.wanted() {
+        for (key, wanted) in self.wanted_values() {
             let Some(value) = cell.value(key) else {
                 return false;
             };
@@ -75,7 +75,7 @@ impl<'s> CellFilter<'s> {
         cell.sizes.is_empty() || self.has_any_size_of(cell)
     }
 
-    /// The sizes that the selection picks of a cell that it matches.
+    /// The sizes that the filter picks of a cell that it matches.
     pub fn sizes_of(&self, cell: &PlannedCell) -> Arc<[u64]> {
         let Some(wanted) = &self.selector.sizes else {
             return cell.sizes.clone();
@@ -87,12 +87,12 @@ impl<'s> CellFilter<'s> {
         sizes.filter(|size| self.has_size(*size)).collect()
     }
 
-    /// Whether the selection names sizes, and the cell's are not known until its program has run.
+    /// Whether the filter names sizes, and the cell's are not known until its program has run.
     pub fn needs_unknown_sizes(&self, cell: &PlannedCell) -> bool {
         self.selector.sizes.is_some() && cell.sizes.is_empty()
     }
 
-    /// Takes the selection's points out of a cell that it matches. Returns whether nothing is left
+    /// Takes the filter's points out of a cell that it matches. Returns whether nothing is left
     /// of the cell.
     pub fn remove_from(&self, cell: &mut PlannedCell) -> bool {
         if self.selector.sizes.is_none() {
@@ -106,7 +106,7 @@ impl<'s> CellFilter<'s> {
         cell.sizes.is_empty()
     }
 
-    /// Fails unless the selection matches one of these cells. The error points at the value that
+    /// Fails unless the filter matches one of these cells. The error points at the value that
     /// is to blame.
     pub fn check_matches(&self, cells: &[PlannedCell]) -> Result<()> {
         if cells.iter().any(|cell| self.matches(cell)) {
@@ -132,10 +132,10 @@ impl<'s> CellFilter<'s> {
         Err(self.span().error(message, hint))
     }
 
-    /// The selection in the form that a run stores.
-    pub fn stored(&self) -> model::Selector {
+    /// The filter in the form that a run stores.
+    pub fn stored_selector(&self) -> model::Selector {
         let mut stored = model::Selector::new();
-        for (key, values) in self.wanted() {
+        for (key, values) in self.wanted_values() {
             stored.insert(key.to_string(), values.clone());
         }
         if let Some(sizes) = &self.selector.sizes {

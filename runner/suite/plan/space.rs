@@ -16,7 +16,7 @@ use crate::suite::{Axis, Kernel, Matrix, MatrixKey, Resolver};
 /// One matrix, read for one number of hosts.
 pub struct Space<'s> {
     pub matrix: &'s Matrix,
-    pub scale: MachineSize,
+    pub machine_size: MachineSize,
     dimensions: Vec<Dimension<'s>>,
 }
 
@@ -53,8 +53,8 @@ pub fn spaces<'s>(resolver: &'s Resolver, hosts: &Hosts) -> Result<Vec<Space<'s>
     let mut spaces = Vec::new();
     let mut total: usize = 0;
     for matrix in &resolver.suite.matrices {
-        for scale in scales(matrix, resolver, hosts)? {
-            let space = Space::new(matrix, resolver, hosts, scale)?;
+        for machine_size in machine_sizes(matrix, resolver, hosts)? {
+            let space = Space::new(matrix, resolver, hosts, machine_size)?;
             total = total.saturating_add(space.combination_count());
             if total > MAX_CELLS {
                 return Err(matrix.span.blame(too_many_cells()));
@@ -65,21 +65,22 @@ pub fn spaces<'s>(resolver: &'s Resolver, hosts: &Hosts) -> Result<Vec<Space<'s>
     Ok(spaces)
 }
 
-/// One scale for each number of hosts that the matrix gives a cell.
+/// One machine size for each number of hosts that the matrix gives a cell.
 ///
 /// In a cell's terms and defaults, `hosts` means the number of that cell's own hosts. A matrix is
 /// therefore read once for each such number.
-fn scales(matrix: &Matrix, resolver: &Resolver, hosts: &Hosts) -> Result<Vec<MachineSize>> {
-    let scale = hosts.scale();
+fn machine_sizes(matrix: &Matrix, resolver: &Resolver, hosts: &Hosts) -> Result<Vec<MachineSize>> {
+    let machine_size = hosts.machine_size();
     let Some(axis) = matrix.axis(&MatrixKey::Hosts) else {
-        return Ok(vec![scale]);
+        return Ok(vec![machine_size]);
     };
-    let choices = choices(axis, resolver, hosts, scale)?;
+    let choices = choices(axis, resolver, hosts, machine_size)?;
     let counts: BTreeSet<u32> = choices.iter().filter_map(Choice::host_count).collect();
-    let scales = counts
-        .into_iter()
-        .map(|hosts| MachineSize { hosts, ..scale });
-    Ok(scales.collect())
+    let machine_sizes = counts.into_iter().map(|hosts| MachineSize {
+        hosts,
+        ..machine_size
+    });
+    Ok(machine_sizes.collect())
 }
 
 /// For each zipped key, the index of its list in the matrix's `zip`.
@@ -108,7 +109,7 @@ impl<'s> Space<'s> {
         matrix: &'s Matrix,
         resolver: &Resolver,
         hosts: &Hosts,
-        scale: MachineSize,
+        machine_size: MachineSize,
     ) -> Result<Space<'s>> {
         let group_of = zip_groups(matrix)?;
         // The axes go in the order of the columns, so that the order of the cells does not depend
@@ -118,13 +119,13 @@ impl<'s> Space<'s> {
 
         let mut space = Space {
             matrix,
-            scale,
+            machine_size,
             dimensions: Vec::new(),
         };
         let mut dimension_of_group = HashMap::new();
         for axis in axes {
             let group = group_of.get(&*axis.key);
-            let mut choices = choices(axis, resolver, hosts, scale)?;
+            let mut choices = choices(axis, resolver, hosts, machine_size)?;
             if *axis.key == MatrixKey::Algorithm && group.is_none() {
                 choices.insert(0, Choice::Algorithm(None));
             }

@@ -63,9 +63,9 @@ impl Plan {
                 _ => cell.stated.contains(&key),
             };
             if !is_stated {
-                stored.implied.insert(key.to_string());
+                stored.defaulted_keys.insert(key.to_string());
             }
-            stored.keys.set(key.stored(), value);
+            stored.keys.set(key.stored_key(), value);
         }
         stored
     }

@@ -21,7 +21,7 @@ use super::declaration::{Declaration, KeyReader, Names};
 use super::node::{CheckedTable, Node};
 use super::placeholder;
 use super::plugin::expanded;
-use super::schema::{self, by_mpi, described, flag, named, one_or_list, scalar, text, word};
+use super::schema::{self, by_mpi, flag, key_schemas, map_of, one_or_list, scalar, text, word};
 use super::stack::read_by_mpi;
 use crate::base::text::Problem;
 use crate::base::text::source::Spanned;
@@ -107,7 +107,7 @@ pub(super) const KEYS: &[Declaration<ProgramTable>] = &[
     Declaration {
         name: "metrics",
         description: "Further numbers in the output, by their names.",
-        schema: || named(schema::table(described(METRIC_KEYS))),
+        schema: || map_of(schema::table(key_schemas(METRIC_KEYS))),
         // `read_patterns` reads it.
         read: None,
     },
@@ -193,6 +193,7 @@ impl ProgramTable {
         reader.read_first(&mut program, &["build", "inputs", "templates"])?;
         program.format = read_format(table)?;
         program.patterns = read_patterns(table, names)?;
+        // The order of these keys only decides which of several mistakes is reported.
         reader.read_first(&mut program, &["success", "failure", "output", "preload"])?;
         reader.read_remaining(&mut program)?;
 

@@ -80,7 +80,8 @@ const RATE_ENDINGS: [&str; 9] = [
 
 /// The value of a key that describes the `pattern` of a program's table, if the table has such a key.
 pub fn any_pattern_key<'a>(table: CheckedTable<'a>) -> Option<&'a Node> {
-    // The key `metric` names the pattern, and stands only in the program's own table.
+    // The key `metric` names the pattern, and stands only in the program's own table. The keys
+    // `pattern` and `unit` are also in `METRIC_KEYS`, and are repeated so that an error points at them first.
     let mut keys = vec!["pattern", "unit", "metric"];
     keys.extend(key_names(METRIC_KEYS));
     keys.into_iter().find_map(|key| table.get(key))

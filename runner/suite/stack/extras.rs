@@ -10,7 +10,7 @@ use crate::base::text::variables::RecordedEnv;
 use crate::site::tables::{Extras, Variable};
 use crate::suite::declaration::{Declaration, Names};
 use crate::suite::node::{Node, NodeKind, TomlEntry};
-use crate::suite::schema::{by_mpi, named, one_or_list, scalar};
+use crate::suite::schema::{by_mpi, map_of, one_or_list, scalar};
 
 /// A table that has the keys `env` and `launcher_args`.
 pub(super) trait HasExtras {
@@ -22,7 +22,7 @@ pub(super) const fn env<T: HasExtras>() -> Declaration<T> {
     Declaration {
         name: "env",
         description: "Variables for every rank; an inner table is for the MPI of its name.",
-        schema: || named(json!({ "anyOf": [scalar(), named(scalar())] })),
+        schema: || map_of(json!({ "anyOf": [scalar(), map_of(scalar())] })),
         read: Some(|table, node, names| read_env(table.extras_mut(), node, names)),
     }
 }

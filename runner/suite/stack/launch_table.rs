@@ -126,7 +126,8 @@ pub(in crate::suite) fn read(node: &Node, names: &Names) -> Result<LaunchTable> 
         host_source: read_host_source(table)?,
         ..LaunchTable::default()
     };
-    // A mistake that concerns every run is reported before one that concerns only `--submit`.
+    // No key depends on another. Their order only decides which of several mistakes is reported: one
+    // that concerns every run comes before one that concerns only `--submit`.
     let of_every_run = [
         "launcher",
         "agent",

@@ -1,6 +1,6 @@
 //! `run --budget`.
 
-use mpitrial::analysis::{Dataset, Verdict, unfinished};
+use mpitrial::analysis::{Dataset, Verdict, unfinished_cells};
 use mpitrial::engine::drive::Rounds;
 use mpitrial::model::{CompareSpec, StoredCell};
 
@@ -30,7 +30,7 @@ fn spending(budget: f64, cells: u32) -> Folder {
         Ok(attempt)
     };
     folder.drive(Rounds::default(), script).unwrap();
-    assert!(unfinished(&Dataset::of(&folder.run())).is_empty());
+    assert!(unfinished_cells(&Dataset::of(&folder.run())).is_empty());
     folder
         .drive(Rounds::default(), |_, _| {
             panic!("a resume has nothing to do")

@@ -46,7 +46,7 @@ impl Executor for Fake<'_, '_> {
         Some(format!("sizes {:?}, work {:?}", cell.sizes, cell.work))
     }
 
-    fn pause(&mut self, _: f64) -> Result<(), Stop> {
+    fn pause(&mut self, _seconds: f64) -> Result<(), Stop> {
         Ok(())
     }
 

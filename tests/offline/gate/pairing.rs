@@ -68,9 +68,13 @@ fn a_default_may_follow_the_axis_but_a_setting_may_not() {
         "threads=2 thread_level=multiple",
     ])
     .against("threads=1", None);
-    run.0.header.cells[0].implied.insert("thread_level".into());
+    run.0.header.cells[0]
+        .defaulted_keys
+        .insert("thread_level".into());
     assert_eq!(pairs(&run), []);
-    run.0.header.cells[1].implied.insert("thread_level".into());
+    run.0.header.cells[1]
+        .defaulted_keys
+        .insert("thread_level".into());
     assert_eq!(pairs(&run), [(0, 1)]);
     run.stored()
         .mpitrial("compare out")

@@ -1,7 +1,8 @@
 //! What a gate must have ruled out before it exits with 0.
 
-use mpitrial::analysis::{Dataset, Verdict, judge, rounds_due};
+use mpitrial::analysis::{Dataset, Verdict, rounds_due};
 use mpitrial::model::Exit;
+use mpitrial::modes::stored::judge;
 
 use super::made_up::{MadeUp, about};
 

@@ -1,9 +1,8 @@
 //! Whole gates, played out on noise in which a slowdown was planted or none: how often each exit code comes.
 
-use mpitrial::analysis::{
-    Dataset, Judgement, Overrides, SelfCheck, compare_runs, judge, rounds_due,
-};
+use mpitrial::analysis::{Dataset, Judgement, Overrides, SelfCheck, compare_runs, rounds_due};
 use mpitrial::model::{Exit, default_max_rounds};
+use mpitrial::modes::stored::judge;
 use mpitrial::store::Run;
 use rand::RngExt;
 use rand::seq::IndexedRandom;

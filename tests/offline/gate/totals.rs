@@ -1,7 +1,8 @@
 //! Stalls that leave the median where it was, and double the total time.
 
-use mpitrial::analysis::{Dataset, judge, rounds_due};
+use mpitrial::analysis::{Dataset, rounds_due};
 use mpitrial::model::{Exit, Limit, Statistic};
+use mpitrial::modes::stored::judge;
 use rand::RngExt;
 use serde_json::json;
 

@@ -367,7 +367,7 @@ impl Executor for Fake<'_> {
         None
     }
 
-    fn pause(&mut self, _: f64) -> Result<(), Stop> {
+    fn pause(&mut self, _seconds: f64) -> Result<(), Stop> {
         Ok(())
     }
 

@@ -61,7 +61,7 @@ fn store_a_run(sandbox: &Sandbox) {
             ];
             header.cells.push(StoredCell {
                 keys: header.columns.iter().cloned().zip(values).collect(),
-                implied: ["thread_level".into()].into(),
+                defaulted_keys: ["thread_level".into()].into(),
                 sizes: vec![8, 64],
                 statistic: Statistic::Mean,
                 rounds: 9,

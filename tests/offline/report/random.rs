@@ -44,7 +44,7 @@ prop_compose! {
                 0 => launch.no_result = Some(NoResult::Failed("it crashed".into())),
                 1 => launch.sizes.truncate(1),
                 2 => launch.sizes[0].no_result = Some(NoResult::Failed("wrong data".into())),
-                3 => drop(cell.implied.insert("threads".into())),
+                3 => drop(cell.defaulted_keys.insert("threads".into())),
                 4 => drop(cell.keys.remove("load")),
                 _ => {}
             }

@@ -164,7 +164,9 @@ fn a_line_across_threads_is_compared_with_its_own_start() {
     // The cells: one thread with its default level, one that asks for `multiple`, and two that need it.
     run.header.cells.remove(2);
     for cell in [0, 2] {
-        run.header.cells[cell].implied.insert("thread_level".into());
+        run.header.cells[cell]
+            .defaulted_keys
+            .insert("thread_level".into());
     }
     let time = |cell: &_, _| {
         if is(cell, "thread_level", "single") {
@@ -229,7 +231,7 @@ fn a_cell_never_shows_the_numbers_of_another_cells_finding() {
 }
 
 #[test]
-fn a_lost_side_file_costs_only_its_plots() {
+fn lost_attachments_cost_only_their_plots() {
     let sandbox = MadeUp::cluster().stored();
     std::fs::remove_dir_all(sandbox.path("out/side")).unwrap();
     let text = report(&sandbox, "out --format text");

@@ -25,7 +25,7 @@ pub struct Library {
 }
 
 impl Deploy for Library {
-    fn why_no_rule(&self, _: usize) -> Option<&'static str> {
+    fn why_no_rule(&self, _cell: usize) -> Option<&'static str> {
         None
     }
 
@@ -37,7 +37,7 @@ impl Deploy for Library {
         }
     }
 
-    fn selections(&self, tuning: &Tuning) -> Vec<AlgorithmRule> {
+    fn algorithm_rules(&self, tuning: &Tuning) -> Vec<AlgorithmRule> {
         let selection = |rule: &Rule| AlgorithmRule {
             collective: Collective::Bcast,
             ranks: 4,

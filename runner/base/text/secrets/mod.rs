@@ -100,7 +100,7 @@ pub fn learn_unless_trivial(name: &str, value: &str) {
 /// Learns one of several values that together make up a secret. A plain word among them, such as the user's name in
 /// `${USER}:${PIN}`, is no secret by itself.
 pub fn learn_part(name: &str, value: &str) {
-    if Secret::new(name, value).is_some_and(|secret| secret.is_masked_in(Scope::Suite)) {
+    if Secret::new(name, value).is_some_and(|secret| secret.is_masked_in(Scope::Configuration)) {
         learn(name, value);
     }
 }
@@ -155,7 +155,7 @@ struct Occurrence {
 /// Masks the text of a suite, such that [`restore_suite`] gives it back with the same meaning.
 pub fn mask_suite(text: &mut String) {
     let mut found = Vec::new();
-    for (place, secret) in places(&known(), text, Scope::Suite) {
+    for (place, secret) in places(&known(), text, Scope::Configuration) {
         found.push(Occurrence {
             place,
             name: secret.name.clone(),
@@ -227,7 +227,7 @@ fn places<'s>(secrets: &'s [Secret], text: &str, scope: Scope) -> Vec<(Range<usi
 /// Quotes one word for a POSIX shell. Each secret in it becomes `"$NAME"`, so that the shell takes
 /// the value from its own environment.
 pub fn shell_word(word: &str) -> String {
-    let masked = mask(word, Scope::Suite);
+    let masked = mask(word, Scope::Configuration);
     let mut quoted = String::new();
     let mut copied = 0;
     for found in MASK.captures_iter(&masked) {

@@ -29,9 +29,12 @@ pub enum Scope {
     Argument,
     /// What a child printed, or a message that may quote it. Secrets of 4 characters or more are masked.
     Text,
-    /// A suite or a command line. Secrets of 6 characters or more are masked, unless they are numbers or plain words.
-    Suite,
-    /// Anything at all, with its keys and numbers. As for a suite, but from 12 characters on.
+    /// Text that says how a run was set up, or an error that quotes it: a suite, a command line, a run's
+    /// description and its provenance. Secrets of 6 characters or more are masked, unless they are numbers
+    /// or plain words.
+    Configuration,
+    /// Anything at all, with its keys and numbers. Secrets of 12 characters or more are masked, unless
+    /// they are numbers or plain words.
     Output,
 }
 
@@ -59,19 +62,19 @@ impl Secret {
         let length = core.chars().count();
         let is_number = core
             .chars()
-            .all(|letter| letter.is_ascii_digit() || "+-.,e".contains(letter));
+            .all(|character| character.is_ascii_digit() || "+-.,e".contains(character));
         let is_word = length <= MAX_WORD_CHARS
             && core
                 .chars()
-                .all(|letter| letter.is_ascii_lowercase() || "_-./".contains(letter));
+                .all(|character| character.is_ascii_lowercase() || "_-./".contains(character));
         let scope = match length {
             0..4 => Scope::Argument,
             4..6 => Scope::Text,
             _ if is_number || is_word => Scope::Text,
-            6..12 => Scope::Suite,
+            6..12 => Scope::Configuration,
             _ => Scope::Output,
         };
-        let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        let name = name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
         Some(Secret {
             name,
             value: value.to_owned(),
@@ -100,7 +103,8 @@ impl Secret {
             .find_iter(text)
             .map(|found| found.range())
             .collect();
-        let is_short = self.widest_scope < Scope::Suite && core.len() <= MAX_WHOLE_WORD_BYTES;
+        let is_short =
+            self.widest_scope < Scope::Configuration && core.len() <= MAX_WHOLE_WORD_BYTES;
         if self.is_number || is_short {
             places.retain(|place| stands_alone(text, place));
         }
@@ -125,44 +129,53 @@ fn spellings(value: &str) -> Regex {
     } else {
         ""
     };
-    let letters: Vec<String> = value.chars().map(spellings_of_letter).collect();
-    RegexBuilder::new(&letters.join(line_break))
+    let characters: Vec<String> = value.chars().map(spellings_of_character).collect();
+    RegexBuilder::new(&characters.join(line_break))
         .size_limit(usize::MAX)
         .build()
         .expect("every letter is escaped")
 }
 
 /// A pattern that matches one character, as it is or escaped.
-fn spellings_of_letter(letter: char) -> String {
-    if letter.is_ascii_alphanumeric() {
-        return letter.to_string();
+fn spellings_of_character(character: char) -> String {
+    if character.is_ascii_alphanumeric() {
+        return character.to_string();
     }
-    let code = u32::from(letter);
+    let code = u32::from(character);
+    // HTML and XML write `&#33;` or `&#x21;`, JSON writes `\u0021`, and Rust writes `\u{21}`.
     let by_code_point =
         format!(r"(?i-u:&#0*{code};|&#x0*{code:x};|\\+u{code:04x}|\\+u\{{{code:x}\}})");
-    let percent_encoded: String = letter
+    // A URL writes each byte as `%21`.
+    let percent_encoded: String = character
         .to_string()
         .bytes()
         .map(|byte| format!("%{byte:02x}"))
         .collect();
     let mut spellings = vec![by_code_point, format!("(?i-u:{percent_encoded})")];
-    let named = match letter {
+    let named = match character {
+        // The entities of HTML and XML.
         '&' => "&amp;",
         '<' => "&lt;",
         '>' => "&gt;",
+        // CSV doubles a quote.
         '"' => r#"&quot;|"""#,
+        // A shell ends its quotes, adds an escaped or double-quoted apostrophe, and reopens them.
         '\'' => r#"&apos;|'\\+''|'"'"'"#,
+        // JSON escapes control characters, and text that is put on one line has spaces for them.
         '\n' => r"\\+n|\r\n| ",
         '\r' => r"\\+r",
         '\t' => r"\\+t| ",
+        // Wrapped text may break at a space.
         ' ' => r"[ \r\n]+",
         _ => "",
     };
     if !named.is_empty() {
         spellings.push(named.to_owned());
     }
-    // Each round of escaping doubles a backslash. An odd one more would be the start of the next escape.
-    spellings.push(match letter {
+    // The character itself may follow any number of backslashes. A backslash is the exception: each
+    // round of escaping doubles it, so it appears 1, 2 or 4 times, and any further backslash belongs to
+    // the escape of the next character.
+    spellings.push(match character {
         '\\' => r"\\\\\\\\|\\\\|\\".to_owned(),
         _ => format!(r"\\*\x{{{code:x}}}"),
     });
@@ -185,10 +198,12 @@ fn stands_alone(text: &str, place: &Range<usize>) -> bool {
 }
 
 /// Whether the characters that lead away from a place carry its word or number on.
-fn continues_word(mut letters: impl Iterator<Item = char>) -> bool {
-    match letters.next() {
-        Some('.') => letters.next().is_some_and(|letter| letter.is_ascii_digit()),
-        Some(letter) => letter.is_alphanumeric(),
+fn continues_word(mut characters: impl Iterator<Item = char>) -> bool {
+    match characters.next() {
+        Some('.') => characters
+            .next()
+            .is_some_and(|character| character.is_ascii_digit()),
+        Some(character) => character.is_alphanumeric(),
         None => false,
     }
 }
@@ -218,6 +233,6 @@ fn fragments(value: &str, text: &str) -> Vec<Range<usize>> {
 fn common_bytes(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
     a.zip(b)
         .take_while(|(a, b)| a == b)
-        .map(|(letter, _)| letter.len_utf8())
+        .map(|(character, _)| character.len_utf8())
         .sum()
 }

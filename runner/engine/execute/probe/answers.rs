@@ -78,7 +78,7 @@ pub fn read_answers(
         ssh.check_logins(&hosts.list)?;
     }
     let death = transcript.death("while looking at the hosts");
-    let death = advice::explained(&death, &log, &[], "", "");
+    let death = advice::add_cause(&death, &log, &[], "", "");
     let tail = transcript.log.tail(LOG_TAIL_LINES);
     let tail: Vec<&str> = tail.lines().filter(|line| !line.contains(HERE)).collect();
     bail!("no answer from {silent}: {death}\n{}", tail.join("\n"))

@@ -7,7 +7,7 @@ use crate::base::text::units;
 use crate::model::axes::{Claims, Layers, Route, Transport};
 use crate::model::{Key, Launch, Observation, Standing};
 
-/// A launcher sends fewer bytes than this to each rank by TCP, so any more are the program's.
+/// A launcher sends fewer bytes than this to each rank by TCP, so any further bytes come from the program.
 const MAX_LAUNCHER_BYTES_PER_RANK: u64 = 64 << 10;
 
 /// Adds to the check of `transport` what is known of the program's own traffic.

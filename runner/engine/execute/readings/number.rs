@@ -59,7 +59,12 @@ fn is_within_bare_exponent(before: &str, rest: &str) -> bool {
 
 /// The whole word, if a pattern took only part of a number: `1` of `1,94` or of `1e-3`. `all` is
 /// the pattern's whole match, and `group` the part of it that was taken for the number.
-pub fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Option<&'t str> {
+pub fn enclosing_number<'t>(
+    text: &'t str,
+    pattern: &str,
+    all: Match,
+    group: Match,
+) -> Option<&'t str> {
     // A wildcard can swallow the rest of a number, unless the pattern has a comma and so may be
     // reading columns.
     let is_loose = (pattern.contains(".*") || pattern.contains(".+")) && !pattern.contains(',');
@@ -68,7 +73,7 @@ pub fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) ->
     let is_cut_at_end = (is_loose || all.end() == group.end()) && goes_on(group.as_str(), after);
     let is_cut_at_start = (is_loose || all.start() == group.start()) && began_earlier(text, group);
     if !is_cut_at_end && !is_cut_at_start {
-        return cut_groups(text, pattern, all, group);
+        return enclosing_grouped_number(text, pattern, all, group);
     }
     let start = before.trim_end_matches(|c: char| !c.is_whitespace()).len();
     let end = group.end() + after.find(char::is_whitespace).unwrap_or(after.len());
@@ -116,7 +121,12 @@ fn began_earlier(text: &str, group: Match) -> bool {
 /// The whole number, if a pattern took only some of its groups of three digits: `1` or `234.5` of
 /// `1 234.5`. These might be two numbers, so a pattern that itself says what lies beside its group
 /// is believed.
-fn cut_groups<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Option<&'t str> {
+fn enclosing_grouped_number<'t>(
+    text: &'t str,
+    pattern: &str,
+    all: Match,
+    group: Match,
+) -> Option<&'t str> {
     let follows_wildcard = [".*(", ".*?(", ".+(", ".+?("]
         .iter()
         .any(|part| pattern.contains(part));
@@ -162,7 +172,7 @@ mod tests {
 
     fn cut(pattern: &str, text: &'static str) -> Option<&'static str> {
         let found = regex::Regex::new(pattern).unwrap().captures(text).unwrap();
-        cut_number(text, pattern, found.get(0).unwrap(), found.get(1).unwrap())
+        enclosing_number(text, pattern, found.get(0).unwrap(), found.get(1).unwrap())
     }
 
     #[test]

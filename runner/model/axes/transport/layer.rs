@@ -42,7 +42,7 @@ impl Layers<'_> {
     }
 
     /// The rest of the first entry that starts with `prefix`.
-    pub fn after(&self, prefix: &str) -> Option<&str> {
+    pub fn entry_after_prefix(&self, prefix: &str) -> Option<&str> {
         self.0.iter().find_map(|layer| layer.strip_prefix(prefix))
     }
 }
@@ -103,7 +103,7 @@ fn judge_providers(
     let lists: Vec<&str> = variables
         .iter()
         .flatten()
-        .filter_map(|name| claim.layers.after(&format!("{name}=")))
+        .filter_map(|name| claim.layers.entry_after_prefix(&format!("{name}=")))
         .collect();
     // A list that starts with a caret only says what is excluded.
     if claim.layer == Layer::Ofi && !detail.starts_with('^') {

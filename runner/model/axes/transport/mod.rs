@@ -119,9 +119,9 @@ impl Transport {
 
     /// Checks that the hosts have what the transport needs. Returns the transport with an interface
     /// filled in where the choice cannot be left to the MPI.
-    pub fn on(&self, machine: &Machine) -> Result<Transport, Unavailable> {
+    pub fn resolve_for(&self, machine: &Machine) -> Result<Transport, Unavailable> {
         let hosts = machine.hosts;
-        let host_count = machine.layout.len();
+        let host_count = machine.ranks_by_host.len();
         match self {
             Transport::Shm if host_count > 1 => {
                 return Err(Unavailable(format!(
@@ -169,7 +169,7 @@ impl Transport {
                 interface_named(host, name).is_some_and(|interface| interface.infiniband)
             })?;
         }
-        let host_count = machine.layout.len();
+        let host_count = machine.ranks_by_host.len();
         let mut interfaces = hosts.iter().filter_map(|host| interface_named(host, name));
         if host_count > 1 && interfaces.any(|interface| interface.loopback) {
             return Err(Unavailable(format!(

@@ -15,7 +15,7 @@ use crate::model::axes::{Claims, Evidence, Transport};
 use crate::model::{CATALOG, Observation, OperationTraffic, Traffic, TrafficKind};
 
 /// A route that counted this share of an operation's payload carried the operation. The share is
-/// low because an operation may leave part of its payload in place, as a scatter does the root's.
+/// low because an operation may leave part of its payload in place, as a scatter does with the root's block.
 const MIN_CARRIED_SHARE: f64 = 0.25;
 /// A payload of fewer bytes contradicts nothing. It may be mistaken for a library's own messages,
 /// or wait in the library's buffer.
@@ -30,13 +30,13 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     if observed.unobserved.contains_key("operations") {
         return unobserved(observed, "operations");
     }
-    let mut findings = Vec::new();
-    findings.extend(one_sided_bypass(claims, observed));
-    findings.extend(hierarchical_collectives(claims, observed));
+    let mut evidence = Vec::new();
+    evidence.extend(one_sided_bypass(claims, observed));
+    evidence.extend(hierarchical_collectives(claims, observed));
     for operation in &observed.operations {
-        findings.extend(judge_operation(claims, observed, operation));
+        evidence.extend(judge_operation(claims, observed, operation));
     }
-    worst(findings).unwrap_or_else(|| confirmed(""))
+    worst(evidence).unwrap_or_else(|| confirmed(""))
 }
 
 /// Leaves the label unchecked if one-sided operations within a host may have used shared memory in
@@ -155,7 +155,7 @@ fn may_be_only_barriers(operation: &OperationTraffic) -> bool {
 fn describe_difference(operation: &OperationTraffic, route: &Route, test_route: &Route) -> String {
     let difference = match (route, test_route) {
         (Route::NotTcp, Route::Tcp(_)) => "did not go by TCP".to_owned(),
-        (Route::NotTcp, _) => "did not cross that device".to_owned(),
+        (Route::NotTcp, Route::Rdma(_)) => "did not cross that device".to_owned(),
         _ => format!("went by {route}"),
     };
     format!(

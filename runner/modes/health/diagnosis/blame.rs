@@ -131,7 +131,7 @@ impl Diagnosis<'_> {
         }
     }
 
-    /// Says what was measured, as in "bandwidth from n2 to n7". `name` is the indicator's.
+    /// Says what was measured, as in "bandwidth from n2 to n7". `name` is the indicator's name.
     fn describe_measurement(&self, name: &str, place: Place, way: Direction) -> String {
         match (place, way) {
             (Place::Host(_), _) => directed_name(name, way),

@@ -64,8 +64,9 @@ impl Indicator {
         other: &IndicatorReading,
         peers: &Peers,
     ) -> bool {
-        self.shape != IndicatorShape::Host
-            || self.is_share()
+        let measures_network = self.shape != IndicatorShape::Host;
+        measures_network
+            || self.is_stall_share()
             || peers.model(one.ends[0]) == peers.model(other.ends[0])
     }
 

@@ -300,14 +300,14 @@ impl Template {
 }
 
 impl Indicator {
-    /// Whether the indicator's values are fractions of the time.
-    pub fn is_share(&self) -> bool {
+    /// Whether the indicator's values are the fractions of the time that stalls took.
+    pub fn is_stall_share(&self) -> bool {
         matches!(self.source, Source::ShareOfStalls)
     }
 
     /// Converts a value to a cost. The cost of a share of lost time is the logarithm of the slowdown that it causes.
     fn cost(&self, value: f64) -> f64 {
-        if self.is_share() {
+        if self.is_stall_share() {
             return -(-value).ln_1p();
         }
         match self.better {
@@ -318,7 +318,7 @@ impl Indicator {
 
     /// Converts a cost back to a value in the indicator's unit.
     pub fn value(&self, cost: f64) -> f64 {
-        if self.is_share() {
+        if self.is_stall_share() {
             // Subtracting from 0, unlike negating, never gives -0.
             return 0.0 - (-cost).exp_m1();
         }
@@ -330,7 +330,7 @@ impl Indicator {
 
     /// Formats a value with its unit.
     pub fn show(&self, value: f64) -> String {
-        if self.is_share() {
+        if self.is_stall_share() {
             units::percent(value)
         } else {
             units::quantity(value, &self.unit)

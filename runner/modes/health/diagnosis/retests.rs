@@ -66,14 +66,14 @@ impl Survey {
         evidence: &mut Evidence<'a>,
     ) -> HashSet<(Place, Direction)> {
         let shape = self.indicator.shape;
-        let in_doubt: HashSet<Place> = self.in_doubt().collect();
+        let uncleared: HashSet<Place> = self.uncleared_places().collect();
         let mut retested = HashSet::new();
         for reading in retests {
             if reading.step != Step::Retest(pass) {
                 continue;
             }
             let mut involved = places(peers, reading.ends, shape);
-            involved.retain(|(place, _)| in_doubt.contains(place));
+            involved.retain(|(place, _)| uncleared.contains(place));
             match involved[..] {
                 [] => {
                     let class = peers.class(reading.ends, shape);

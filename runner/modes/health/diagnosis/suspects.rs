@@ -178,7 +178,7 @@ impl Survey {
     }
 
     /// The suspects that have not been cleared.
-    pub fn in_doubt(&self) -> impl Iterator<Item = Place> {
+    pub fn uncleared_places(&self) -> impl Iterator<Item = Place> {
         self.suspects
             .iter()
             .filter(|(_, suspect)| suspect.state != SuspectState::Cleared)
@@ -238,11 +238,11 @@ impl Survey {
             .collect_vec();
         let control_bounds = self.control_bounds(peers);
         for &level in levels {
-            let in_doubt: HashSet<Place> = self.in_doubt().collect();
+            let uncleared: HashSet<Place> = self.uncleared_places().collect();
             let mut unexplained: HashMap<(Place, Direction), Vec<&IndicatorReading>> =
                 HashMap::new();
             for (reading, places) in &placed_readings {
-                if places.iter().any(|(place, _)| in_doubt.contains(place)) {
+                if places.iter().any(|(place, _)| uncleared.contains(place)) {
                     continue;
                 }
                 for &(place, way) in places {
@@ -313,9 +313,9 @@ impl Survey {
     /// Among a few hosts, noise can cast doubt on every pair, which leaves no control to judge any suspect by.
     /// The best host or pair is then cleared, provided that it loses less than twice the margin.
     pub(super) fn spare_controls(&mut self, peers: &Peers) {
-        let in_doubt: HashSet<Place> = self.in_doubt().collect();
+        let uncleared: HashSet<Place> = self.uncleared_places().collect();
         let has_control = self.sweep.iter().any(|reading| {
-            undirected_places(peers, reading.ends).all(|place| !in_doubt.contains(&place))
+            undirected_places(peers, reading.ends).all(|place| !uncleared.contains(&place))
         });
         if has_control {
             return;

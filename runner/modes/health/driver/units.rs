@@ -91,9 +91,9 @@ pub fn retest(
             .iter()
             .all(|survey| survey.indicator.shape == IndicatorShape::Host),
         hosts: shuffled(health.live().collect(), seed, pass),
-        in_doubt: surveys
+        uncleared: surveys
             .iter()
-            .flat_map(|survey| survey.in_doubt())
+            .flat_map(|survey| survey.uncleared_places())
             .collect(),
         is_used: vec![false; health.hosts.len()],
         units: Vec::new(),
@@ -124,7 +124,7 @@ struct Picker<'a> {
     tests_hosts_alone: bool,
     /// The hosts that can still be launched, in random order.
     hosts: Vec<usize>,
-    in_doubt: HashSet<Place>,
+    uncleared: HashSet<Place>,
     /// For each host, whether it is in one of `units`.
     is_used: Vec<bool>,
     units: Vec<Unit>,
@@ -165,7 +165,7 @@ impl Picker<'_> {
         let ([first_kind, _], _) = class;
         let mut firsts = self.hosts.clone();
         firsts.retain(|&host| {
-            peers.kinds[host] == first_kind && !self.in_doubt.contains(&Place::Host(host))
+            peers.kinds[host] == first_kind && !self.uncleared.contains(&Place::Host(host))
         });
         firsts.sort_by_key(|host| self.is_used[*host]);
         if self.tests_hosts_alone {
@@ -231,7 +231,7 @@ impl Picker<'_> {
         places(self.peers, pair, IndicatorShape::Mutual)
             .into_iter()
             .map(|(place, _)| place)
-            .filter(|place| self.in_doubt.contains(place))
+            .filter(|place| self.uncleared.contains(place))
             .eq(tested)
     }
 }

@@ -19,7 +19,7 @@ const NEIGHBOUR_SIZE: u64 = 4096;
 pub struct Reach<'a> {
     pub ranks: u32,
     /// The file's rules for that rank count.
-    pub selections: &'a [AlgorithmRule],
+    pub algorithm_rules: &'a [AlgorithmRule],
     /// Whether the file also has settings that hold for every call.
     pub is_global: bool,
     /// Whether the user vouches that all ranks pass the same counts and datatypes.
@@ -40,17 +40,17 @@ impl Reach<'_> {
     /// The block sizes at which a collective's own rules are tested.
     fn direct_sizes(&self, collective: Collective) -> BTreeSet<u64> {
         let mut sizes = BTreeSet::new();
-        for selection in self.selections {
-            if selection.collective != collective {
+        for rule in self.algorithm_rules {
+            if rule.collective != collective {
                 continue;
             }
             let max_size = MAX_ARRAY / self.blocks(collective);
             // Measured sizes are round, so the size just above the first is odd.
-            let between = (selection.from | 1).min(selection.to);
-            for size in [0, selection.from, between, selection.to] {
+            let between = (rule.from | 1).min(rule.to);
+            for size in [0, rule.from, between, rule.to] {
                 sizes.insert(size.min(max_size));
             }
-            if selection.all_sizes {
+            if rule.all_sizes {
                 sizes.extend(ANY_SIZES);
             }
         }
@@ -80,14 +80,14 @@ impl Reach<'_> {
     fn indirect_sizes(&self, collective: Collective) -> BTreeSet<u64> {
         let blocks = self.blocks(collective);
         let mut sizes = BTreeSet::new();
-        for selection in self.selections {
-            if selection.collective != collective {
-                let blocks_of_rule = self.blocks(selection.collective);
-                sizes.insert((selection.from * blocks_of_rule).div_ceil(blocks));
-                sizes.insert(selection.to * blocks_of_rule / blocks);
+        for rule in self.algorithm_rules {
+            if rule.collective != collective {
+                let blocks_of_rule = self.blocks(rule.collective);
+                sizes.insert((rule.from * blocks_of_rule).div_ceil(blocks));
+                sizes.insert(rule.to * blocks_of_rule / blocks);
             }
         }
-        if self.is_global || self.selections.iter().any(|selection| selection.all_sizes) {
+        if self.is_global || self.algorithm_rules.iter().any(|rule| rule.all_sizes) {
             sizes.extend(ANY_SIZES.map(|size| size.div_ceil(blocks)));
         }
         sizes.retain(|size| size * blocks <= MAX_INDIRECT_ARRAY);

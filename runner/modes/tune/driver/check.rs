@@ -1,7 +1,7 @@
 //! The final check of a tuning: measures the written file against the library's default, and takes
 //! out the rules that do not hold up. Whenever the file changes, it is checked in fresh launches.
 
-use super::{fill_rounds, launch_up_to, move_on, races, staged, time_left};
+use super::{cell_for_stage, fill_rounds, launch_up_to, move_on, races, time_left};
 use crate::analysis::Dataset;
 use crate::base::text::units::{plural, size};
 use crate::engine::drive::RunLoop;
@@ -78,14 +78,14 @@ fn cells_to_check(
         if has_rules && tuning.one_algorithm.contains(&baseline.index) {
             widen(&mut sizes);
         }
-        let default = staged(
+        let default = cell_for_stage(
             run_loop,
             baseline.index,
             tuning.check_name(),
             sizes.clone(),
             CHECK_ROUNDS[0],
         );
-        let mut tuned = staged(
+        let mut tuned = cell_for_stage(
             run_loop,
             base.index,
             tuning.check_name(),

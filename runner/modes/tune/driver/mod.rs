@@ -85,7 +85,7 @@ fn fill_rounds(run_loop: &mut RunLoop) -> Result<(), Stop> {
 }
 
 /// A copy of a planned cell, to be measured afresh in a later stage.
-fn staged(
+fn cell_for_stage(
     run_loop: &RunLoop,
     planned: usize,
     stage: Value,

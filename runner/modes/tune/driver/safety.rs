@@ -51,13 +51,16 @@ pub fn screen(
         // calls, and the rule would pass without having run.
         file.outranks = deploy.can_outrank();
         let cell = cell_under(run_loop, &mut file, base, deploy)?;
-        let selections = deploy.selections(&file);
-        let Some(ranks) = selections.first().map(|selection| selection.ranks) else {
+        let algorithm_rules = deploy.algorithm_rules(&file);
+        let Some(ranks) = algorithm_rules
+            .first()
+            .map(|algorithm_rule| algorithm_rule.ranks)
+        else {
             continue;
         };
         let reach = Reach {
             ranks,
-            selections: &selections,
+            algorithm_rules: &algorithm_rules,
             is_global: false,
             assume_uniform_calls: tuning.assume_uniform_calls,
         };
@@ -114,11 +117,11 @@ pub fn verify(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
     run_loop.note("testing the file with legal calls");
     for (ranks, pair) in pairs_by_ranks(run_loop, &tuning) {
         let cell = cell_under(run_loop, &mut tuning, pair.with_settings, deploy)?;
-        let mut selections = deploy.selections(&tuning);
-        selections.retain(|selection| selection.ranks == ranks);
+        let mut algorithm_rules = deploy.algorithm_rules(&tuning);
+        algorithm_rules.retain(|algorithm_rule| algorithm_rule.ranks == ranks);
         let reach = Reach {
             ranks,
-            selections: &selections,
+            algorithm_rules: &algorithm_rules,
             is_global: tuning.outranks || pair.with_settings != pair.baseline,
             assume_uniform_calls: tuning.assume_uniform_calls,
         };

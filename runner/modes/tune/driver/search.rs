@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{launch_up_to, move_on, races, safety, staged, time_left};
+use super::{cell_for_stage, launch_up_to, move_on, races, safety, time_left};
 use crate::analysis::{Cell, Dataset};
 use crate::base::text::units::size;
 use crate::engine::drive::RunLoop;
@@ -95,7 +95,7 @@ fn next_launches_in_race(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Ve
     let mut made = 0;
     let mut planned: u32 = 0;
     for candidate in &race.candidates.all {
-        let cell = candidate.planned();
+        let cell = candidate.planned_cell();
         if good(cell) > 0 {
             made += good(cell);
             planned += cell.plan.rounds;
@@ -133,7 +133,13 @@ fn refining_cells(run_loop: &RunLoop, races: &[Race], tuning: &Tuning) -> Vec<St
     if time_left(run_loop.run(), tuning) > 0.0 {
         for race in races {
             for (cell, sizes) in race.sizes_between(tuning) {
-                cells.push(staged(run_loop, cell, REFINE_STAGE.into(), sizes, rounds));
+                cells.push(cell_for_stage(
+                    run_loop,
+                    cell,
+                    REFINE_STAGE.into(),
+                    sizes,
+                    rounds,
+                ));
             }
         }
     }

@@ -34,8 +34,9 @@ pub(super) fn locate(
     let in_prefix = in_named_prefix(name, table, &mut search)?;
 
     let mut found = if let Some(path) = &table.library {
-        let mut found = search.around(named_library(name, path, env)?);
-        let programs = in_prefix.or_else(|| Some(search.of_compiler(compiler.clone()?)));
+        let mut found = search.installation_of(named_library(name, path, env)?);
+        let programs =
+            in_prefix.or_else(|| Some(search.installation_of_compiler(compiler.clone()?)));
         if let Some(programs) = programs {
             found.launcher = programs.launcher.or(found.launcher);
             found.compiler = programs.compiler.or(found.compiler);
@@ -44,19 +45,19 @@ pub(super) fn locate(
     } else if let Some(found) = in_prefix {
         found
     } else if let Some(compiler) = &compiler {
-        search.of_compiler(compiler.clone())
+        search.installation_of_compiler(compiler.clone())
     } else if let Some(mpiexec) = &mpiexec
-        && let Some(found) = search.of_launcher(mpiexec)
+        && let Some(found) = search.find_by_launcher(mpiexec)
     {
         found
     } else if let Some(modules) = &table.modules {
-        let Some(found) = search.among(from_modules) else {
+        let Some(found) = search.find_in_folders(from_modules) else {
             let message = format!("these modules bring no MPI{}", search.fault());
             let hint = "add the MPI's module, or name the MPI with `prefix` or `library`";
             return Err(modules.span.error(message, hint));
         };
         found
-    } else if let Some(found) = brought.and_then(|made| search.as_recorded(made)) {
+    } else if let Some(found) = brought.and_then(|made| search.find_recorded(made)) {
         found
     } else {
         let found = match guess(name, brought, env) {
@@ -96,7 +97,7 @@ fn in_named_prefix(
     let Some(prefix) = &table.prefix else {
         return Ok(None);
     };
-    if let Some(found) = search.in_prefix(prefix) {
+    if let Some(found) = search.find_in_prefix(prefix) {
         return Ok(Some(found));
     }
     let what = if mpi::named(name).is_some() {
@@ -162,7 +163,7 @@ fn check_launcher(
     Ok(())
 }
 
-/// Fails if the table leads to a compiler of another family than the library's.
+/// Fails if the table leads to a compiler and a library of different families.
 fn check_compiler_family(table: &MpiTable, found: &Installation) -> Result<()> {
     if let Some(key) = table.mpicc.as_ref().or(table.prefix.as_ref())
         && let Some(compiler) = &found.compiler

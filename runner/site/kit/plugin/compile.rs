@@ -15,7 +15,7 @@ use crate::base::process::capture_build;
 use crate::base::snapshot::Snapshot;
 use crate::site::kit::cache::{self, Seal};
 use crate::site::kit::program::describe_compiler;
-use crate::site::kit::steady::{Attempt, repeat_until_steady};
+use crate::site::kit::steady::{BuildOutcome, repeat_until_steady};
 use crate::site::kit::{Compiler, Mpi};
 use crate::site::tables::{Language, PluginSource};
 
@@ -80,30 +80,30 @@ impl<'a> Compilation<'a> {
     }
 
     /// Returns the library from the cache, or builds it.
-    fn attempt(&self) -> Result<Attempt<PathBuf>> {
+    fn attempt(&self) -> Result<BuildOutcome<PathBuf>> {
         let fortran_objects = self.compile_fortran()?;
         let ingredients = self.ingredients()?;
         let library = self.library_path(&ingredients, fortran_objects);
         let seal_path = library.with_extension("built");
         let is_intact = || Seal::read(&seal_path).is_some_and(|seal| seal.matches(&library));
         if is_intact() {
-            return Ok(Attempt::Steady(library));
+            return Ok(BuildOutcome::Steady(library));
         }
         // A second run must not replace the library while the first is measuring it.
         let _lock = cache::lock_file(&library.with_extension("lock"), &self.plugins)?;
         if is_intact() {
-            return Ok(Attempt::Steady(library));
+            return Ok(BuildOutcome::Steady(library));
         }
 
         let snapshot = Snapshot::of(&ingredients.files);
         let draft = self.compile_and_link()?;
         if self.ingredients()?.digest != ingredients.digest || !snapshot.touched().is_empty() {
             let notice = "the plugin's sources were written to while it was compiled, so it is compiled again";
-            return Ok(Attempt::Disturbed(notice.to_owned()));
+            return Ok(BuildOutcome::Disturbed(notice.to_owned()));
         }
         fs::rename(&draft, &library).map_err(cannot("write", &library))?;
         Seal::of(&library)?.write(&seal_path)?;
-        Ok(Attempt::Steady(library))
+        Ok(BuildOutcome::Steady(library))
     }
 
     /// The library's path in the cache, which has a hash of all that goes into it.

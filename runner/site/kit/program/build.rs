@@ -216,7 +216,7 @@ impl Build {
         };
         let last = LastBuild {
             digest,
-            sources: self.sources.watched(),
+            sources: self.sources.watched_hashes(),
         };
         // JSON cannot hold a name that is not UTF-8. Such a program must then be built wherever it
         // runs.

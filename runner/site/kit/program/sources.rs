@@ -11,7 +11,7 @@ use miette::{Result, bail};
 use crate::base::files::cannot;
 use crate::base::snapshot::Snapshot;
 use crate::base::text::source::Spanned;
-use crate::site::kit::steady::{Attempt, repeat_until_steady};
+use crate::site::kit::steady::{BuildOutcome, repeat_until_steady};
 use crate::site::kit::{cache, hash_library, say};
 
 const CHANGED_SOURCE_HELP: &str =
@@ -21,13 +21,13 @@ const CHANGED_SOURCE_HELP: &str =
 /// folder, so the set is one for all of them.
 static GENERATED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
-fn generated() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+fn generated_files() -> MutexGuard<'static, BTreeSet<PathBuf>> {
     GENERATED.lock().expect("nothing panics with the lock")
 }
 
 /// Whether a build has proved to write this file.
 pub fn is_generated(file: &Path) -> bool {
-    generated().contains(file)
+    generated_files().contains(file)
 }
 
 /// Records that a build writes these files, and tells the user.
@@ -37,7 +37,7 @@ fn mark_as_generated(files: Vec<PathBuf>) {
             "the build writes {}, so that is not one of its sources",
             file.display()
         ));
-        generated().insert(file);
+        generated_files().insert(file);
     }
 }
 
@@ -79,7 +79,7 @@ impl Sources {
     }
 
     /// The hashes of all but the generated files.
-    pub(super) fn watched(&self) -> BTreeMap<PathBuf, String> {
+    pub(super) fn watched_hashes(&self) -> BTreeMap<PathBuf, String> {
         let mut watched = self.hashes.clone();
         watched.retain(|file, _| !is_generated(file));
         watched
@@ -90,7 +90,7 @@ impl Sources {
     /// A source that was edited and restored meanwhile may have been compiled as edited, so the
     /// build is repeated. If the same files are written each time, the build itself does that.
     pub(super) fn build_steadily(&self, build: impl Fn() -> Result<()>) -> Result<()> {
-        let watched = self.watched();
+        let watched = self.watched_hashes();
         let mut snapshot = Snapshot::of(watched.keys());
         if let Some(file) = changed_files(&watched).first() {
             bail!(
@@ -107,7 +107,7 @@ impl Sources {
             self.check_may_be_generated(&changed, &touched)?;
             if touched.is_empty() || touched == touched_before {
                 mark_as_generated(changed);
-                return Ok(Attempt::Steady(()));
+                return Ok(BuildOutcome::Steady(()));
             }
             let notice = format!(
                 "{} was written to during the build, which is repeated",
@@ -115,7 +115,7 @@ impl Sources {
             );
             touched_before = touched;
             snapshot = Snapshot::of(watched.keys());
-            Ok(Attempt::Disturbed(notice))
+            Ok(BuildOutcome::Disturbed(notice))
         })
     }
 
@@ -247,6 +247,6 @@ mod tests {
         let generate = |attempt| fs::write(&file, "x".repeat(attempt)).unwrap();
         assert_eq!(count_builds(&sources, generate).unwrap(), 2);
         assert!(is_generated(&file));
-        assert!(sources.watched().is_empty());
+        assert!(sources.watched_hashes().is_empty());
     }
 }

@@ -131,7 +131,7 @@ impl Flavour for Intel {
         folders
     }
 
-    fn transport(&self, _: u32, transport: &Transport) -> EnvOptions {
+    fn transport(&self, _major: u32, transport: &Transport) -> EnvOptions {
         let ofi = ("I_MPI_FABRICS", Some("ofi"));
         let provider = |name| ("FI_PROVIDER", Some(name));
         match transport {
@@ -166,16 +166,21 @@ impl Flavour for Intel {
         set([("I_MPI_THREAD_YIELD", value)])
     }
 
-    fn supports(&self, _: u32, settings: &Settings, machine: &Machine) -> Result<(), Unavailable> {
+    fn supports(
+        &self,
+        _major: u32,
+        settings: &Settings,
+        machine: &Machine,
+    ) -> Result<(), Unavailable> {
         // Intel's provider for UCX does not start without an RDMA device.
         if matches!(settings.transport, Transport::Ucx(_)) {
-            Transport::Verbs(None).on(machine)?;
+            Transport::Verbs(None).resolve_for(machine)?;
         }
         Ok(())
     }
 
     /// Intel MPI speaks the protocol of whichever PMI library it is given.
-    fn pmi(&self, _: &str) -> &'static [&'static str] {
+    fn pmi(&self, _version: &str) -> &'static [&'static str] {
         match std::env::var(PMI_LIBRARY) {
             Ok(library) if library.contains("libpmix") => &["pmix"],
             Ok(library) if library.contains("libpmi.so") => &["none"],

@@ -37,7 +37,7 @@ impl Tunable for IntelTuning {
         vec![(self.variable(collective), algorithm.name.clone())]
     }
 
-    fn why_no_rule(&self, _: Collective, _: &str) -> Option<&'static str> {
+    fn why_no_rule(&self, _: Collective, _name: &str) -> Option<&'static str> {
         None
     }
 
@@ -46,14 +46,10 @@ impl Tunable for IntelTuning {
         false
     }
 
-    fn write(
-        &self,
-        selections: &[AlgorithmRule],
-        _: &Target,
-    ) -> Result<Deployment, CannotWriteRules> {
+    fn write(&self, rules: &[AlgorithmRule], _: &Target) -> Result<Deployment, CannotWriteRules> {
         let mut deployment = Deployment::default();
-        for selections in by_collective(selections) {
-            let first = &selections[0];
+        for rules in by_collective(rules) {
+            let first = &rules[0];
             let variables = self.force(first.collective, &first.algorithm);
             deployment.variables.extend(variables);
         }

@@ -68,7 +68,7 @@ fn network_module(layers: &Layers, version: &str) -> Option<Layer> {
     if let [only] = built_in[..] {
         return Some(only);
     }
-    let asked = layers.after("MPIR_CVAR_CH4_NETMOD=")?;
+    let asked = layers.entry_after_prefix("MPIR_CVAR_CH4_NETMOD=")?;
     built_in
         .into_iter()
         .find(|module| asked.eq_ignore_ascii_case(&module.to_string()))

@@ -23,7 +23,8 @@ pub(super) const ABI: Abi = Abi {
     folder_name: "mpich",
     symbol: c"MPIR_Dup_fn",
     symbol_prefixes: &[],
-    // Both families use the name `libmpi`, and version 12 is MPICH's interface.
+    // Both families use the name `libmpi`, and there version 12 is MPICH's interface. Open MPI's names
+    // are tried first, so any other name, such as `libmpich` or `libmpi_cray`, belongs to this family.
     names_library: |stem, version| stem != "libmpi" || version == ".12",
     fortran_bindings: &["libmpifort", "libmpichfort"],
 };
@@ -82,7 +83,7 @@ impl Flavour for Mpich {
     }
 
     /// The library uses UCX or libfabric, as it was built; each ignores the other's variables.
-    fn transport(&self, _: u32, transport: &Transport) -> EnvOptions {
+    fn transport(&self, _major: u32, transport: &Transport) -> EnvOptions {
         // Without this, ranks of one host never reach the network module.
         let network = ("MPIR_CVAR_NOLOCAL", Some("1"));
         let module = |name| ("MPIR_CVAR_CH4_NETMOD", Some(name));

@@ -21,15 +21,15 @@ pub(super) fn size_condition(collective: Collective) -> Option<(&'static str, bo
     }
 }
 
-/// The leaf that calls a selection's algorithm, such as `algorithm=MPIR_Bcast_intra_binomial`.
-pub(super) fn algorithm_leaf(selection: &AlgorithmRule) -> Tree {
-    let algorithm = &selection.algorithm.name;
+/// The leaf that calls a rule's algorithm, such as `algorithm=MPIR_Bcast_intra_binomial`.
+pub(super) fn algorithm_leaf(rule: &AlgorithmRule) -> Tree {
+    let algorithm = &rule.algorithm.name;
     let kind = if algorithm == "nb" {
         "allcomm"
     } else {
         "intra"
     };
-    let collective = selection.collective.to_string();
+    let collective = rule.collective.to_string();
     let (initial, rest) = collective.split_at(1);
     let initial = initial.to_uppercase();
     let key = format!("algorithm=MPIR_{initial}{rest}_{kind}_{algorithm}");
@@ -105,27 +105,27 @@ impl Tree {
         tree
     }
 
-    /// The branch for a selection's collective on intracommunicators.
-    pub(super) fn branch_of(&mut self, selection: &AlgorithmRule) -> Option<&mut Tree> {
-        self.branch(&format!("collective={}", selection.collective))?
+    /// The branch for a rule's collective on intracommunicators.
+    pub(super) fn branch_of(&mut self, rule: &AlgorithmRule) -> Option<&mut Tree> {
+        self.branch(&format!("collective={}", rule.collective))?
             .branch("comm_type=intra")
     }
 
-    /// Adds a branch to `leaf` for each selection. Calls that no selection covers take the old
+    /// Adds a branch to `leaf` for each rule. Calls that no rule covers take the old
     /// branch.
     pub(super) fn with(
         mut self,
-        selections: &[AlgorithmRule],
+        rules: &[AlgorithmRule],
         leaf: impl Fn(&AlgorithmRule) -> Tree,
     ) -> Tree {
-        for selections in by_collective(selections) {
-            let Some(branch) = self.branch_of(&selections[0]) else {
+        for rules in by_collective(rules) {
+            let Some(branch) = self.branch_of(&rules[0]) else {
                 continue;
             };
             let old = std::mem::take(branch);
-            for selections in by_ranks(selections) {
-                let ranks = selections[0].ranks;
-                let sizes = by_size(selections, &old.nested(), &leaf);
+            for rules in by_ranks(rules) {
+                let ranks = rules[0].ranks;
+                let sizes = by_size(rules, &old.nested(), &leaf);
                 branch.push(format!("comm_size<={}", ranks - 1), old.clone());
                 branch.push(format!("comm_size<={ranks}"), sizes);
             }
@@ -136,32 +136,24 @@ impl Tree {
 }
 
 /// Builds the branches by size for one collective and rank count. Other sizes take the old branch.
-fn by_size(
-    selections: &[AlgorithmRule],
-    old: &Tree,
-    leaf: impl Fn(&AlgorithmRule) -> Tree,
-) -> Tree {
+fn by_size(rules: &[AlgorithmRule], old: &Tree, leaf: impl Fn(&AlgorithmRule) -> Tree) -> Tree {
     // The library reads sizes as `int`.
     const MAX_SIZE: u64 = i32::MAX as u64;
 
-    let Some((size, is_total)) = size_condition(selections[0].collective) else {
-        return leaf(&selections[0]);
+    let Some((size, is_total)) = size_condition(rules[0].collective) else {
+        return leaf(&rules[0]);
     };
     let mut sizes = Tree::default();
-    for selection in selections {
-        let blocks = if is_total {
-            u64::from(selection.ranks)
-        } else {
-            1
-        };
-        let from = (selection.from * blocks).min(MAX_SIZE);
-        let to = (selection.to * blocks).min(MAX_SIZE);
-        let selected = guarded(selection, leaf(selection), old);
+    for rule in rules {
+        let blocks = if is_total { u64::from(rule.ranks) } else { 1 };
+        let from = (rule.from * blocks).min(MAX_SIZE);
+        let to = (rule.to * blocks).min(MAX_SIZE);
+        let selected = guard_leaf(rule, leaf(rule), old);
         sizes.push(format!("{size}<{from}"), old.clone());
         sizes.push(format!("{size}<={to}"), selected);
     }
     sizes.push(format!("{size}=any"), old.clone());
-    if selections[0].collective == Collective::Alltoall {
+    if rules[0].collective == Collective::Alltoall {
         // The size is taken from the send count and datatype, which mean nothing in place.
         return Tree(vec![
             ("is_sendbuf_inplace=yes".to_owned(), old.clone()),
@@ -173,12 +165,12 @@ fn by_size(
 
 /// Puts a leaf below the conditions that its algorithm needs, since a leaf does not check them
 /// itself. Calls that are unlike the measured ones take the old branch.
-fn guarded(selection: &AlgorithmRule, leaf: Tree, old: &Tree) -> Tree {
+fn guard_leaf(rule: &AlgorithmRule, leaf: Tree, old: &Tree) -> Tree {
     use Collective::*;
     // Each guard is the condition for other calls, and then that for calls like the measured ones.
     let built_in = ("is_op_built_in=no", "is_op_built_in=yes");
     let commutative = ("is_commutative=no", "is_commutative=yes");
-    let guards = match (selection.collective, selection.algorithm.name.as_str()) {
+    let guards = match (rule.collective, rule.algorithm.name.as_str()) {
         (Allreduce | Reduce, "recursive_doubling" | "binomial" | "nb") => vec![built_in],
         (Allreduce | Reduce, _) => vec![("count<pow2", "count=any"), built_in],
         (ReduceScatter, _) => vec![("is_block_regular=no", "is_block_regular=yes"), commutative],

@@ -110,7 +110,13 @@ impl Tunable for MpichTuning {
         variables
     }
 
-    fn lacks(&self, _: Collective, name: &str, _: u32, _: u64) -> Option<&'static str> {
+    fn unmet_requirement(
+        &self,
+        _: Collective,
+        name: &str,
+        _ranks: u32,
+        _count: u64,
+    ) -> Option<&'static str> {
         if name == "ccl" {
             Some("buffers on a GPU")
         } else {
@@ -198,7 +204,7 @@ impl Tunable for MpichTuning {
 
     fn write(
         &self,
-        selections: &[AlgorithmRule],
+        rules: &[AlgorithmRule],
         target: &Target,
     ) -> Result<Deployment, CannotWriteRules> {
         let path = &target.library.path;
@@ -213,15 +219,13 @@ impl Tunable for MpichTuning {
         let base = MAIN_FILE
             .sites_tree(&mut deployment, target)
             .unwrap_or(built_in);
-        let tree = base.with(selections, algorithm_leaf);
+        let tree = base.with(rules, algorithm_leaf);
         MAIN_FILE.deploy(&tree, &mut deployment, target);
 
         if let Some(built_in) = Tree::within(&library, "composition=MPIDI_") {
             let sites = DEVICE_FILE.sites_tree(&mut deployment, target);
             let base = sites.unwrap_or_else(|| built_in.clone());
-            let tree = base.with(selections, |selection| {
-                pass_through_leaf(&built_in, selection)
-            });
+            let tree = base.with(rules, |rule| pass_through_leaf(&built_in, rule));
             DEVICE_FILE.deploy(&tree, &mut deployment, target);
         }
         Ok(deployment)
@@ -272,8 +276,8 @@ impl TreeFile {
 /// The leaf of the device's tree that hands a collective's call on whole.
 ///
 /// That is the collective's last leaf, which is for communicators that are not split by host.
-fn pass_through_leaf(device_tree: &Tree, selection: &AlgorithmRule) -> Tree {
-    match device_tree.clone().branch_of(selection) {
+fn pass_through_leaf(device_tree: &Tree, rule: &AlgorithmRule) -> Tree {
+    match device_tree.clone().branch_of(rule) {
         Some(branch) => branch.last_leaf(),
         None => Tree::default(),
     }

@@ -45,7 +45,7 @@ impl ParameterNames {
 }
 
 impl Launcher for Orte {
-    fn start(&self, placement: &Placement) -> Invocation {
+    fn base_command(&self, placement: &Placement) -> Invocation {
         let (mpiexec, major_version) = placement.mpiexec;
         let names = ParameterNames::of(major_version);
         let mut command = Invocation::new(mpiexec);
@@ -58,7 +58,7 @@ impl Launcher for Orte {
         // Otherwise the launcher waits a second between two signals to ranks that are already gone.
         command.set(&names.variable("odls_base_sigkill_timeout"), "0");
         command.args(["-n", &placement.ranks()]);
-        let is_oversubscribed = placement.hosts.is_oversubscribed(placement.layout);
+        let is_oversubscribed = placement.hosts.is_oversubscribed(placement.ranks_by_host);
         if !placement.hosts.is_local() {
             command.args(["--host", &placement.host_list()]);
             let keep_domains = names.variable(names.keep_domains);

@@ -235,9 +235,18 @@ impl Flavour for OpenMpi {
 
     /// Makes crowded ranks yield. Open MPI does so by itself when it knows that it is
     /// oversubscribed, but it trusts the counts in a list of hosts.
-    fn adjust(&self, command: &mut Invocation, Placement { hosts, layout, .. }: &Placement) {
+    fn adjust(
+        &self,
+        command: &mut Invocation,
+        Placement {
+            hosts,
+            ranks_by_host,
+            ..
+        }: &Placement,
+    ) {
         let yields = "OMPI_MCA_mpi_yield_when_idle";
-        let is_crowded = !hosts.is_local() && layout.iter().any(|&ranks| ranks > hosts.cores());
+        let is_crowded =
+            !hosts.is_local() && ranks_by_host.iter().any(|&ranks| ranks > hosts.cores());
         if is_crowded && !command.mentions(yields) {
             command.set(yields, "1");
         }
@@ -289,10 +298,13 @@ fn judge_layer(claim: &LayerClaim) -> Evidence {
         Layer::Ucx => "pml_ucx",
         Layer::Ofi => "mtl_ofi",
     };
-    let chosen = if let Some(name) = claim.layers.after("mtl_") {
+    let chosen = if let Some(name) = claim.layers.entry_after_prefix("mtl_") {
         Some(format!("mtl_{name}"))
     } else {
-        claim.layers.after("pml_").map(|name| format!("pml_{name}"))
+        claim
+            .layers
+            .entry_after_prefix("pml_")
+            .map(|name| format!("pml_{name}"))
     };
     match chosen {
         Some(chosen) if chosen == component => confirmed(format!("Open MPI chose {component}")),
@@ -337,7 +349,7 @@ fn disable_ucx_collectives(ours: &mut EnvOptions, site: &Site) {
 ///
 /// A component turns itself off if it gets both lists, from any sources, even empty. Returns the
 /// value of our `include` if that was removed. The caller restates it as an `exclude`, which gives
-/// way to the suite's list and replaces the site's.
+/// way to the suite's list and replaces the site's list.
 fn take_clashing_list(
     ours: &mut EnvOptions,
     site: &Site,

@@ -51,15 +51,18 @@ fn id(collective: Collective) -> u64 {
     }
 }
 
-/// Adds rules for the selections. All other rank counts and sizes keep their old rules.
-pub(super) fn add(file: &mut RulesFile, selections: &[AlgorithmRule], target: &Target) {
-    for selections in by_collective(selections) {
-        let entries = file.entry(id(selections[0].collective)).or_default();
+/// Adds our rules to the file. All other rank counts and sizes keep their old rules.
+pub(super) fn add(file: &mut RulesFile, algorithm_rules: &[AlgorithmRule], target: &Target) {
+    for algorithm_rules in by_collective(algorithm_rules) {
+        let entries = file.entry(id(algorithm_rules[0].collective)).or_default();
         let old = entries.clone();
         entries.insert(1, in_force(&old, 1));
-        for selections in by_ranks(selections) {
-            let ranks = u64::from(selections[0].ranks);
-            entries.insert(ranks, overlay(selections, &in_force(&old, ranks), target));
+        for algorithm_rules in by_ranks(algorithm_rules) {
+            let ranks = u64::from(algorithm_rules[0].ranks);
+            entries.insert(
+                ranks,
+                overlay(algorithm_rules, &in_force(&old, ranks), target),
+            );
             entries.insert(ranks + 1, in_force(&old, ranks + 1));
         }
     }
@@ -76,21 +79,21 @@ fn in_force(entries: &ByRanks, ranks: u64) -> BySize {
     }
 }
 
-/// Lays one rank count's selections over its old rules, which all other sizes keep.
-fn overlay(selections: &[AlgorithmRule], old: &BySize, target: &Target) -> BySize {
+/// Lays our rules for one rank count over its old rules, which all other sizes keep.
+fn overlay(algorithm_rules: &[AlgorithmRule], old: &BySize, target: &Target) -> BySize {
     let mut rules = old.clone();
-    for selection in selections {
-        let rule = rule_for(selection, target);
-        if selection.all_sizes {
+    for algorithm_rule in algorithm_rules {
+        let rule = rule_for(algorithm_rule, target);
+        if algorithm_rule.all_sizes {
             return BySize::from([(0, rule)]);
         }
-        let blocks = if selection.collective.has_blocks() {
-            u64::from(selection.ranks)
+        let blocks = if algorithm_rule.collective.has_blocks() {
+            u64::from(algorithm_rule.ranks)
         } else {
             1
         };
-        let from = selection.from * blocks;
-        let end = selection.to * blocks + 1;
+        let from = algorithm_rule.from * blocks;
+        let end = algorithm_rule.to * blocks + 1;
         rules.retain(|size, _| !(from..end).contains(size));
         rules.insert(from, rule);
         if let Some((_, old_rule)) = old.range(..=end).next_back() {
@@ -100,13 +103,13 @@ fn overlay(selections: &[AlgorithmRule], old: &BySize, target: &Target) -> BySiz
     rules
 }
 
-/// The rule for a selection's algorithm, with the fan-out and segment size that it was measured
+/// One of our rules as the file spells it, with the fan-out and segment size that it was measured
 /// with.
-fn rule_for(selection: &AlgorithmRule, target: &Target) -> String {
-    let collective = selection.collective;
+fn rule_for(algorithm_rule: &AlgorithmRule, target: &Target) -> String {
+    let collective = algorithm_rule.collective;
     let fan_out = measured_with(target, collective, "chain_fanout").unwrap_or(DEFAULT_FAN_OUT);
     let segment = measured_with(target, collective, "segmentsize").unwrap_or(0);
-    let algorithm = &selection.algorithm;
+    let algorithm = &algorithm_rule.algorithm;
     format!(
         "{} {fan_out} {segment} # {}",
         algorithm.number, algorithm.name

@@ -152,7 +152,7 @@ impl Tunable for OpenMpiTuning {
         Some(format!("OMPI_MCA_{RULES_FILE}"))
     }
 
-    fn lacks(
+    fn unmet_requirement(
         &self,
         collective: Collective,
         name: &str,
@@ -260,7 +260,7 @@ impl Tunable for OpenMpiTuning {
         rules::parse(text).err().map(|fault| fault.to_string())
     }
 
-    fn why_no_rule(&self, collective: Collective, _: &str) -> Option<&'static str> {
+    fn why_no_rule(&self, collective: Collective, _name: &str) -> Option<&'static str> {
         use Collective::*;
         match collective {
             Allgatherv | Alltoallv | Scan | Exscan => Some(NO_SIZES),
@@ -294,12 +294,12 @@ impl Tunable for OpenMpiTuning {
 
     fn write(
         &self,
-        selections: &[AlgorithmRule],
+        algorithm_rules: &[AlgorithmRule],
         target: &Target,
     ) -> Result<Deployment, CannotWriteRules> {
         let mut deployment = Deployment::default();
         let mut file = sites_rules(&mut deployment, target).unwrap_or_default();
-        rules::add(&mut file, selections, target);
+        rules::add(&mut file, algorithm_rules, target);
         let path = target.folder.join("tuning.rules");
         deployment.variables = vec![mca(DYNAMIC, 1), mca(RULES_FILE, path.display())];
         if target.outrank {

@@ -115,7 +115,13 @@ pub trait Tunable: Sync {
 
     /// The known requirement of an algorithm that is not met with `ranks` ranks and `count`
     /// elements in a block.
-    fn lacks(&self, _: Collective, _name: &str, _ranks: u32, _count: u64) -> Option<&'static str> {
+    fn unmet_requirement(
+        &self,
+        _: Collective,
+        _name: &str,
+        _ranks: u32,
+        _count: u64,
+    ) -> Option<&'static str> {
         None
     }
 
@@ -191,19 +197,19 @@ pub trait Tunable: Sync {
         false
     }
 
-    /// Composes the files and variables that make the library follow the selections. These are in
+    /// Composes the files and variables that make the library follow the rules. These are in
     /// order of collective, ranks and size, and do not overlap.
     fn write(&self, _: &[AlgorithmRule], _: &Target) -> Result<Deployment, CannotWriteRules>;
 }
 
 pub(super) const NO_SIZES: &str = "the library's rules for this collective do not look at the size";
 
-/// Splits sorted selections into runs with the same collective.
+/// Splits sorted rules into runs with the same collective.
 pub(super) fn by_collective(all: &[AlgorithmRule]) -> impl Iterator<Item = &[AlgorithmRule]> {
     all.chunk_by(|one, other| one.collective == other.collective)
 }
 
-/// Splits one collective's sorted selections into runs with the same rank count.
+/// Splits one collective's sorted rules into runs with the same rank count.
 pub(super) fn by_ranks(all: &[AlgorithmRule]) -> impl Iterator<Item = &[AlgorithmRule]> {
     all.chunk_by(|one, other| one.ranks == other.ranks)
 }

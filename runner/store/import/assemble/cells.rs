@@ -100,7 +100,7 @@ fn name_tools(outputs: &mut [&mut Output]) {
     }
 }
 
-/// Takes the labels that all cells share out of the cells, and returns them as the run's own.
+/// Takes the labels that all cells share out of the cells, and returns them as the run's labels.
 pub fn lift_labels(variants: &mut [Variant]) -> BTreeMap<String, String> {
     let mut shared = BTreeMap::new();
     let Some(first) = variants.first() else {

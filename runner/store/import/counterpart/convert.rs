@@ -162,7 +162,7 @@ fn our_name(metric: &str) -> &str {
     }
 }
 
-/// Replaces the test's series at one size by the kernel's.
+/// Replaces the test's series at one size by the kernel's series.
 fn convert_series(measurement: &mut Measurement, conversion: Conversion, ranks: f64) {
     let size = measurement.size as f64;
     let old = &measurement.series;
@@ -178,26 +178,28 @@ fn convert_series(measurement: &mut Measurement, conversion: Conversion, ranks: 
         }
         Latency(origins) => {
             messages = f64::from(origins);
-            new.extend(mapped(old, "time", "time", |time| time));
+            new.extend(derive_series(old, "time", "time", |time| time));
         }
         Windowed(origins) => {
             messages = f64::from(origins);
             let bytes = messages * size;
-            new.extend(mapped(old, "bandwidth", "time", |bandwidth| {
+            new.extend(derive_series(old, "bandwidth", "time", |bandwidth| {
                 bytes / bandwidth
             }));
         }
         Exchange(per_rank) => {
             messages = ranks * f64::from(per_rank);
             for metric in ["time", "time_avg", "time_min"] {
-                new.extend(mapped(old, metric, metric, |time| time));
+                new.extend(derive_series(old, metric, metric, |time| time));
             }
         }
         Stencil(dimensions) => {
             let per_rank = f64::from(2 * dimensions);
             messages = ranks * per_rank;
-            new.extend(mapped(old, "rate", "time", |rate| messages / rate));
-            new.extend(mapped(old, "time", "time_avg", |time| per_rank * time));
+            new.extend(derive_series(old, "rate", "time", |rate| messages / rate));
+            new.extend(derive_series(old, "time", "time_avg", |time| {
+                per_rank * time
+            }));
         }
     }
     if size > 0.0 && new.iter().any(|series| series.metric == "time") {
@@ -211,7 +213,7 @@ fn convert_series(measurement: &mut Measurement, conversion: Conversion, ranks: 
 }
 
 /// A series of the metric `to`, computed sample by sample from that of `from`, if there is one.
-fn mapped(all: &[Series], from: &str, to: &str, map: impl Fn(f64) -> f64) -> Option<Series> {
+fn derive_series(all: &[Series], from: &str, to: &str, map: impl Fn(f64) -> f64) -> Option<Series> {
     let source = all.iter().find(|series| series.metric == from)?;
     Some(Series {
         metric: to.to_owned(),

@@ -15,7 +15,7 @@ use super::kernel::MEAN_RANK;
 use crate::model::{Key, Measurement, MetricInfo, Series, StoredCell, Value};
 use crate::store::Run;
 
-/// How a test's metrics become the kernel's.
+/// How a test's metrics become the kernel's metrics.
 #[derive(Clone, Copy, PartialEq)]
 enum Conversion {
     /// The metrics are the kernel's already.
@@ -28,7 +28,7 @@ enum Conversion {
     Windowed(u32),
     /// Each rank sends this many messages in one exchange.
     Exchange(u32),
-    /// The test exchanges a halo in this many dimensions, and only its rate is the slowest rank's.
+    /// The test exchanges a halo in this many dimensions, and only its rate is that of the slowest rank.
     Stencil(u32),
 }
 

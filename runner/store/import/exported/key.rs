@@ -63,7 +63,7 @@ fn number_or_bool(kernel: &str, key: &str, text: &str) -> Option<Value> {
     text.to_ascii_lowercase().parse().ok().map(Value::Bool)
 }
 
-/// The kind of the parameter, if the key is one of a bundled kernel's.
+/// The kind of the parameter, if the key names a parameter of a bundled kernel.
 fn param_kind(kernel: &str, key: &str) -> Option<&'static ParamKind> {
     let name = Key::of(key).as_param()?;
     let params = &bundled(kernel)?.params;

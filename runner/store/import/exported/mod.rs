@@ -75,7 +75,7 @@ pub fn read(
     let mut columns = match Columns::new(&record, delimiter) {
         Ok(columns) => columns,
         Err(cause) => {
-            reader.get_mut().contents.damaged(first_line, cause);
+            reader.get_mut().contents.report_damage(first_line, cause);
             return;
         }
     };
@@ -109,7 +109,7 @@ fn read_rows(reader: &mut csv::Reader<Feed>, columns: &mut Columns) -> CsvTable 
             // A quoted field may span lines, and the damage is reported at the record's first line.
             let further_lines = record.as_slice().trim_end().matches('\n').count();
             let line = feed.source.number.saturating_sub(further_lines);
-            feed.contents.damaged(line, cause);
+            feed.contents.report_damage(line, cause);
         }
     }
     table

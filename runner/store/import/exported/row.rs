@@ -236,7 +236,7 @@ impl Columns {
             return Err(Damage::Row("the row names no kernel".into()));
         };
         let mut cell = StoredCell {
-            implied: self.words(record, "implied").map(str::to_owned).collect(),
+            defaulted_keys: self.words(record, "implied").map(str::to_owned).collect(),
             disturbing: self
                 .words(record, "disturbing")
                 .map(str::to_owned)

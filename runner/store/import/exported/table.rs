@@ -129,7 +129,8 @@ impl CsvTable {
         index
     }
 
-    /// Notes the row's kernel and metric, and returns the metric's index among the kernel's.
+    /// Notes the row's kernel and metric, and returns the metric's index among the kernel's metrics.
+    /// A kernel without `default_sizes` gets the row's size as its default, unless that is 0.
     fn declare(&mut self, row: &Row) -> Result<Option<usize>, Damage> {
         let name = row.cell.keys.kernel().to_string();
         let kernel = self

@@ -68,7 +68,7 @@ impl Reader for Imb {
             if let Err(cause) = table.read_line(line, contents)
                 && !contents.is_in_crashed_table(line.number)
             {
-                contents.damaged(line.number, cause);
+                contents.report_damage(line.number, cause);
                 self.table = None;
             }
         } else {
@@ -117,7 +117,7 @@ impl Imb {
         let line = table.first_line();
         // A size may also come twice because `-msglen` lists it twice, so that alone proves nothing.
         if began_twice && table.repeats_a_size() && !contents.has_crashed(line) {
-            contents.damaged(line, Damage::MixedJobs);
+            contents.report_damage(line, Damage::MixedJobs);
         } else {
             table.finish(&self.banner, contents);
         }

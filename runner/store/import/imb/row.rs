@@ -84,7 +84,7 @@ impl Row {
             draft.fail(self.size, reason);
             return;
         }
-        draft.at(self.size).iterations = self.repetitions;
+        draft.measurement_at(self.size).iterations = self.repetitions;
         let name = slug(benchmark.trim_start_matches("Multi-"));
         self.record_time(&name, draft);
         for (column, number) in &self.numbers {

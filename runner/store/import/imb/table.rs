@@ -85,7 +85,7 @@ impl Table {
         } else if is_row(&words) {
             self.read_row(line, &words, contents)?;
         } else if !line.ended && words.len() == 2 && is_whole(words[0]) {
-            contents.damaged(line.number, Damage::CutOff);
+            contents.report_damage(line.number, Damage::CutOff);
         } else if let Some(warning) = hidden_row(line) {
             contents.warn(line.number, warning);
         }
@@ -123,7 +123,7 @@ impl Table {
             .and_then(|()| Row::parse(columns, words));
         match parsed {
             Ok(row) => add_row(&mut self.rows, row)?,
-            Err(cause) => contents.damaged(line.number, cause),
+            Err(cause) => contents.report_damage(line.number, cause),
         }
         Ok(())
     }

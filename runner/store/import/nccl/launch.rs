@@ -78,7 +78,7 @@ impl Launch {
     /// nothing of this launch can be used.
     pub fn mark_mixed(&mut self, line: &Line, contents: &mut Contents) {
         if !self.is_mixed {
-            contents.damaged(line.number, Damage::MixedJobs);
+            contents.report_damage(line.number, Damage::MixedJobs);
         }
         self.is_mixed = true;
     }
@@ -163,7 +163,7 @@ impl Launch {
         let words: Vec<&str> = piece.split_whitespace().take(MAX_WORDS).collect();
         let text = if starts_row(&words, line.ended) {
             if let Some(partial) = self.partial_row.take() {
-                contents.damaged(partial.line, Damage::CutOff);
+                contents.report_damage(partial.line, Damage::CutOff);
             }
             piece.to_owned()
         } else if continues_row(&words)
@@ -233,7 +233,7 @@ impl Launch {
     /// Adds a table for each case to the contents.
     pub fn finish(self, file_name: &str, contents: &mut Contents) {
         if let Some(partial) = &self.partial_row {
-            contents.damaged(partial.line, Damage::CutOff);
+            contents.report_damage(partial.line, Damage::CutOff);
         }
         if self.rows.is_empty() || self.is_mixed {
             self.finish_without_rows(contents);

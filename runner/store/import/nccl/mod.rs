@@ -96,7 +96,7 @@ impl Reader for Nccl {
             launch.read_row(line, contents)
         };
         if let Err(cause) = outcome {
-            contents.damaged(line.number, cause);
+            contents.report_damage(line.number, cause);
         }
     }
 

@@ -61,9 +61,9 @@ pub struct Netpipe {
     file: Option<(Layout, RowShape)>,
     /// The mode that the console has announced for the next table.
     announced: Option<Mode>,
-    /// The first line that is surely NetPIPE's.
+    /// The first line that NetPIPE surely printed.
     first_line: Option<usize>,
-    /// The first row of numbers that is not NetPIPE's.
+    /// The first row of numbers that NetPIPE did not print.
     first_stray_row: Option<usize>,
     /// The first line of the latest table: its first row, or the console's line that announces it.
     table: Option<usize>,
@@ -121,7 +121,7 @@ impl Reader for Netpipe {
             self.announced = Some(mode);
         }
         if let Err(cause) = self.read_row(line, contents) {
-            contents.damaged(line.number, cause);
+            contents.report_damage(line.number, cause);
         }
     }
 
@@ -157,7 +157,7 @@ impl Netpipe {
         }
     }
 
-    /// The fields of a line, or `None` if it is no row of NetPIPE's.
+    /// The fields of a line, or `None` if it is no row of NetPIPE's table.
     fn fields<'a>(&mut self, line: &Line<'a>) -> Result<Option<Fields<'a>>, Damage> {
         let words = line.words();
         if let Some(fields) = console_fields(&words)? {
@@ -262,7 +262,7 @@ impl Netpipe {
         for rows_of_table in rows.chunk_by(|a, b| a.table == b.table) {
             match table::draft(rows_of_table, contents) {
                 Ok(draft) => draft.finish(contents),
-                Err((line, damage)) => contents.damaged(line, damage),
+                Err((line, damage)) => contents.report_damage(line, damage),
             }
         }
     }

@@ -54,7 +54,7 @@ impl Reader for Osu {
         } else if let Err(cause) = self.read_under_title(line, contents)
             && !contents.is_in_crashed_table(line.number)
         {
-            contents.damaged(line.number, cause);
+            contents.report_damage(line.number, cause);
             *self = Osu::default();
         }
     }
@@ -132,7 +132,7 @@ fn read_row(
         *table = Table::new(blank, &heading)?;
     }
     if let Err(cause) = table.add_row(line, words) {
-        contents.damaged(line.number, cause);
+        contents.report_damage(line.number, cause);
     }
     Ok(())
 }

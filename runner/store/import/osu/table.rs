@@ -154,7 +154,7 @@ impl Table {
         if draft.rows() == MAX_ROWS {
             return Err(Damage::TooManyRows);
         }
-        draft.at(size).iterations = iterations;
+        draft.measurement_at(size).iterations = iterations;
         // The time or the rate is recorded first, so that it becomes the kernel's first metric.
         values.sort_by_key(|(metric, _)| !["time", "rate"].contains(&metric.name()));
         for (metric, value) in values {
@@ -167,7 +167,8 @@ impl Table {
         match validation {
             Some(Validation::Failed) => draft.fail(size, "OSU's validation found wrong data"),
             Some(Validation::Skipped) => {
-                draft.at(size).note = Some("OSU's validation did not check this size".to_owned());
+                draft.measurement_at(size).note =
+                    Some("OSU's validation did not check this size".to_owned());
             }
             Some(Validation::Passed) | None => {}
         }

@@ -175,7 +175,7 @@ impl<'p> CellProgram<'p> {
         let Ok(Some(build)) = self.build() else {
             return None;
         };
-        let path = self.mpi.kit.on_hosts(&build.out());
+        let path = self.mpi.kit.path_on_hosts(&build.out());
         Some(path.display().to_string())
     }
 
@@ -233,15 +233,15 @@ impl<'p> CellProgram<'p> {
     pub(super) fn request(self, launcher: &Invocation) -> protocol::Program {
         let kit = &self.mpi.kit;
         let measure = &self.cell.measure;
-        let worker = kit.on_hosts(&kit.worker());
+        let worker = kit.path_on_hosts(&kit.worker());
         // The worker only has to be told of the libraries that do not lie beside it.
         let copies = self
             .kit_libraries()
-            .map(|name| (name.to_owned(), kit.on_hosts(&kit.folder.join(name))))
+            .map(|name| (name.to_owned(), kit.path_on_hosts(&kit.folder.join(name))))
             .filter(|(name, copy)| *copy != worker.with_file_name(name));
         protocol::Program {
             command: self.command(),
-            setting: self.cell.settings.for_ranks(measure.timeout),
+            setting: self.cell.settings.rank_setup(measure.timeout),
             observe: measure.observe,
             no_preload: !self.program.table.preload,
             set_omp_num_threads: self.is_stated("threads") && !sets_omp_num_threads(launcher),

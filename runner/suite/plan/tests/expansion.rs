@@ -203,7 +203,7 @@ fn a_key_of_measure_is_in_a_name_only_if_cells_would_be_alike_without_it() {
 }
 
 #[test]
-fn a_stored_cell_says_which_of_its_keys_were_implied() {
+fn a_stored_cell_says_which_of_its_keys_were_defaulted() {
     let plan = plan(
         "[matrix]
         kernel = 'pingpong'
@@ -212,8 +212,8 @@ fn a_stored_cell_says_which_of_its_keys_were_implied() {
     let header = plan.header();
     let stored = &header.cells[0];
     assert_eq!(stored.keys["thread_level"], Value::from("multiple"));
-    assert!(stored.implied.contains("thread_level"));
-    assert!(!stored.implied.contains("threads"));
+    assert!(stored.defaulted_keys.contains("thread_level"));
+    assert!(!stored.defaulted_keys.contains("threads"));
 }
 
 #[test]

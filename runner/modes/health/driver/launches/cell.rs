@@ -42,7 +42,7 @@ impl Launches<'_, '_> {
 
         let timeout = self.timeout(test, hosts.len(), turns);
         cell.keys.set(TIMEOUT_KEY, Value::Float(timeout));
-        cell.implied.insert(TIMEOUT_KEY.to_string());
+        cell.defaulted_keys.insert(TIMEOUT_KEY.to_string());
         cell
     }
 
