@@ -68,7 +68,7 @@ pub enum Affinity {
     CrossNuma,
     /// A core each: the first half in one socket, the rest in another.
     CrossSocket,
-    /// A core each in the NUMA node of this network card, or else of the host's first.
+    /// A core each in the NUMA node of this network card, or else of the host's first card.
     NearNic(Option<String>),
     /// The operating system's CPU numbers.
     Cpus(Vec<u32>),

@@ -168,7 +168,7 @@ impl Counters {
     }
 }
 
-/// Ends the rank if the world has the wrong size and the program has loaded another library than the cell's.
+/// Ends the rank if the world has the wrong size and the program has loaded another library than the cell's MPI.
 /// That is the usual cause when ranks start alone.
 fn check_library(world: &Comm, handover: &Handover) {
     let ranks = handover.setting.ranks as usize;
@@ -300,8 +300,8 @@ fn symbol(name: &CStr) -> Option<*mut c_void> {
     }
 }
 
-/// Stops `libprofile.so`, if it is loaded, after the program has run for `seconds`. The times are this
-/// thread's, and the calls are the whole rank's.
+/// Stops `libprofile.so`, if it is loaded, after the program has run for `seconds`. The times are
+/// those of this thread, and the calls are those of the whole rank.
 fn stop_profile(seconds: f64, reasons: &mut Reasons) -> Option<Profile> {
     type Stop = extern "C" fn() -> *const c_char;
     let address = symbol(c"mpitrial_profile_stop")?;

@@ -100,7 +100,7 @@ impl Record {
         Ok(pieces)
     }
 
-    /// Parses a line of output. Returns `None` if the line has no frame, and so is not the worker's.
+    /// Parses a line of output. Returns `None` if the line has no frame, and so does not come from the worker.
     /// A launcher may put a tag before the frame.
     pub fn from_line(line: &str) -> Option<serde_json::Result<Record>> {
         let (_, json) = line.split_once(FRAME)?;

@@ -47,7 +47,7 @@ pub struct CommonClock {
     ranks: Vec<usize>,
     /// The host of each rank in `ranks`.
     hosts: Vec<usize>,
-    /// This host's clock minus the leader's.
+    /// This host's clock minus the leader's clock.
     offset: i64,
     /// When the offset must be measured again, on this host's clock.
     valid_until: u64,

@@ -87,7 +87,7 @@ fn execute(thread: &mut KernelThread, task: Task, gate: &StartGate) {
 }
 
 impl ThreadPool {
-    /// Starts a thread for each configuration but the first, which is the calling thread's.
+    /// Starts a thread for each configuration but the first, which the calling thread takes.
     pub fn start(
         kernel: &'static Kernel,
         mut configs: Vec<ThreadConfig>,

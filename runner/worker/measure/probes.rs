@@ -25,7 +25,7 @@ const PATIENCE: u64 = 100_000;
 pub struct Probes {
     /// A slot for each rank of the host, and then a mark by which the ranks recognise the memory.
     shared: Option<SharedMemory>,
-    /// The slot of this rank's pair, and whether this rank is the pair's first.
+    /// The slot of this rank's pair, and whether this rank is the pair's first rank.
     pair: Option<(usize, bool)>,
     /// The two pages that a rank without a partner copies between.
     own: Vec<u8>,

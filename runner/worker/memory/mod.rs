@@ -110,7 +110,12 @@ pub fn agree_on_use(world: Comm) -> Result<(), Unavailable> {
     if ends().is_host() {
         return Ok(());
     }
-    let is_used = |kind| buffers().live.values().any(|&(end, _)| kinds[end] == kind);
+    let is_used = |kind| {
+        buffers()
+            .live
+            .values()
+            .any(|&(pair_end, _)| kinds[pair_end] == kind)
+    };
     let used_here = kinds.map(|kind| u8::from(is_used(kind)));
     let used_anywhere = world.max(&used_here);
     for (kind, used) in kinds.into_iter().zip(used_anywhere) {
@@ -139,29 +144,34 @@ pub fn places() -> Vec<BufferPlace> {
 }
 
 /// Where a block is. This is looked up only if the cell has the `memory` key.
-fn locate(end: usize, block: &Block) -> Option<BufferPlace> {
-    choice().ends?;
+fn locate(pair_end: usize, block: &Block) -> Option<BufferPlace> {
+    let has_memory_key = choice().ends.is_some();
+    if !has_memory_key {
+        return None;
+    }
     Some(match block.locate() {
         Ok((kind, detail)) => BufferPlace {
-            end,
+            end: pair_end,
             kind: Some(kind),
             detail,
         },
         Err(Unobserved(detail)) => BufferPlace {
-            end,
+            end: pair_end,
             kind: None,
             detail,
         },
     })
 }
 
-/// Allocates a buffer for the end 0 or 1.
-pub fn allocate(end: usize, bytes: u64, host_ranks: usize) -> Result<*mut u8, Unavailable> {
-    let kind = ends().0[end];
-    let gpu = choice().gpus[end].as_ref().map_err(Unavailable::clone)?;
+/// Allocates a buffer for one end of a pair of ranks. `pair_end` is 0 or 1.
+pub fn allocate(pair_end: usize, bytes: u64, host_ranks: usize) -> Result<*mut u8, Unavailable> {
+    let kind = ends().0[pair_end];
+    let gpu = choice().gpus[pair_end]
+        .as_ref()
+        .map_err(Unavailable::clone)?;
     let length = bytes.try_into().unwrap_or(usize::MAX);
     let block = Block::new(kind, length, gpu.as_ref(), host_ranks)?;
-    let place = locate(end, &block);
+    let place = locate(pair_end, &block);
     // Transparent huge pages can only be asked for, so the block may have got small pages.
     if kind == MemoryKind::Huge
         && let Some(place) = &place
@@ -174,7 +184,7 @@ pub fn allocate(end: usize, bytes: u64, host_ranks: usize) -> Result<*mut u8, Un
     let start = block.start;
     let mut buffers = buffers();
     buffers.seen.extend(place);
-    buffers.live.insert(start.addr(), (end, block));
+    buffers.live.insert(start.addr(), (pair_end, block));
     Ok(start)
 }
 
@@ -182,7 +192,7 @@ pub fn allocate(end: usize, bytes: u64, host_ranks: usize) -> Result<*mut u8, Un
 pub unsafe extern "C" fn release(buffer: *mut c_void) {
     let mut buffers = buffers();
     match buffers.live.remove(&buffer.addr()) {
-        Some((end, block)) => buffers.seen.extend(locate(end, &block)),
+        Some((pair_end, block)) => buffers.seen.extend(locate(pair_end, &block)),
         None if buffer.is_null() => {}
         None => fail("the kernel releases a buffer that `allocate` did not give it".to_owned()),
     }

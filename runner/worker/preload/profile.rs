@@ -33,7 +33,7 @@ type Table = &'static [Tally];
 
 struct Thread {
     table: Cell<Table>,
-    /// Set during a call, since the calls that MPI makes on its own behalf are not the program's.
+    /// Set during a call, since the calls that MPI makes on its own behalf are not the program's calls.
     is_in_mpi: Cell<bool>,
 }
 
@@ -342,7 +342,7 @@ extern "C" fn mpitrial_profile_start(proc_null: c_int) {
 
 /// Stops the counting, and returns JSON with the seconds that this thread spent in MPI and the calls of all
 /// threads. Returns null if this thread left a call without our seeing it, since all its later calls were then
-/// taken for MPI's own.
+/// taken for MPI's own calls.
 #[unsafe(no_mangle)]
 extern "C" fn mpitrial_profile_stop() -> *const c_char {
     IS_ON.store(false, Relaxed);

@@ -59,7 +59,7 @@ struct Event {
 }
 
 /// Cycles, instructions and cache misses of one thread. They count user space only, since that is
-/// all that a user may count, and root's results should compare with a user's.
+/// all that a user may count, and root's results should compare with a user's results.
 pub struct HardwareCounters([Result<HeldFile, Unobserved>; 3]);
 
 impl HardwareCounters {
