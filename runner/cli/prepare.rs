@@ -11,7 +11,7 @@ use crate::suite::{self, Suite};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// default, openmpi, mpich, mvapich, intel, or a name from --suite [default: each that is found; with --out, default]
+    /// An MPI such as default, openmpi or mpich, or a name from --suite [default: each that is found; with --out, default]
     #[arg(long, value_name = "NAME")]
     mpi: Option<String>,
     /// A suite whose [mpi.NAME] tables --mpi may name

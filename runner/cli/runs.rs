@@ -66,7 +66,7 @@ fn list(folder: &Path) -> ListedRun {
 fn state_of(run: &Run, dataset: &Dataset) -> RunState {
     let mode = modes::of(&run.header.sections);
     if mode.is_complete(run, dataset) {
-        RunState::Complete(mode.judge(run, dataset, false))
+        RunState::Complete(mode.judge(dataset, false).judgement)
     } else if store::is_locked(&run.folder) {
         RunState::Running
     } else {

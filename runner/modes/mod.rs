@@ -4,6 +4,16 @@
 //!
 //! Shared code knows modes only through [`Mode`]. `session` starts, resumes and submits the runs of
 //! any mode, and `stored` opens them and reports on them.
+//!
+//! To write a mode, begin with a copy of `tune/mod.rs` and `tune/command.rs`:
+//!
+//! - Its arguments flatten [`session::Args`], under `#[group(skip)]`.
+//! - Its section implements [`ModeSection`](crate::model::ModeSection). `execute` puts the section
+//!   into the arguments' `request`, since a run without a section is a plain `run`.
+//! - Its driver launches through the [`RunLoop`](crate::engine::drive::RunLoop), usually with
+//!   `do_round`, and stores its progress with `run_mut` and `store_header`. It must keep each cell's
+//!   `rounds` true, since progress and analysis go by them.
+//! - For `--budget`, its driver stops once [`is_out_of_time`](crate::analysis::is_out_of_time) holds.
 
 pub mod health;
 mod run;
@@ -18,7 +28,7 @@ use std::sync::Arc;
 use clap::{ArgMatches, Command};
 use miette::{IntoDiagnostic, Result};
 
-use crate::analysis::{Dataset, GateResults, Judgement, unfinished_cells};
+use crate::analysis::{Dataset, GateResults, unfinished_cells};
 use crate::engine::drive::Driver;
 use crate::model::{Exit, Sections};
 use crate::present::export::RowSink;
@@ -105,19 +115,20 @@ pub trait Mode: Debug + Sync {
         unfinished_cells(dataset).is_empty()
     }
 
-    /// The verdict on a run, with its exit code. `strict` adds every requirement of a gate.
-    fn judge(&self, _run: &Run, dataset: &Dataset, strict: bool) -> Judgement {
-        GateResults::as_planned(dataset, strict).judgement
+    /// The verdict on the run that `dataset` holds, with its exit code and the gates that it rests on.
+    /// `strict` adds every requirement of a gate.
+    fn judge<'a>(&self, dataset: &'a Dataset, strict: bool) -> GateResults<'a> {
+        GateResults::as_planned(dataset, strict)
     }
 
-    /// The whole report.
-    fn report(&self, dataset: &Dataset, options: &ReportOptions) -> Document {
-        present::report(dataset, options, |_| {})
+    /// The whole report. `results` is what [`Mode::judge`] gave.
+    fn report(&self, results: GateResults, options: &ReportOptions) -> Document {
+        present::report(results, options, |_| {})
     }
 
     /// What a terminal shows after a run.
-    fn summary(&self, dataset: &Dataset) -> Document {
-        present::summary(dataset, |_| false)
+    fn summary(&self, results: &GateResults) -> Document {
+        present::summary(results, |_| false)
     }
 
     /// A line that names what a complete run has made besides its report.

@@ -60,18 +60,21 @@ pub(super) fn read_section<S: ModeSection>(run: &Run) -> Result<S> {
 
 /// The verdict on a run, with its exit code. `strict` adds every requirement of a gate.
 pub fn judge(run: &Run, strict: bool) -> Judgement {
-    super::of(&run.header.sections).judge(run, &Dataset::of(run), strict)
+    let mode = super::of(&run.header.sections);
+    mode.judge(&Dataset::of(run), strict).judgement
 }
 
 /// What a terminal shows after a run: the headline, the main numbers, and what to know of them.
 pub fn summary(run: &Run) -> String {
     let mode = super::of(&run.header.sections);
-    mode.summary(&Dataset::of(run)).text()
+    let dataset = Dataset::of(run);
+    mode.summary(&mode.judge(&dataset, false)).text()
 }
 
 /// The report of one run, or of several together.
 pub fn report(dataset: &Dataset, options: &ReportOptions) -> Result<Report> {
-    Report::new(options, || reporting_mode(dataset).report(dataset, options))
+    let mode = reporting_mode(dataset);
+    Report::new(options, || mode.report(mode.judge(dataset, false), options))
 }
 
 /// Several runs are reported as plain measurements, whatever their modes.

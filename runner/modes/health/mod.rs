@@ -20,7 +20,7 @@ pub use driver::HealthCheck;
 pub use section::{AT_ONCE_KEY, CheckedHost, Health, HealthTest, ORDER_KEY, Step, Unit, unit_of};
 
 use super::{Mode, ModeRows, stored};
-use crate::analysis::{Dataset, GateResults, Judgement};
+use crate::analysis::{Dataset, GateResults};
 use crate::base::text::units::plural;
 use crate::engine::drive::Driver;
 use crate::model::{Exit, ModeSection, Sections};
@@ -109,32 +109,31 @@ impl Mode for HealthMode {
     }
 
     // A run of this mode always has a diagnosis. These three fall back to what any run gets, rather than panic.
-    fn judge(&self, run: &Run, dataset: &Dataset, strict: bool) -> Judgement {
-        match Diagnosis::of(run) {
-            Some(diagnosis) => diagnosis.judgement(),
-            None => GateResults::as_planned(dataset, strict).judgement,
-        }
-    }
-
-    fn report(&self, dataset: &Dataset, options: &ReportOptions) -> Document {
+    fn judge<'a>(&self, dataset: &'a Dataset, strict: bool) -> GateResults<'a> {
         let Some(diagnosis) = Diagnosis::of_dataset(dataset) else {
-            return present::report(dataset, options, |_| {});
+            return GateResults::as_planned(dataset, strict);
         };
-        let verdicts = GateResults {
+        GateResults {
             dataset,
             comparisons: Vec::new(),
             limits: Vec::new(),
             judgement: diagnosis.judgement(),
+        }
+    }
+
+    fn report(&self, results: GateResults, options: &ReportOptions) -> Document {
+        let Some(diagnosis) = Diagnosis::of_dataset(results.dataset) else {
+            return present::report(results, options, |_| {});
         };
         let mut document = report::report(&diagnosis);
-        present::add_provenance(&verdicts, &mut document);
+        present::add_provenance(&results, &mut document);
         document
     }
 
-    fn summary(&self, dataset: &Dataset) -> Document {
-        match Diagnosis::of_dataset(dataset) {
+    fn summary(&self, results: &GateResults) -> Document {
+        match Diagnosis::of_dataset(results.dataset) {
             Some(diagnosis) => report::verdicts(&diagnosis),
-            None => present::summary(dataset, |_| false),
+            None => present::summary(results, |_| false),
         }
     }
 

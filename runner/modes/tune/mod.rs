@@ -23,7 +23,7 @@ pub use plan::axes_to_tune;
 pub use section::{Rule, Safety, Stage, TUNED, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
 
 use super::{Mode, stored};
-use crate::analysis::Dataset;
+use crate::analysis::{Dataset, GateResults};
 use crate::base::text::units::plural;
 use crate::engine::drive::{self, Driver};
 use crate::model::{Exit, ModeSection, Sections};
@@ -96,15 +96,16 @@ impl Mode for TuneMode {
         Tuning::of(run).is_some_and(|tuning| tuning.stage == Stage::Done)
     }
 
-    fn report(&self, dataset: &Dataset, options: &ReportOptions) -> Document {
-        present::report(dataset, options, |document| {
+    fn report(&self, results: GateResults, options: &ReportOptions) -> Document {
+        let dataset = results.dataset;
+        present::report(results, options, |document| {
             report::add(dataset, document);
             document.sections.extend(report::check(dataset));
         })
     }
 
-    fn summary(&self, dataset: &Dataset) -> Document {
-        present::summary(dataset, |document| report::add(dataset, document))
+    fn summary(&self, results: &GateResults) -> Document {
+        present::summary(results, |document| report::add(results.dataset, document))
     }
 
     fn describe_product(&self, run: &Run) -> Option<String> {

@@ -88,14 +88,14 @@ pub fn add_provenance(verdicts: &GateResults, document: &mut Document) {
     document.suites = overview::suite_facts(verdicts.dataset.runs);
 }
 
-/// The whole report of a dataset. `amend` lets a mode change the first screen, and add sections
+/// The whole report of a judged dataset. `amend` lets a mode change the first screen, and add sections
 /// before the detail.
 pub fn report(
-    dataset: &Dataset,
+    mut verdicts: GateResults,
     options: &ReportOptions,
     amend: impl FnOnce(&mut Document),
 ) -> Document {
-    let mut verdicts = GateResults::as_planned(dataset, false);
+    let dataset = verdicts.dataset;
     if let Some(asked) = &options.compare {
         verdicts.comparisons = asked_comparisons(dataset, asked);
     }
@@ -140,9 +140,11 @@ pub fn report(
 
 /// The headline, tables of the main numbers, and the notices. The command tells the gate's outcome.
 /// `add_own_results` lets a mode show its results in place of those tables, and says whether it did.
-pub fn summary(dataset: &Dataset, add_own_results: impl FnOnce(&mut Document) -> bool) -> Document {
-    let verdicts = GateResults::as_planned(dataset, false);
-    let subject = Subject::new(&verdicts, &ReportOptions::default());
+pub fn summary(
+    verdicts: &GateResults,
+    add_own_results: impl FnOnce(&mut Document) -> bool,
+) -> Document {
+    let subject = Subject::new(verdicts, &ReportOptions::default());
     let mut document = subject.first_screen(&HashSet::new());
     document.answers = answers::of(&subject, true);
     let has_own_results = add_own_results(&mut document);
