@@ -148,7 +148,7 @@ impl About {
     /// Declares that the kernel supports several threads in a rank, and the level that it then
     /// needs: `Multiple` if any thread but thread 0 calls MPI.
     ///
-    /// `Serialized` also asks for `Multiple`, because nothing makes safe code take turns.
+    /// `Serialized` is raised to `Multiple`, because the SDK cannot stop two threads from calling MPI at once.
     pub const fn threaded(mut self, level: ThreadLevel) -> About {
         self.kernel.threaded_level = match level {
             ThreadLevel::Serialized => abi::THREAD_MULTIPLE,

@@ -21,19 +21,20 @@ pub(super) struct PairTests {
 
 /// Gives each pair its verdict, and returns notes for the reader. `evidence` has an entry for each pair.
 pub(super) fn decide(comparison: &mut Comparison, evidence: &[PairTests]) -> Vec<String> {
+    // The error rate is split among the comparison's looks and metrics.
     let splits = comparison.splits();
     let is_gate = comparison.margin.is_some();
     let decisions = decisions(evidence, ALPHA / splits as f64, is_gate);
     let mut stalling = Vec::new();
     for (index, pair) in comparison.pairs.iter_mut().enumerate() {
-        let (typical, total) = decisions[index];
-        pair.verdict = typical.verdict;
-        pair.p = typical.p;
-        pair.enough_launches = typical.enough_launches;
+        let (by_medians, by_means) = decisions[index];
+        pair.verdict = by_medians.verdict;
+        pair.p = by_medians.p;
+        pair.enough_launches = by_medians.enough_launches;
         if let Some(totals) = &evidence[index].totals {
             pair.mean_ratio = Some(mean_ratio(pair, totals));
-            let is_overruled = overrule_medians(pair, totals, total);
-            if is_overruled || departs_from_medians(pair, totals, total) {
+            let is_overruled = overrule_medians(pair, totals, by_means);
+            if is_overruled || departs_from_medians(pair, totals, by_means) {
                 stalling.push(index);
             }
         }
@@ -47,12 +48,12 @@ pub(super) fn decide(comparison: &mut Comparison, evidence: &[PairTests]) -> Vec
 /// The changes that a gate with one look would find at these points.
 pub(super) fn gate_verdicts(evidence: &[PairTests]) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
-    for (typical, total) in decisions(evidence, ALPHA, true) {
-        match total {
-            Some(total) if total.overrules(typical.verdict) => {
-                verdicts.push(total.decision.verdict)
+    for (by_medians, by_means) in decisions(evidence, ALPHA, true) {
+        match by_means {
+            Some(by_means) if by_means.overrules(by_medians.verdict) => {
+                verdicts.push(by_means.decision.verdict)
             }
-            _ => verdicts.push(typical.verdict),
+            _ => verdicts.push(by_medians.verdict),
         }
     }
     verdicts

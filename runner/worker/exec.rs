@@ -166,14 +166,14 @@ fn prepare(program: &Program) -> Result<Handover, Unavailable> {
     if let Affinity::NearNic(_) = setting.affinity {
         topology.nics = system::nics();
     }
-    let given =
+    let own_cpus =
         system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
-    let launcher = system::parent_cpu_mask().unwrap_or_else(|_| given.clone());
+    let launcher_cpus = system::parent_cpu_mask().unwrap_or_else(|_| own_cpus.clone());
     let threads = setting.threads.max(1) as usize;
     let slots = ranks * threads;
-    let placed = place(&topology.within(&given), &setting.affinity, slots)?;
+    let placed = place(&topology.within(&own_cpus), &setting.affinity, slots)?;
     let load = if rank == 0 && setting.load > 0 {
-        Some(Load::start(setting.load, &launcher).or_fail())
+        Some(Load::start(setting.load, &launcher_cpus).or_fail())
     } else {
         None
     };
@@ -184,15 +184,19 @@ fn prepare(program: &Program) -> Result<Handover, Unavailable> {
     if !cpus.is_empty() {
         system::bind(&cpus)?;
     }
-    let used = placed.map_or(given.len() * ranks, |cpus| BTreeSet::from_iter(cpus).len());
+    // This counts the CPUs that the host's ranks may use. If we placed none, each rank is taken to have as
+    // many as this one. That is too many where they share CPUs, so the launcher's count caps it below.
+    let used = placed.map_or(own_cpus.len() * ranks, |cpus| {
+        BTreeSet::from_iter(cpus).len()
+    });
     safety::limit_real_time(
         setting,
         slots,
-        used.min(slots).min(launcher.len()),
-        launcher.len(),
+        used.min(slots).min(launcher_cpus.len()),
+        launcher_cpus.len(),
     )?;
     system::set_policy(setting.scheduler)?;
-    let shares_cpus = used.min(launcher.len()) < slots;
+    let shares_cpus = used.min(launcher_cpus.len()) < slots;
     let load = load.and_then(Load::hand_over);
     Ok(Handover {
         setting: setting.clone(),

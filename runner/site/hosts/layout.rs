@@ -51,7 +51,8 @@ pub struct Hosts {
 impl Hosts {
     /// Takes the hosts that the user named, or else the allocation's, or else this machine.
     ///
-    /// A launcher that `asks_for_hosts` goes through the batch system even for this machine.
+    /// An empty `list` stands for this machine, which needs no probing. A list that names only this
+    /// machine is emptied, unless there is an allocation or the launcher `asks_for_hosts`, as `srun` does.
     pub fn new(
         named: Option<Vec<Host>>,
         allocation: Option<Allocation>,
