@@ -41,14 +41,20 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
     return status;
 }
 
+/* Whether the code at this address lies in the bundled plugin of this name. */
+static int is_in_plugin(void *caller, const char *plugin) {
+    struct dl_find_object object;
+    if (!started || _dl_find_object(caller, &object)) return 0;
+    const char *file = strrchr(object.dlfo_link_map->l_name, '/');
+    return file && strstr(file, plugin);
+}
+
 static int planted(const char *fault, void *caller) {
     if (!started) return 0;
     const char *wanted = getenv("FAULT"), *plugins[] = {"p2p", "collective", "threads", "compute"};
-    struct dl_find_object object;
-    if (!wanted || strcmp(wanted, fault) || _dl_find_object(caller, &object)) return 0;
-    const char *file = strrchr(object.dlfo_link_map->l_name, '/');
-    for (int plugin = 0; file && plugin < 4; plugin++)
-        if (strstr(file, plugins[plugin])) return 1;
+    if (!wanted || strcmp(wanted, fault)) return 0;
+    for (int plugin = 0; plugin < 4; plugin++)
+        if (is_in_plugin(caller, plugins[plugin])) return 1;
     return 0;
 }
 #define PLANTED(fault) planted(fault, __builtin_return_address(0))
@@ -310,7 +316,7 @@ static void *allocated(char *memory, size_t bytes, size_t alignment, void *calle
         close(tally);
     }
     /* The counter follows the reference counts, which have a line to themselves. */
-    int is_counter = alignment == COUNTER_LINE && bytes == 2 * COUNTER_LINE;
+    int is_counter = alignment == COUNTER_LINE && bytes == 2 * COUNTER_LINE && is_in_plugin(caller, "threads");
     if ((bytes == SPIN_MEMORY || is_counter) && planted("corrupt", caller)) own_memory = memory + COUNTER_LINE;
     /* The worker allocates these for the kernel, with a page to spare. */
     int is_array = started && bytes == STREAM_ARRAY + 4096;
