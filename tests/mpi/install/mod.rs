@@ -110,47 +110,53 @@ fn install(sandbox: &Sandbox, script: &str) {
     Outcome::of(&mut shell).exits(0);
 }
 
-/// Installs the command, deletes everything else, and runs a bundled suite from a kit that the
-/// command must build itself. Only other people's crates are compiled already.
-fn runs_when_installed_by(script: &str) {
-    let sandbox = Sandbox::new();
-    install(&sandbox, script);
+/// Calls the command that is installed in the sandbox, which has a cache of its own.
+fn call_installed(sandbox: &Sandbox, args: &[&str]) -> Outcome {
+    let mut command = Command::new(sandbox.path("installed/bin/mpitrial"));
+    command
+        .args(args)
+        .current_dir(sandbox.path(""))
+        .env("CARGO_PROFILE_KIT_OPT_LEVEL", "0")
+        .env("MPITRIAL_CACHE", sandbox.path("cache"));
+    Outcome::of(&mut command)
+}
 
-    sandbox.mpitrial("prepare --mpi mpich").exits(0);
-    let own_cache = sandbox.path("cache");
+/// Installs the command, deletes everything else, and has the command build a kit from the sources
+/// that it carries. Only other people's crates are compiled already.
+fn install_with_kit(sandbox: &Sandbox, script: &str) {
+    install(sandbox, script);
     for workspace in cache().join("build").read_dir().unwrap() {
         let compiled = workspace.unwrap().path().join("target/kit");
         let within_cache = compiled.strip_prefix(cache()).unwrap();
-        copy_compiled_crates(&compiled, &own_cache.join(within_cache));
+        copy_compiled_crates(&compiled, &sandbox.path("cache").join(within_cache));
     }
-    let mut run = Command::new(sandbox.path("installed/bin/mpitrial"));
-    run.args(["run", "quick", "--rounds", "1"])
-        .current_dir(sandbox.path(""))
-        .env("CARGO_PROFILE_KIT_OPT_LEVEL", "0")
-        .env("MPITRIAL_CACHE", own_cache);
-    Outcome::of(&mut run)
+    call_installed(sandbox, &["prepare", "--mpi", "default"])
         .exits(0)
-        .says("building the kit")
-        .says("report.html");
+        .says("building the kit");
 }
 
-#[test]
-#[ignore = "builds the command and a kit"]
-fn installed_from_git_it_runs_with_the_checkout_gone() {
-    runs_when_installed_by(
-        r#"name=mpitrial-install-test-$$ && mv source "$name"
-        (cd "$name" && git init -q && git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm copy)
-        cargo install --debug --locked --git "file://$PWD/$name" mpitrial
-        rm -rf "$name" "${CARGO_HOME:-$HOME/.cargo}"/git/*/"$name"-*"#,
-    );
-}
+const FROM_GIT: &str = r#"name=mpitrial-install-test-$$ && mv source "$name"
+    (cd "$name" && git init -q && git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm copy)
+    cargo install --debug --locked --git "file://$PWD/$name" mpitrial
+    rm -rf "$name" "${CARGO_HOME:-$HOME/.cargo}"/git/*/"$name"-*"#;
+
+const FROM_THE_PACKAGED_CRATE: &str = r#"(cd source && cargo package --no-verify --locked)
+    rm -rf source && mkdir source && tar -C source --strip-components=1 -xzf "$CARGO_TARGET_DIR"/package/mpitrial-*.crate
+    cargo install --debug --locked --path source"#;
 
 #[test]
-#[ignore = "builds the command and a kit"]
-fn installed_from_the_packaged_crate_it_runs_with_the_checkout_gone() {
-    runs_when_installed_by(
-        r#"(cd source && cargo package --no-verify --locked)
-        rm -rf source && mkdir source && tar -C source --strip-components=1 -xzf "$CARGO_TARGET_DIR"/package/mpitrial-*.crate
-        cargo install --debug --locked --path source"#,
-    );
+#[ignore = "builds the command and a kit twice"]
+fn installed_from_git_or_from_the_packaged_crate_it_runs_with_the_checkout_gone() {
+    let (from_git, from_crate) = (Sandbox::new(), Sandbox::new());
+    from_git.mpitrial("prepare --mpi default").exits(0);
+    // Each build keeps little more than one core busy, so they run side by side.
+    std::thread::scope(|threads| {
+        threads.spawn(|| install_with_kit(&from_git, FROM_GIT));
+        threads.spawn(|| install_with_kit(&from_crate, FROM_THE_PACKAGED_CRATE));
+    });
+    for sandbox in [from_git, from_crate] {
+        call_installed(&sandbox, &["run", "quick", "--rounds", "1"])
+            .exits(0)
+            .says("report.html");
+    }
 }

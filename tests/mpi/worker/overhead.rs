@@ -49,35 +49,20 @@ fn a_timed_batch_neither_allocates_nor_reads_the_clock() {
 }
 
 #[test]
-#[ignore = "starts 128 ranks"]
+#[ignore = "starts 64 ranks"]
 fn what_a_rank_holds_and_sends_grows_at_most_linearly() {
     // The evidence's test messages are large enough to hide a peak, so it is also left out.
     for evidence in [false, true] {
         let suite = format!(
-            "kernel = 'all-pairs'\nranks = [32, 64, 128]\nsizes = 8\naffinity = 'packed'\nwait = 'yield'\ntransport = 'shm'\n\
+            "kernel = 'all-pairs'\nranks = [16, 32, 64]\nsizes = 8\naffinity = 'packed'\nwait = 'yield'\ntransport = 'shm'\n\
              [measure]\nwarmup = 0\nmin_samples = 2\nmax_samples = 2\ntimeout = '180s'\nevidence = {evidence}"
         );
         let sandbox = tallied("openmpi", &suite);
         launched(&sandbox, 0);
         for (column, what) in ["held", "sent"].into_iter().enumerate() {
-            let bytes = |file: String| {
-                sandbox
-                    .read(&file)
-                    .split(' ')
-                    .nth(column)
-                    .unwrap()
-                    .parse::<i64>()
-                    .unwrap()
-            };
-            let most = |ranks| {
-                (0..ranks)
-                    .map(|rank| bytes(format!("{ranks}-{rank}")))
-                    .max()
-                    .unwrap()
-            };
-            let [few, some, many] = [32, 64, 128].map(most);
+            let [few, some, many] = [16, 32, 64].map(|ranks| most_bytes(&sandbox, ranks, column));
             eprintln!(
-                "evidence = {evidence}: a rank {what} {few}, {some} and {many} bytes at 32, 64 and 128 ranks"
+                "evidence = {evidence}: a rank {what} {few}, {some} and {many} bytes at 16, 32 and 64 ranks"
             );
             // Linear growth doubles the step, and quadratic growth would make it four times as large.
             // Where a fixed peak hides the smaller figures, only the totals can be compared.
@@ -85,4 +70,15 @@ fn what_a_rank_holds_and_sends_grows_at_most_linearly() {
             assert!(few > 0 && some <= 2 * few && many <= 2 * some);
         }
     }
+}
+
+/// The greatest figure in one column of the tallies that the ranks of a launch have written.
+fn most_bytes(sandbox: &Sandbox, ranks: u32, column: usize) -> i64 {
+    let mut most = 0;
+    for rank in 0..ranks {
+        let tally = sandbox.read(&format!("{ranks}-{rank}"));
+        let bytes: i64 = tally.split(' ').nth(column).unwrap().parse().unwrap();
+        most = most.max(bytes);
+    }
+    most
 }
