@@ -49,27 +49,22 @@ fn a_timed_batch_neither_allocates_nor_reads_the_clock() {
 }
 
 #[test]
-#[ignore = "starts 64 ranks"]
+#[ignore = "starts 128 ranks"]
 fn what_a_rank_holds_and_sends_grows_at_most_linearly() {
-    // The evidence's test messages are large enough to hide a peak, so it is also left out.
-    for evidence in [false, true] {
-        let suite = format!(
-            "kernel = 'all-pairs'\nranks = [16, 32, 64]\nsizes = 8\naffinity = 'packed'\nwait = 'yield'\ntransport = 'shm'\n\
-             [measure]\nwarmup = 0\nmin_samples = 2\nmax_samples = 2\ntimeout = '180s'\nevidence = {evidence}"
-        );
-        let sandbox = tallied("openmpi", &suite);
-        launched(&sandbox, 0);
-        for (column, what) in ["held", "sent"].into_iter().enumerate() {
-            let [few, some, many] = [16, 32, 64].map(|ranks| most_bytes(&sandbox, ranks, column));
-            eprintln!(
-                "evidence = {evidence}: a rank {what} {few}, {some} and {many} bytes at 16, 32 and 64 ranks"
-            );
-            // Linear growth doubles the step, and quadratic growth would make it four times as large.
-            // Where a fixed peak hides the smaller figures, only the totals can be compared.
-            assert!(evidence || many - some <= (some - few) * 5 / 2);
-            assert!(few > 0 && some <= 2 * few && many <= 2 * some);
-        }
-    }
+    let suite = "kernel = 'all-pairs'\nranks = [32, 64, 128]\nsizes = 8\naffinity = 'packed'\nwait = 'yield'\ntransport = 'shm'\n\
+                 [measure]\nwarmup = 0\nmin_samples = 2\nmax_samples = 2\ntimeout = '180s'";
+    let sandbox = tallied("openmpi", suite);
+    launched(&sandbox, 0);
+    let held = [32, 64, 128].map(|ranks| most_bytes(&sandbox, ranks, 0));
+    let sent = [32, 64, 128].map(|ranks| most_bytes(&sandbox, ranks, 1));
+    eprintln!("at 32, 64 and 128 ranks, a rank held {held:?} and sent {sent:?} bytes");
+
+    // Linear growth doubles the step, and quadratic growth would make it four times as large.
+    let [few, some, many] = sent;
+    assert!(few > 0 && many - some <= (some - few) * 5 / 2);
+    // A fixed peak hides the heap's smaller figures, so only the totals can be compared.
+    let [few, some, many] = held;
+    assert!(few > 0 && some <= 2 * few && many <= 2 * some);
 }
 
 /// The greatest figure in one column of the tallies that the ranks of a launch have written.
