@@ -2,8 +2,8 @@
 #![no_main]
 
 use mpitrial::analysis::Dataset;
-use mpitrial::store::import::{Assembler, ImportOptions, LineSource, read};
 use mpitrial::store::Run;
+use mpitrial::store::import::{Assembler, ImportOptions, LineSource, read};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(source) = LineSource::new(bytes) else {
