@@ -134,7 +134,8 @@ fn the_guides_commands_run() {
                 .split([' ', ','])
                 .filter_map(|word| word.parse().ok())
                 .collect();
-            let outcome = sandbox.shell(line);
+            // Open MPI starts in half the time if it need not look for a fast network.
+            let outcome = sandbox.shell(&format!("export OMPI_MCA_pml=ob1; {line}"));
             println!("$ {line}\n{}", outcome.stdout);
             assert!(
                 outcome.code.is_some_and(|code| allowed.contains(&code)),

@@ -133,7 +133,8 @@ fn a_tuning_gains_and_harms_no_legal_program(mpi: &str, kernels: &[&str]) {
 #[test]
 #[ignore = "makes a whole tuning"]
 fn a_tuning_gains_under_open_mpi_4() {
-    a_tuning_gains_and_harms_no_legal_program("openmpi", &["bcast", "reduce"]);
+    // Its `bcast` is tuned in the test of uniform calls, and screened in `legal`.
+    a_tuning_gains_and_harms_no_legal_program("openmpi", &["reduce"]);
 }
 
 #[test]
