@@ -1,4 +1,4 @@
-//! Opens stored runs and reports on them, each as its mode has it.
+//! Opens stored runs and reports on them, through each run's mode.
 
 use std::path::Path;
 
@@ -77,7 +77,8 @@ pub fn report(dataset: &Dataset, options: &ReportOptions) -> Result<Report> {
     Report::new(options, || mode.report(mode.judge(dataset, false), options))
 }
 
-/// Several runs are reported as plain measurements, whatever their modes.
+/// The mode that reports on a dataset. Several runs together are reported by `run`, the mode of a
+/// header without sections, whatever their own modes are.
 fn reporting_mode(dataset: &Dataset) -> &'static dyn Mode {
     match dataset.runs {
         [run] => super::of(&run.header.sections),

@@ -18,7 +18,7 @@ pub trait ModeSection: Serialize + DeserializeOwned {
 pub struct Sections(BTreeMap<String, serde_json::Value>);
 
 impl Sections {
-    /// Holds this section alone.
+    /// Makes the sections of a header that has only this section.
     pub fn of(section: &impl ModeSection) -> Sections {
         let mut sections = Sections::default();
         sections.set(section);
@@ -35,7 +35,8 @@ impl Sections {
         S::deserialize(self.0.get(S::KEY).unwrap_or(&serde_json::Value::Null))
     }
 
-    /// The section, if there is one. A damaged one has been refused when its run was opened.
+    /// Reads a section, or returns `None` if it is missing or damaged. Commands meet no damaged
+    /// section, since they refuse such a run when they open it.
     pub fn get<S: ModeSection>(&self) -> Option<S> {
         self.read().ok()
     }

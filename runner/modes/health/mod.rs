@@ -108,7 +108,8 @@ impl Mode for HealthMode {
         Health::of(run).is_some_and(|health| health.is_done)
     }
 
-    // A run of this mode always has a diagnosis. These three fall back to what any run gets, rather than panic.
+    // A health run always has a diagnosis. If one is missing all the same, `judge`, `report` and
+    // `summary` treat the run as a plain one, so that none of them panics.
     fn judge<'a>(&self, dataset: &'a Dataset, strict: bool) -> GateResults<'a> {
         let Some(diagnosis) = Diagnosis::of_dataset(dataset) else {
             return GateResults::as_planned(dataset, strict);
