@@ -255,6 +255,9 @@ fn show(args: &Args, verdicts: &GateResults) -> Result<Exit> {
         for remark in verdicts.comparisons.iter().flat_map(present::remarks) {
             warn(one_line(&remark));
         }
+        for notice in present::unchecked_in_verdicts(verdicts) {
+            say(notice.line());
+        }
         say(present::outcome(&verdicts.judgement).text().trim_end());
     }
     Ok(verdicts.judgement.exit)

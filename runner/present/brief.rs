@@ -37,14 +37,23 @@ impl Document {
         }
         blocks.push(self.omitted.iter().map(|text| line(text)).collect());
         blocks.push(self.answers.iter().skip(1).map(answer).collect());
-        blocks.push(self.notices.iter().map(notice).collect());
+        blocks.push(
+            self.notices
+                .iter()
+                .map(|notice| line(&notice.line()))
+                .collect(),
+        );
         blocks.iter().filter(|block| !block.is_empty()).join("\n")
     }
 
-    /// The document as short Markdown: the outcome, and then the gravest rows of each table.
+    /// The document as short Markdown: the outcome, the notices, and then the gravest rows of each
+    /// table.
     pub fn short_markdown(self) -> String {
+        let mut sections = Vec::from_iter(self.outcome_section());
+        sections.extend(self.notice_section());
+        sections.extend(self.sections);
         let mut blocks = Vec::new();
-        for section in self.outcome_section().into_iter().chain(self.sections) {
+        for section in sections {
             blocks.push(format!("### {}\n", escape(&section.title, MAX_LINE_LENGTH)));
             if !section.notes.is_empty() {
                 blocks.push(markdown_notes(section.notes));
@@ -73,6 +82,18 @@ impl Document {
         Some(Section {
             title: outcome.text.trim_end_matches('.').to_owned(),
             notes: outcome.reasons.clone(),
+            ..Section::default()
+        })
+    }
+
+    /// The notices as the notes of a section, if there are any.
+    fn notice_section(&self) -> Option<Section> {
+        if self.notices.is_empty() {
+            return None;
+        }
+        Some(Section {
+            title: "Before you rely on it".to_owned(),
+            notes: self.notices.iter().map(Notice::line).collect(),
             ..Section::default()
         })
     }
@@ -117,19 +138,20 @@ fn answer(answer: &Answer) -> String {
     claim + &line(&format!("  {}", answer.detail))
 }
 
-fn notice(notice: &Notice) -> String {
-    let names = notice.cells.iter().map(|cell| &cell.name).join("; ");
-    let cells = if notice.cells.is_empty() {
-        String::new()
-    } else if notice.more_cells == 0 {
-        format!("[{names}] ")
-    } else {
-        format!("[{names}; {} more] ", notice.more_cells)
-    };
-    line(&format!(
-        "{}: {cells}{} {}",
-        notice.kind, notice.text, notice.next_step
-    ))
+impl Notice {
+    /// The notice as one line of text.
+    pub fn line(&self) -> String {
+        let names = self.cells.iter().map(|cell| &cell.name).join("; ");
+        let cells = if self.cells.is_empty() {
+            String::new()
+        } else if self.more_cells == 0 {
+            format!("[{names}] ")
+        } else {
+            format!("[{names}; {} more] ", self.more_cells)
+        };
+        let text = format!("{}: {cells}{} {}", self.kind, self.text, self.next_step);
+        units::one_line(text.trim_end())
+    }
 }
 
 fn markdown_notes(mut notes: Vec<String>) -> String {

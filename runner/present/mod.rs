@@ -22,6 +22,7 @@ mod runs;
 mod scaling;
 mod self_check;
 pub mod terminal;
+mod unchecked;
 mod verdicts;
 
 use std::fs;
@@ -29,16 +30,19 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
+use crate::analysis::Dataset;
 use crate::base::files::{cannot, create_folders, write_file, write_whole};
 use crate::model::{CompareSpec, Selector};
 pub use best::{best, candidate_name, case_keys, gain_entry};
 pub use compose::{add_provenance, report, summary};
 pub use document::Document;
+use document::Notice;
 pub use format::Format;
 pub use history::history;
 use render::Templates;
 pub use runs::{ListedRun, RunState, runs};
 pub use self_check::self_check;
+pub use unchecked::unchecked_in_verdicts;
 pub use verdicts::{
     limit_title, limit_values, outcome, pair_record, pair_values, remarks, verdicts,
 };
@@ -60,6 +64,12 @@ pub struct ReportOptions {
 pub struct Report {
     document: Document,
     templates: Templates,
+}
+
+/// The notices that a mode must show even if it composes its own document: they say that the numbers
+/// may not be about what was asked for.
+pub fn essential_notices(dataset: &Dataset) -> Vec<Notice> {
+    unchecked::notices(&dataset.cells)
 }
 
 impl Document {

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::document::{Document, Outcome, Row, Section, Table, Tone, with_note};
 use super::names::{self, Names, point_entries, point_heads};
 use super::phrases::{self, Slowdown};
-use super::{profile, scaling};
+use super::{profile, scaling, unchecked_in_verdicts};
 use crate::analysis::stats::Interval;
 use crate::analysis::{
     Basis, Comparison, Difference, GateResults, Judgement, LimitCheck, LimitOutcome, LimitPoint,
@@ -40,6 +40,7 @@ pub fn verdicts(verdicts: &GateResults) -> Document {
     }
     Document {
         outcome: outcome(&verdicts.judgement).outcome,
+        notices: unchecked_in_verdicts(verdicts),
         ..Document::new("Comparison", sections)
     }
 }

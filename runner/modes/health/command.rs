@@ -9,7 +9,7 @@ use itertools::Itertools;
 use miette::{Result, bail};
 
 use super::{report, rows};
-use crate::analysis::Judgement;
+use crate::analysis::{Dataset, Judgement};
 use crate::base::text::quantity::fraction;
 use crate::model::Exit;
 use crate::model::Sections;
@@ -131,11 +131,19 @@ fn print_verdicts(run: &Run, output: Output) -> Result<Judgement> {
         bail!("this is no run of `health`");
     };
     let judgement = diagnosis.judgement();
+    let notices = present::essential_notices(&Dataset::of(run));
+    let is_for_people = matches!(output, Output::Verdicts(format) if !format.is_for_programs());
+    if !is_for_people {
+        for notice in &notices {
+            say(notice.line());
+        }
+    }
     let Output::Verdicts(format) = output else {
         print(|out| writeln!(out, "{}", hosts_to_exclude(&diagnosis)))?;
         return Ok(judgement);
     };
     let mut document = report::verdicts(&diagnosis);
+    document.notices = notices;
     // On a terminal, the outcome goes to standard error instead.
     if format != Format::Text {
         document.outcome = present::outcome(&judgement).outcome;

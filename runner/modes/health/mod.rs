@@ -127,13 +127,17 @@ impl Mode for HealthMode {
             return present::report(results, options, |_| {});
         };
         let mut document = report::report(&diagnosis);
+        document.notices = present::essential_notices(results.dataset);
         present::add_provenance(&results, &mut document);
         document
     }
 
     fn summary(&self, results: &GateResults) -> Document {
         match Diagnosis::of_dataset(results.dataset) {
-            Some(diagnosis) => report::verdicts(&diagnosis),
+            Some(diagnosis) => Document {
+                notices: present::essential_notices(results.dataset),
+                ..report::verdicts(&diagnosis)
+            },
             None => present::summary(results, |_| false),
         }
     }

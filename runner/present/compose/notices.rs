@@ -11,6 +11,7 @@ use crate::analysis::{Cell, Comparison, extension, grouped, why_failed};
 use crate::base::text::units;
 use crate::model::Status;
 use crate::present::document::{Notice, PageLink, Tone};
+use crate::present::unchecked::{self, UncheckedSettings};
 
 const MAX_NOTICES_OF_A_KIND: usize = 5;
 /// Findings get more room, since a run has at most one of each sort, and each may explain the
@@ -54,16 +55,18 @@ impl<'a> Remark<'a> {
 /// All notices. `listed` has the indices of the cells that have an entry to link to.
 pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
     let mut remarks = statuses(subject);
+    remarks.extend(unchecked_settings(subject));
     remarks.extend(findings(subject));
     remarks.extend(warnings(subject));
     remarks.extend(caveats(subject));
 
     let mut notices = Vec::new();
     for of_kind in grouped(remarks, |remark| remark.kind) {
-        let max_notices = if of_kind[0].kind == "finding" {
-            MAX_FINDINGS
-        } else {
-            MAX_NOTICES_OF_A_KIND
+        let max_notices = match of_kind[0].kind {
+            // There is at most one such notice for each setting, and none may be left out.
+            unchecked::KIND => usize::MAX,
+            "finding" => MAX_FINDINGS,
+            _ => MAX_NOTICES_OF_A_KIND,
         };
         let by_text = group_by_text(of_kind, subject.budget(max_notices));
         notices.extend(
@@ -183,6 +186,23 @@ fn failures(cell: Cell) -> String {
     format!(
         "{failed} of {all} launches failed, and the numbers are from the other {good}: {reason}"
     )
+}
+
+/// Remarks on the settings that no evidence confirms.
+fn unchecked_settings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
+    let all_cells = &subject.dataset.cells;
+    let mut remarks = Vec::new();
+    for settings in UncheckedSettings::of(all_cells) {
+        let text = settings.text();
+        if settings.cells.len() == all_cells.len() {
+            remarks.push(Remark::new(unchecked::KIND, text, None));
+            continue;
+        }
+        for cell in settings.cells {
+            remarks.push(Remark::new(unchecked::KIND, &text, Some(cell)));
+        }
+    }
+    remarks
 }
 
 fn findings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {

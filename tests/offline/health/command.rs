@@ -1,7 +1,8 @@
 //! What the command prints, and what the others make of its run.
 
 use mpitrial::base::machine::HostInfo;
-use mpitrial::model::Fault;
+use mpitrial::model::{Check, Fault, Launch, Standing};
+use mpitrial::store::Store;
 use serde_json::json;
 
 use super::*;
@@ -11,6 +12,43 @@ fn stored(cluster: Cluster) -> Sandbox {
     cluster.plan(&sandbox.path("out"));
     cluster.drive(&sandbox.path("out")).1.unwrap();
     sandbox
+}
+
+/// Stores a run of healthy hosts in the folder `out`, after a change to each launch.
+fn stored_with(cluster: Cluster, change: impl Fn(&mut Launch)) -> Sandbox {
+    let mut run = cluster.run();
+    for launch in &mut run.launches {
+        launch.has_attachments = false;
+        change(launch);
+    }
+    let sandbox = Sandbox::new();
+    let mut store = Store::create(&sandbox.path("out"), &run.header).unwrap();
+    store.append(&run.launches).unwrap();
+    sandbox
+}
+
+/// Asserts that the verdicts in each format, and each report, hold the text.
+fn assert_every_output_says(sandbox: &Sandbox, text: &str) {
+    for format in ["text", "md", "json", "exclude"] {
+        let verdicts = sandbox.mpitrial(&format!("health --resume out --format {format}"));
+        verdicts.exits(0).says(text);
+    }
+    for format in ["html", "md"] {
+        let report = sandbox.mpitrial(&format!("report out --format {format}"));
+        report.exits(0).says("Before you rely on it").says(text);
+    }
+}
+
+#[test]
+fn every_output_names_an_unchecked_setting() {
+    let sandbox = stored_with(Cluster::of(4), |launch| {
+        launch.evidence.push(Check {
+            label: "transport".into(),
+            standing: Standing::Unchecked,
+            detail: "no counter rose".into(),
+        });
+    });
+    assert_every_output_says(&sandbox, "cells: no counter rose.");
 }
 
 #[test]

@@ -12,3 +12,4 @@ mod random;
 mod shapes;
 mod sweeps;
 mod templates;
+mod unchecked;

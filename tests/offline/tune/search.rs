@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mpitrial::analysis::Dataset;
 use mpitrial::engine::drive::Rounds;
 use mpitrial::engine::execute::{Attempt, Purpose, Stop};
-use mpitrial::model::{Collective, MessagePattern, StoredCell, Trace};
+use mpitrial::model::{Check, Collective, MessagePattern, Standing, StoredCell, Trace};
 use mpitrial::modes::tune::Deploy;
 use mpitrial::modes::tune::Tuner;
 use mpitrial::modes::tune::{Rule, Stage, Tuning};
@@ -158,6 +158,27 @@ fn losers_are_launched_once_and_the_size_where_the_winner_changes_is_narrowed_do
         page.contains("tuning.env against the default</text>") && page.contains("▲"),
         "{page}"
     );
+}
+
+#[test]
+fn a_tuning_names_its_unchecked_settings() {
+    let folder = folder("bcast", 2, None);
+    tune(&folder, |cell| {
+        let mut attempt = crossing(cell);
+        attempt.launch.evidence.push(Check {
+            label: "transport".into(),
+            standing: Standing::Unchecked,
+            detail: "no counter rose".into(),
+        });
+        attempt
+    });
+    let run = folder.run();
+    mpitrial::modes::stored::write_reports(&run).unwrap();
+    let read = |name| std::fs::read_to_string(run.folder.join(name)).unwrap();
+    let summary = mpitrial::modes::stored::summary(&run);
+    for text in [summary, read("report.html"), read("report.md")] {
+        assert!(text.contains("cells: no counter rose."), "{text}");
+    }
 }
 
 #[test]

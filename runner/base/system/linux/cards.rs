@@ -190,7 +190,7 @@ fn facts_in(classes: &Path) -> Vec<(String, String)> {
 /// Lists what a card's folder tells of its driver, firmware, speed and state. `firmware` is the
 /// version, if that is known from elsewhere.
 fn describe(folder: &Path, firmware: Option<String>) -> String {
-    let file = |name: &str| read(folder.join(name)).ok();
+    let file = |name: &str| attribute(folder, name);
     let driver = driver_of(folder);
     let firmware = firmware
         .or_else(|| file("fw_ver"))
@@ -214,6 +214,13 @@ fn describe(folder: &Path, firmware: Option<String>) -> String {
     known.join(", ")
 }
 
+/// Reads an attribute of a card or a port. A driver leaves one empty if it has nothing to say, as
+/// soft-RoCE does with the firmware.
+fn attribute(folder: &Path, name: &str) -> Option<String> {
+    let text = read(folder.join(name)).ok()?;
+    if text.is_empty() { None } else { Some(text) }
+}
+
 fn driver_of(folder: &Path) -> Option<String> {
     let driver = std::fs::read_link(folder.join("device/driver")).ok()?;
     Some(driver.file_name()?.to_string_lossy().into_owned())
@@ -221,7 +228,7 @@ fn driver_of(folder: &Path) -> Option<String> {
 
 /// Reads an attribute of a port, without the number that leads a state such as `4: ACTIVE`.
 fn port_attribute(port: &Path, name: &str) -> Option<String> {
-    let text = read(port.join(name)).ok()?;
+    let text = attribute(port, name)?;
     text.rsplit(": ").next().map(str::to_owned)
 }
 
@@ -316,6 +323,21 @@ mod tests {
                 ("wide0", Some(1)),
                 ("slow0", Some(0))
             ]
+        );
+    }
+
+    #[test]
+    fn an_attribute_that_the_driver_leaves_empty_is_left_out() {
+        let node = made_up(&[
+            ("infiniband/rxe0/fw_ver", ""),
+            ("infiniband/rxe0/board_id", ""),
+            ("infiniband/rxe0/ports/1/link_layer", "Ethernet"),
+            ("infiniband/rxe0/ports/1/rate", ""),
+            ("infiniband/rxe0/ports/1/state", "4: ACTIVE"),
+        ]);
+        assert_eq!(
+            facts_in(node.path()),
+            [("nic.rxe0".to_owned(), "Ethernet, ACTIVE".to_owned())]
         );
     }
 
