@@ -8,6 +8,7 @@ mod cluster;
 mod docs;
 mod evidence;
 mod gate;
+mod guest;
 mod health;
 mod import;
 mod install;

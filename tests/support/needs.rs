@@ -115,6 +115,17 @@ pub fn daemons() -> Option<PathBuf> {
     )
 }
 
+/// Needs QEMU and the kernels for emulated guests.
+#[track_caller]
+pub fn guests() -> Option<()> {
+    let root = folder_from_env("MPITRIAL_TEST_GUESTS", "/var/tmp/mpitrial-test-guests");
+    let is_unpacked = root.join(".unpacked").exists();
+    required(
+        "the guests of .ci/install-guests",
+        is_unpacked.then_some(()),
+    )
+}
+
 /// Needs a file of the public data that may lie beside the checkout, which CI may lack. Returns its path.
 pub fn shared(path: &str) -> Option<PathBuf> {
     let path = checkout().join("../shared").join(path);
