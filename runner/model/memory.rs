@@ -16,6 +16,8 @@ pub enum MemoryKind {
     Huge,
     /// On this NUMA node.
     Numa(u32),
+    /// On several NUMA nodes, page by page.
+    Interleave,
     Cuda,
     CudaManaged,
     Rocm,
@@ -44,6 +46,9 @@ pub struct BufferPlace {
     pub kind: Option<MemoryKind>,
     /// What was observed, or why nothing was.
     pub detail: String,
+    /// The NUMA nodes on which pages were found. The list is empty for a GPU's memory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<u32>,
 }
 
 impl MemoryKind {
@@ -79,6 +84,7 @@ impl fmt::Display for MemoryKind {
             MemoryKind::Mpi => f.write_str("mpi"),
             MemoryKind::Huge => f.write_str("huge"),
             MemoryKind::Numa(node) => write!(f, "numa:{node}"),
+            MemoryKind::Interleave => f.write_str("interleave"),
             MemoryKind::Cuda => f.write_str("cuda"),
             MemoryKind::CudaManaged => f.write_str("cuda-managed"),
             MemoryKind::Rocm => f.write_str("rocm"),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{BufferPlace, ReadBack, ThreadLevel, is_default};
-use crate::base::machine::CpuUsage;
+use crate::base::machine::{CpuUsage, MemoryPolicy};
 
 /// All that was observed in one launch. The evidence for a cell's labels is drawn from it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,15 @@ pub struct RankUsage {
     /// Where the buffers were that the kernel took from the worker, in a cell with the key `memory`.
     #[serde(skip_serializing_if = "is_default")]
     pub buffers: Vec<BufferPlace>,
+    /// The NUMA nodes on which those buffers had pages, with or without that key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub buffer_nodes: Option<Vec<u32>>,
+    /// The policy that places the rank's memory, unless the key `memory` names nodes for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_policy: Option<MemoryPolicy>,
+    /// The NUMA nodes that the rank's cpuset lets it take memory from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_nodes: Option<Vec<u32>>,
     /// The measuring threads, in order.
     pub threads: Vec<ThreadUsage>,
 }

@@ -3,10 +3,12 @@
 //! These types are stored in run folders, which must open in every later release. So fields are only
 //! ever added, with a default.
 
+mod memory_policy;
 mod scheduler;
 mod topology;
 mod usage;
 
+pub use memory_policy::*;
 pub use scheduler::*;
 pub use topology::*;
 pub use usage::*;

@@ -140,3 +140,25 @@ pub fn cpu_list(ids: impl IntoIterator<Item = u32>) -> String {
     }
     stretches.join(",")
 }
+
+/// Reads a list of CPUs or NUMA nodes, such as `0,2,4-7`, and keeps its order.
+pub fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
+    let mut cpus = Vec::new();
+    for item in list.split(',') {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let first: u16 = first.trim().parse().ok()?;
+        let last: u16 = last.trim().parse().ok()?;
+        if first > last || cpus.len() > usize::from(u16::MAX) {
+            return None;
+        }
+        cpus.extend((first..=last).map(u32::from));
+    }
+    Some(cpus)
+}
+
+/// Names NUMA nodes in a sentence: `NUMA node 2`, or `NUMA nodes 0-1`.
+pub fn numa_nodes(ids: impl IntoIterator<Item = u32>) -> String {
+    let ids = BTreeSet::from_iter(ids);
+    let noun = if ids.len() == 1 { "node" } else { "nodes" };
+    format!("NUMA {noun} {}", cpu_list(ids))
+}

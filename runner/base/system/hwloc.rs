@@ -8,6 +8,9 @@ use hwloc2::{ObjectType, TopologyObject};
 use super::Unobserved;
 use crate::base::machine::{Cpu, Topology};
 
+/// The variables that make hwloc describe another machine than this one.
+const MADE_UP_BY: [&str; 3] = ["HWLOC_XMLFILE", "HWLOC_SYNTHETIC", "HWLOC_FSROOT"];
+
 /// This host's topology, as far as the allocation and the calling thread's CPU mask allow.
 pub fn topology() -> Result<Topology, Unobserved> {
     let whole = unmasked_topology()?;
@@ -74,7 +77,25 @@ fn cpus() -> Result<Vec<Cpu>, Unobserved> {
         .ok_or_else(|| Unobserved("hwloc cannot read this host's topology".to_owned()))?;
     // Hardware threads are always the deepest level.
     let threads = tree.objects_at_depth(tree.depth() - 1);
-    Ok(threads.into_iter().map(describe_cpu).collect())
+    let mut cpus: Vec<Cpu> = threads.into_iter().map(describe_cpu).collect();
+    let is_made_up = MADE_UP_BY
+        .iter()
+        .any(|name| std::env::var_os(name).is_some());
+    if !is_made_up {
+        correct_nodes(&mut cpus);
+    }
+    Ok(cpus)
+}
+
+/// Gives each CPU the NUMA node that the operating system names. hwloc leaves out the nodes whose
+/// memory the cpuset forbids, and their CPUs then seem to have no node, or one that is only nearby.
+fn correct_nodes(cpus: &mut [Cpu]) {
+    let nodes = super::nodes_of_cpus();
+    for cpu in cpus {
+        if let Some(&node) = nodes.get(&cpu.id) {
+            cpu.numa = Some(node);
+        }
+    }
 }
 
 /// Copies a hardware thread out of hwloc's tree, with the core, caches and package that hold it.

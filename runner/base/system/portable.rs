@@ -35,13 +35,53 @@ impl Pages {
         Err(Refused("NUMA nodes are offered only on Linux".to_owned()))
     }
 
+    pub fn interleaved(_: usize, _: &[u32], _: usize) -> Result<Pages, Refused> {
+        Err(Refused("NUMA nodes are offered only on Linux".to_owned()))
+    }
+
+    pub fn count(&self) -> usize {
+        0
+    }
+
     pub fn huge_kind(&self) -> Result<Option<String>, Unobserved> {
         unseen()
     }
+}
 
-    pub fn nodes(&self) -> Result<std::collections::BTreeSet<u32>, Unobserved> {
-        unseen()
-    }
+pub fn memory_nodes() -> Vec<u32> {
+    Vec::new()
+}
+
+pub(super) fn nodes_of_cpus() -> BTreeMap<u32, u32> {
+    BTreeMap::new()
+}
+
+pub fn allowed_nodes() -> Result<Vec<u32>, Unobserved> {
+    unseen()
+}
+
+pub fn memory_policy() -> Result<crate::base::machine::MemoryPolicy, Unobserved> {
+    unseen()
+}
+
+pub fn confining_nodes() -> Option<Vec<u32>> {
+    None
+}
+
+pub fn interleaved_nodes() -> Result<Vec<u32>, Refused> {
+    Err(Refused("NUMA nodes are offered only on Linux".to_owned()))
+}
+
+pub fn room_on_node(_node: u32) -> Option<u64> {
+    None
+}
+
+pub fn pages_by_node(
+    _start: *const u8,
+    _bytes: usize,
+    _max_pages: usize,
+) -> Result<BTreeMap<Option<u32>, usize>, Unobserved> {
+    unseen()
 }
 
 #[cfg(target_os = "freebsd")]

@@ -7,7 +7,7 @@ use super::hosts::ranks_by_host;
 use super::{
     AxisInfo, Claims, Evidence, Form, Machine, Meanings, Setting, Settings, split_detail, unknown,
 };
-use crate::base::machine::{HostInfo, cpu_list};
+use crate::base::machine::{HostInfo, cpu_list, parse_cpu_list};
 use crate::base::text::Problem;
 use crate::base::text::units::{abbreviated_list, plural};
 pub use crate::model::Affinity;
@@ -91,7 +91,7 @@ impl Setting for Affinity {
             ("cross-socket", None) => Affinity::CrossSocket,
             ("near-nic", card) => Affinity::NearNic(card.map(str::to_owned)),
             ("cpus", list) => {
-                let Some(cpus) = list.and_then(parse_cpus) else {
+                let Some(cpus) = list.and_then(parse_cpu_list) else {
                     return Err(Problem::new(
                         format!("{text:?} lists no CPUs that can be read"),
                         "expected something like \"cpus:0,2\" or \"cpus:4-7\"",
@@ -140,21 +140,6 @@ impl Setting for Affinity {
             .filter_map(|host| objection_on_host(claims, observed, host));
         worst(objections).unwrap_or_else(|| confirmed(detail))
     }
-}
-
-/// Reads a list of CPUs such as `0,2,4-7`.
-fn parse_cpus(list: &str) -> Option<Vec<u32>> {
-    let mut cpus = Vec::new();
-    for item in list.split(',') {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let first: u16 = first.trim().parse().ok()?;
-        let last: u16 = last.trim().parse().ok()?;
-        if first > last || cpus.len() > usize::from(u16::MAX) {
-            return None;
-        }
-        cpus.extend((first..=last).map(u32::from));
-    }
-    Some(cpus)
 }
 
 /// A plain `near-nic` means the host's first card. This refuses it if the transport names a card on

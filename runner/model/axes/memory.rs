@@ -18,11 +18,12 @@ use crate::model::{
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Memory(pub Option<MemoryEnds>);
 
-const NAMES: [&str; 7] = [
+const NAMES: [&str; 8] = [
     "host",
     "mpi",
     "huge",
     "numa",
+    "interleave",
     "cuda",
     "cuda-managed",
     "rocm",
@@ -35,6 +36,7 @@ fn parse_kind(text: &str) -> Result<MemoryKind, Problem> {
         ("host", None) => MemoryKind::Host,
         ("mpi", None) => MemoryKind::Mpi,
         ("huge", None) => MemoryKind::Huge,
+        ("interleave", None) => MemoryKind::Interleave,
         ("cuda", None) => MemoryKind::Cuda,
         ("cuda-managed", None) => MemoryKind::CudaManaged,
         ("rocm", None) => MemoryKind::Rocm,
@@ -145,6 +147,7 @@ mod tests {
             "numa",
             "numa:-1",
             "numa:1024",
+            "interleave:0",
             "cuda:0",
             "gpu",
             "cuda/",

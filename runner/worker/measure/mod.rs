@@ -364,7 +364,7 @@ fn thread_configs(
         host_ranks: rank.host.size as u32,
         host_cores: rank.host_cores() as u32,
         shared_comm: rank.kernel_comms[threads].fortran_handle(),
-        memory: memory_for_each_rank(rank.host.size) / threads as u64,
+        memory: memory_for_each_rank(rank.host) / threads as u64,
         cache: system::largest_cache().unwrap_or(0),
         data: kernel.calls.data,
         shared: shared.as_ptr(),
@@ -409,8 +409,10 @@ where
 }
 
 /// The bytes that the kernel may use on each of a host's ranks. A fifth is left for MPI's own buffers.
-fn memory_for_each_rank(host_ranks: usize) -> u64 {
-    let share = system::available_memory().map_or(u64::MAX, |bytes| bytes / host_ranks as u64);
+/// Collective over `host`.
+fn memory_for_each_rank(host: Comm) -> u64 {
+    let share = system::available_memory().map_or(u64::MAX, |bytes| bytes / host.size as u64);
+    let on_nodes = memory::confined_room(host).unwrap_or(u64::MAX);
     let limit = system::address_space_limit().unwrap_or(u64::MAX);
-    share.min(limit) / 5 * 4
+    share.min(on_nodes).min(limit) / 5 * 4
 }

@@ -6,7 +6,8 @@ use std::ptr::null_mut;
 use mpi::ffi;
 
 use super::gpu::Gpu;
-use crate::base::system::{Pages, Unobserved};
+use super::nodes::Spread;
+use crate::base::system::{self, Pages, Unobserved};
 use crate::model::{MemoryKind, Unavailable};
 use crate::worker::output::OrFail;
 
@@ -25,6 +26,8 @@ enum Owner {
     Heap(*mut u8, Layout),
     Mpi(*mut u8),
     Pages(Pages),
+    /// Pages that go to each of these NUMA nodes in turn.
+    Interleaved(Pages, Vec<u32>),
     Gpu(*mut u8, &'static Gpu),
 }
 
@@ -53,6 +56,11 @@ impl Owner {
         match kind {
             MemoryKind::Huge => Ok(Owner::Pages(Pages::huge(length)?)),
             MemoryKind::Numa(node) => Ok(Owner::Pages(Pages::on_node(length, node, host_ranks)?)),
+            MemoryKind::Interleave => {
+                let nodes = system::interleaved_nodes()?;
+                let pages = Pages::interleaved(length, &nodes, host_ranks)?;
+                Ok(Owner::Interleaved(pages, nodes))
+            }
             MemoryKind::Mpi => from_mpi(padded).map(Owner::Mpi).ok_or_else(lack),
             _ => {
                 let layout = Layout::array::<u8>(padded).map_err(|_| lack())?;
@@ -69,7 +77,7 @@ impl Owner {
     fn start(&self) -> *mut u8 {
         match self {
             Owner::Heap(start, _) | Owner::Mpi(start) | Owner::Gpu(start, _) => *start,
-            Owner::Pages(pages) => pages.start,
+            Owner::Pages(pages) | Owner::Interleaved(pages, _) => pages.start,
         }
     }
 }
@@ -120,9 +128,29 @@ impl Block {
         }
     }
 
-    /// The kind of memory that the block is in now, and a description of the place.
-    pub fn locate(&self) -> Result<(MemoryKind, String), Unobserved> {
-        Ok(match &self.owner {
+    /// Whether the block is to be interleaved, but has fewer pages than there are nodes.
+    pub fn is_too_small_to_interleave(&self) -> bool {
+        matches!(&self.owner, Owner::Interleaved(pages, nodes) if pages.count() < nodes.len())
+    }
+
+    /// Looks up the NUMA nodes of the block's pages: of all if the cell chose the nodes, or else of a sample.
+    pub fn spread(&self) -> Result<Spread, Unobserved> {
+        if self.gpu().is_some() {
+            return Ok(Spread::default());
+        }
+        match self.kind {
+            MemoryKind::Numa(_) | MemoryKind::Interleave => Spread::of_all(self.start, self.bytes),
+            _ => Spread::of_sample(self.start, self.bytes),
+        }
+    }
+
+    /// The kind of memory that the block is in now, and a description of the place. `spread` is the
+    /// result of [`Block::spread`].
+    pub fn locate(
+        &self,
+        spread: Result<Spread, Unobserved>,
+    ) -> Result<(MemoryKind, String), Unobserved> {
+        let (kind, what) = match &self.owner {
             Owner::Heap(..) => (MemoryKind::Host, "the heap".to_owned()),
             Owner::Mpi(_) => (MemoryKind::Mpi, "memory from MPI_Alloc_mem".to_owned()),
             Owner::Gpu(_, gpu) => gpu
@@ -132,11 +160,13 @@ impl Block {
                 Some(detail) => (MemoryKind::Huge, detail),
                 None => (MemoryKind::Host, "small pages".to_owned()),
             },
-            Owner::Pages(pages) => match Vec::from_iter(pages.nodes()?)[..] {
-                [node] => (MemoryKind::Numa(node), format!("NUMA node {node}")),
-                ref nodes => (MemoryKind::Host, format!("the NUMA nodes {nodes:?}")),
-            },
-        })
+            Owner::Pages(_) => return Ok(spread?.judge_bound()),
+            Owner::Interleaved(_, nodes) => return Ok(spread?.judge_interleaved(nodes)),
+        };
+        match spread {
+            Ok(spread) => Ok((kind, spread.name_nodes_after(what))),
+            Err(_) => Ok((kind, what)),
+        }
     }
 }
 
@@ -181,7 +211,7 @@ impl Drop for Block {
                 Owner::Heap(start, layout) => std::alloc::dealloc(start, layout),
                 Owner::Mpi(start) => _ = ffi::MPI_Free_mem(start.cast()),
                 Owner::Gpu(start, gpu) => gpu.free(start).or_fail(),
-                Owner::Pages(_) => {}
+                Owner::Pages(_) | Owner::Interleaved(..) => {}
             }
         }
     }

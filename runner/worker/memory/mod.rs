@@ -5,6 +5,7 @@
 
 mod block;
 mod gpu;
+mod nodes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
@@ -33,12 +34,15 @@ struct Buffers {
     live: BTreeMap<usize, (usize, Block)>,
     /// Every place in which a buffer has been found.
     seen: BTreeSet<BufferPlace>,
+    /// Why the NUMA nodes of a buffer could not be looked up, if that has happened.
+    lookup_fault: Option<Unobserved>,
 }
 
 static CHOICE: OnceLock<Choice> = OnceLock::new();
 static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
     live: BTreeMap::new(),
     seen: BTreeSet::new(),
+    lookup_fault: None,
 });
 
 fn choice() -> &'static Choice {
@@ -125,6 +129,23 @@ pub fn agree_on_use(world: Comm) -> Result<(), Unavailable> {
             )));
         }
     }
+    if kinds.contains(&MemoryKind::Interleave) {
+        agree_on_interleaving(world)?;
+    }
+    Ok(())
+}
+
+/// Checks that some rank's buffer reaches all of its nodes. Collective. A smaller one is on whichever node its
+/// address happens to give.
+fn agree_on_interleaving(world: Comm) -> Result<(), Unavailable> {
+    let MemoryEnds(kinds) = ends();
+    let spans_nodes = buffers().live.values().any(|(pair_end, block)| {
+        kinds[*pair_end] == MemoryKind::Interleave && !block.is_too_small_to_interleave()
+    });
+    if world.max(&[u8::from(spans_nodes)]) == [0] {
+        let reason = "the buffers are too small to interleave: they have fewer pages than there are NUMA nodes";
+        return Err(Unavailable(reason.to_owned()));
+    }
     Ok(())
 }
 
@@ -138,29 +159,63 @@ pub fn kind_for_kernels() -> u64 {
     kind.into()
 }
 
-/// Where this rank's buffers have been seen.
+/// The bytes that this rank's buffers can take from the NUMA nodes to which it is confined. Returns
+/// `None` if its buffers are not confined. Collective over `host`.
+pub fn confined_room(host: Comm) -> Option<u64> {
+    let follows_policy =
+        |kind| matches!(kind, MemoryKind::Host | MemoryKind::Mpi | MemoryKind::Huge);
+    let MemoryEnds(kinds) = ends();
+    if kinds.into_iter().any(follows_policy) {
+        nodes::share_of_confining_nodes(host)
+    } else {
+        None
+    }
+}
+
+/// Where this rank's buffers have been seen. The list is empty unless the cell has the `memory` key.
 pub fn places() -> Vec<BufferPlace> {
+    if choice().ends.is_none() {
+        return Vec::new();
+    }
     buffers().seen.iter().cloned().collect()
 }
 
-/// Where a block is. This is looked up only if the cell has the `memory` key.
-fn locate(pair_end: usize, block: &Block) -> Option<BufferPlace> {
-    let has_memory_key = choice().ends.is_some();
-    if !has_memory_key {
-        return None;
+/// The NUMA nodes on which this rank's buffers have been seen, or `None` if it had none in host memory.
+pub fn buffer_nodes() -> Result<Option<Vec<u32>>, Unobserved> {
+    let buffers = buffers();
+    if let Some(fault) = &buffers.lookup_fault {
+        return Err(fault.clone());
     }
-    Some(match block.locate() {
-        Ok((kind, detail)) => BufferPlace {
-            end: pair_end,
-            kind: Some(kind),
-            detail,
-        },
-        Err(Unobserved(detail)) => BufferPlace {
-            end: pair_end,
-            kind: None,
-            detail,
-        },
-    })
+    let mut nodes = BTreeSet::new();
+    for place in &buffers.seen {
+        nodes.extend(place.nodes.iter().copied());
+    }
+    if nodes.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Vec::from_iter(nodes)))
+}
+
+/// Looks up where a block is.
+fn locate(pair_end: usize, block: &Block) -> BufferPlace {
+    let spread = block.spread();
+    let nodes = match &spread {
+        Ok(spread) => spread.nodes(),
+        Err(fault) => {
+            buffers().lookup_fault = Some(fault.clone());
+            Vec::new()
+        }
+    };
+    let (kind, detail) = match block.locate(spread) {
+        Ok((kind, detail)) => (Some(kind), detail),
+        Err(Unobserved(reason)) => (None, reason),
+    };
+    BufferPlace {
+        end: pair_end,
+        kind,
+        detail,
+        nodes,
+    }
 }
 
 /// Allocates a buffer for one end of a pair of ranks. `pair_end` is 0 or 1.
@@ -173,26 +228,26 @@ pub fn allocate(pair_end: usize, bytes: u64, host_ranks: usize) -> Result<*mut u
     let block = Block::new(kind, length, gpu.as_ref(), host_ranks)?;
     let place = locate(pair_end, &block);
     // Transparent huge pages can only be asked for, so the block may have got small pages.
-    if kind == MemoryKind::Huge
-        && let Some(place) = &place
-        && place.kind == Some(MemoryKind::Host)
-    {
+    if kind == MemoryKind::Huge && place.kind == Some(MemoryKind::Host) {
         return Err(Unavailable(format!(
             "no huge pages for {bytes} bytes: reserve some, or enable transparent ones"
         )));
     }
     let start = block.start;
     let mut buffers = buffers();
-    buffers.seen.extend(place);
+    buffers.seen.insert(place);
     buffers.live.insert(start.addr(), (pair_end, block));
     Ok(start)
 }
 
 /// The context's `release`.
 pub unsafe extern "C" fn release(buffer: *mut c_void) {
-    let mut buffers = buffers();
-    match buffers.live.remove(&buffer.addr()) {
-        Some((pair_end, block)) => buffers.seen.extend(locate(pair_end, &block)),
+    let released = buffers().live.remove(&buffer.addr());
+    match released {
+        Some((pair_end, block)) => {
+            let place = locate(pair_end, &block);
+            buffers().seen.insert(place);
+        }
         None if buffer.is_null() => {}
         None => fail("the kernel releases a buffer that `allocate` did not give it".to_owned()),
     }

@@ -220,6 +220,11 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
         peak_memory: reasons.keep("peak_memory", system::peak_memory()),
         autogroup: system::autogroup(),
         buffers: super::memory::places(),
+        buffer_nodes: reasons
+            .keep("buffer_nodes", super::memory::buffer_nodes())
+            .flatten(),
+        memory_policy: reasons.keep("memory_policy", system::memory_policy()),
+        memory_nodes: reasons.keep("memory_nodes", system::allowed_nodes()),
         yields: None,
         tcp_received,
         mpi_time: profile.as_ref().map(|profile| trimmed(profile.mpi_time)),

@@ -72,10 +72,12 @@ impl Groups {
     }
 
     /// Each group under both versions' names for its files. Only one version's files exist.
+    /// `memory.high` counts as a limit too, since the kernel stalls a group that exceeds it.
     fn memory_accounts(&self) -> impl Iterator<Item = MemoryAccount<'_>> {
         self.0.iter().flat_map(|group| {
             [
-                MemoryAccount::version_2(group),
+                MemoryAccount::version_2(group, "memory.max"),
+                MemoryAccount::version_2(group, "memory.high"),
                 MemoryAccount::version_1(group),
             ]
         })
@@ -112,10 +114,10 @@ impl MemoryAccount<'_> {
         }
     }
 
-    fn version_2(group: &Path) -> MemoryAccount<'_> {
+    fn version_2<'a>(group: &'a Path, limit_file: &'static str) -> MemoryAccount<'a> {
         MemoryAccount {
             group,
-            limit_file: "memory.max",
+            limit_file,
             usage_file: "memory.current",
             stat_prefix: "",
         }
@@ -242,6 +244,13 @@ mod tests {
             ),
             (Some(1.5), Some(0.5), Some(1024))
         );
+    }
+
+    #[test]
+    fn the_limit_at_which_a_group_is_stalled_counts() {
+        let root = made_up(&[("job/memory.max", "1000"), ("job/memory.high", "800")]);
+        let groups = Groups::listed("0::/job/step", root.path(), "memory");
+        assert_eq!(groups.memory_limit(), Some(800));
     }
 
     #[test]

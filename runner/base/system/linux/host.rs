@@ -80,6 +80,7 @@ pub(in crate::base::system) fn host_facts() -> BTreeMap<String, String> {
         ("memory", memory_kib.map(|kib| (kib * 1024).to_string())),
     ];
     readings.extend(super::container::facts());
+    readings.extend(super::numa::facts());
     let cards = super::cards::facts();
     for (name, path) in FACT_FILES {
         readings.push((name, read(path).ok()));

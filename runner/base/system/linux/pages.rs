@@ -1,19 +1,19 @@
-//! Memory on huge pages or on one NUMA node, for the `memory` axis. The kernel is also asked where
-//! the pages really are, which is the evidence for that axis.
+//! Memory on huge pages or on chosen NUMA nodes, for the `memory` axis. The kernel is also asked
+//! what size the pages really have, which is evidence for that axis.
 
-use std::collections::BTreeSet;
-use std::ffi::{c_int, c_ulong, c_void};
-use std::io::Error;
+use std::ffi::c_void;
 use std::num::NonZeroUsize;
-use std::ptr::{NonNull, null_mut};
+use std::ptr::NonNull;
 
 use nix::errno::Errno;
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
 
+use super::numa::{allowed_nodes, room_on_node, set_range_policy};
 use super::{number_in, page_size, parse_address_range, read};
+use crate::base::machine::{MemoryPolicy, PolicyMode, numa_nodes};
 use crate::base::system::{Refused, Unobserved};
 
-/// Memory in a mapping of its own. When it is handed out, it has not been touched yet.
+/// Memory in a mapping of its own.
 pub struct Pages {
     /// Where the usable memory begins, which may be after the start of the mapping.
     pub start: *mut u8,
@@ -41,11 +41,8 @@ impl Pages {
     /// Maps reserved huge pages if enough are free. Otherwise it asks for transparent ones, which
     /// the kernel may not grant.
     pub fn huge(bytes: usize) -> Result<Pages, Refused> {
-        if let Ok(kib) = number_in("/proc/meminfo", "Hugepagesize") {
-            let length = bytes.next_multiple_of(kib as usize * 1024);
-            if let Ok(pages) = Pages::map(length, MapFlags::MAP_HUGETLB) {
-                return Ok(pages);
-            }
+        if let Some(pages) = Pages::reserved_huge(bytes) {
+            return Ok(pages);
         }
         let size = read("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size").ok();
         let size: usize = size
@@ -66,36 +63,66 @@ impl Pages {
         Ok(pages)
     }
 
+    /// Maps reserved huge pages, and takes them at once. A mapping alone promises nothing: if a
+    /// cpuset, a policy or a control group withholds a page, touching it raises SIGBUS.
+    fn reserved_huge(bytes: usize) -> Option<Pages> {
+        let kib = number_in("/proc/meminfo", "Hugepagesize").ok()?;
+        let length = bytes.next_multiple_of(kib as usize * 1024);
+        let pages = Pages::map(length, MapFlags::MAP_HUGETLB | MapFlags::MAP_POPULATE).ok()?;
+        if pages.is_resident() {
+            Some(pages)
+        } else {
+            None
+        }
+    }
+
+    /// Whether all pages of the mapping are in memory.
+    fn is_resident(&self) -> bool {
+        let mut flags = vec![0u8; self.count()];
+        // SAFETY: the range is the mapping, and there is a flag for each of its pages.
+        let result =
+            unsafe { libc::mincore(self.mapping.as_ptr(), self.length, flags.as_mut_ptr()) };
+        result == 0 && flags.iter().all(|flag| flag & 1 != 0)
+    }
+
     /// Maps memory that is bound to one NUMA node. `sharers` is the number of ranks that may each
     /// be taking as much at the same moment.
     pub fn on_node(bytes: usize, node: u32, sharers: usize) -> Result<Pages, Refused> {
-        const MPOL_BIND: c_ulong = 2;
-        check_room_on_node(bytes, node, sharers)?;
-        let pages = Pages::map(bytes, MapFlags::empty())?;
-        let word = (node / c_ulong::BITS) as usize;
-        let mut mask: Vec<c_ulong> = vec![0; word + 1];
-        mask[word] = 1 << (node % c_ulong::BITS);
-        let bits = mask.len() * c_ulong::BITS as usize + 1;
-        // SAFETY: the range is the mapping. The kernel reads one bit less of the mask than it is
-        // told.
-        let result = unsafe {
-            libc::syscall(
-                libc::SYS_mbind,
-                pages.start,
-                bytes,
-                MPOL_BIND,
-                mask.as_ptr(),
-                bits,
-                0,
-            )
+        check_node(node, bytes, sharers)?;
+        let policy = MemoryPolicy {
+            mode: PolicyMode::Bind,
+            nodes: vec![node],
         };
-        if result != 0 {
-            return Err(Refused(format!(
-                "cannot bind memory to NUMA node {node}: {}",
-                Error::last_os_error()
-            )));
+        Pages::with_policy(bytes, &policy)
+    }
+
+    /// Maps small pages that go to each of the nodes in turn. `sharers` is as for [`Pages::on_node`].
+    pub fn interleaved(bytes: usize, nodes: &[u32], sharers: usize) -> Result<Pages, Refused> {
+        for &node in nodes {
+            check_node(node, bytes.div_ceil(nodes.len()), sharers)?;
         }
+        let policy = MemoryPolicy {
+            mode: PolicyMode::Interleave,
+            nodes: nodes.to_vec(),
+        };
+        let pages = Pages::with_policy(bytes, &policy)?;
+        // A huge page would put megabytes in a row on one node. The call fails only on a kernel that
+        // has no such pages.
+        // SAFETY: the range is the mapping.
+        let _ = unsafe { madvise(pages.mapping, bytes, MmapAdvise::MADV_NOHUGEPAGE) };
         Ok(pages)
+    }
+
+    fn with_policy(bytes: usize, policy: &MemoryPolicy) -> Result<Pages, Refused> {
+        let pages = Pages::map(bytes, MapFlags::empty())?;
+        // SAFETY: the range is the mapping.
+        unsafe { set_range_policy(pages.start, bytes, policy)? };
+        Ok(pages)
+    }
+
+    /// The number of small pages that the mapping spans.
+    pub fn count(&self) -> usize {
+        self.length.div_ceil(page_size())
     }
 
     /// Describes the kind of huge pages that all of the memory is on. Returns `None` if some of it
@@ -114,41 +141,6 @@ impl Pages {
         }
         Ok(None)
     }
-
-    /// The NUMA nodes that the pages are on.
-    pub fn nodes(&self) -> Result<BTreeSet<u32>, Unobserved> {
-        let offsets = (0..self.length).step_by(page_size());
-        let pages: Vec<usize> = offsets
-            .map(|offset| self.mapping.addr().get() + offset)
-            .collect();
-        let mut statuses: Vec<c_int> = vec![0; pages.len()];
-        let no_targets = null_mut::<c_int>();
-        // SAFETY: both lists have an entry for each page. Without target nodes the call moves
-        // nothing.
-        let result = unsafe {
-            libc::syscall(
-                libc::SYS_move_pages,
-                0,
-                pages.len(),
-                pages.as_ptr(),
-                no_targets,
-                statuses.as_mut_ptr(),
-                0,
-            )
-        };
-        if result < 0 {
-            return Err(Unobserved::because("move_pages", Error::last_os_error()));
-        }
-        let mut nodes = BTreeSet::new();
-        for status in statuses {
-            // A status is the page's node, or a negative error number.
-            let Ok(node) = u32::try_from(status) else {
-                return Err(Unobserved("a page was not in memory".to_owned()));
-            };
-            nodes.insert(node);
-        }
-        Ok(nodes)
-    }
 }
 
 impl Drop for Pages {
@@ -158,20 +150,24 @@ impl Drop for Pages {
     }
 }
 
-/// Checks that `sharers` ranks can each take `bytes` from a NUMA node, within four fifths of its
-/// free and cached memory. Touching more pages than the node has room for would get a process
-/// killed.
-fn check_room_on_node(bytes: usize, node: u32, sharers: usize) -> Result<(), Refused> {
-    let meminfo = format!("/sys/devices/system/node/node{node}/meminfo");
-    let kib = |name| number_in(&meminfo, &format!("Node {node} {name}"));
-    let free_kib = kib("MemFree").map_err(|_| Refused(format!("there is no NUMA node {node}")))?;
-    let cached_kib = kib("Active(file)").unwrap_or(0) + kib("Inactive(file)").unwrap_or(0);
-    let room_kib = free_kib + cached_kib;
-    let max_kib_each = room_kib / 5 * 4 / sharers as u64;
-    if bytes as u64 / 1024 > max_kib_each {
+/// Checks that we may use a NUMA node, and that `sharers` ranks can each take `bytes` from it, within
+/// four fifths of its room. Touching more pages than the node has room for would get a process killed.
+fn check_node(node: u32, bytes: usize, sharers: usize) -> Result<(), Refused> {
+    let Some(room) = room_on_node(node) else {
+        return Err(Refused(format!("there is no NUMA node {node}")));
+    };
+    if let Ok(allowed) = allowed_nodes()
+        && !allowed.contains(&node)
+    {
+        return Err(Refused(format!(
+            "memory may come only from {}: node {node} has none, or the cpuset forbids it",
+            numa_nodes(allowed)
+        )));
+    }
+    if bytes as u64 > room / 5 * 4 / sharers as u64 {
         return Err(Refused(format!(
             "NUMA node {node} has only {} MiB free for all ranks",
-            room_kib / 1024
+            room >> 20
         )));
     }
     Ok(())
