@@ -139,6 +139,16 @@ pub trait Flavour: Debug + Sync {
         EnvOptions::new()
     }
 
+    /// Further options that make one-sided operations take a transport. Fails if they cannot.
+    fn options_for_windows(
+        &self,
+        _major: u32,
+        _: &Transport,
+        _: Windows,
+    ) -> Result<EnvOptions, Unavailable> {
+        Ok(EnvOptions::new())
+    }
+
     /// The options that make waiting ranks spin or yield, if this MPI has a switch for that.
     fn wait(&self, _: Wait) -> EnvOptions {
         EnvOptions::new()
@@ -210,6 +220,15 @@ pub trait Flavour: Debug + Sync {
     fn abort_signs(&self) -> &'static [&'static str] {
         &[]
     }
+}
+
+/// The windows for one-sided operations that a cell's code may create.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Windows {
+    None,
+    /// Windows of any kind but those of `MPI_Win_allocate_shared`.
+    Unshared,
+    Any,
 }
 
 /// The fixed facts about one MPI.
@@ -323,11 +342,13 @@ pub fn options(
     flavour: &dyn Flavour,
     (version, major): (&str, u32),
     settings: &Settings,
+    windows: Windows,
     machine: &Machine,
 ) -> Result<EnvOptions, Unavailable> {
     let transport = flavour.narrow(major, settings.transport.resolve_for(machine)?, machine);
     let mut options = flavour.transport(major, &transport);
     options.extend(flavour.options_for_build(version, &settings.transport));
+    options.extend(flavour.options_for_windows(major, &transport, windows)?);
     flavour.supports(major, settings, machine)?;
     options.extend(flavour.wait(settings.wait));
     // A setting may list variables for several MPIs. Those that only other MPIs read are left out.

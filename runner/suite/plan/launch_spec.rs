@@ -8,12 +8,12 @@ use std::sync::Arc;
 use super::{Plan, PlannedCell};
 use crate::model::axes::Machine;
 use crate::model::protocol::{self, Job, Request, Sizes};
-use crate::model::{Affinity, Unavailable};
+use crate::model::{Affinity, TrafficKind, Unavailable};
 use crate::site::hosts::Hosts;
 use crate::site::kit::{LaunchOptions, Mpi};
 use crate::site::launcher::Invocation;
-use crate::site::mpi;
-use crate::suite::Payload;
+use crate::site::mpi::{self, Windows};
+use crate::suite::{Kernel, Origin, Payload};
 
 /// The hosts, the MPI, the code and the layout of ranks for launches of one cell.
 pub struct LaunchSpec<'p> {
@@ -139,6 +139,7 @@ fn launch_options<'p>(
         mpi.flavour,
         (&mpi.shared_library.version, mpi.major_version),
         settings,
+        windows_of(&cell.kernel),
         &machine,
     )?;
     for setting in settings.each() {
@@ -156,4 +157,13 @@ fn launch_options<'p>(
         variables: cell.variables(mpi),
         extras: cell.axes.iter().map(|value| &value.extras).collect(),
     })
+}
+
+/// The windows that a kernel may create. Only the bundled kernels are known well enough to rule any out.
+fn windows_of(kernel: &Kernel) -> Windows {
+    match (&kernel.origin, kernel.info.traffic) {
+        (Origin::Bundled(_), TrafficKind::OneSided) => Windows::Unshared,
+        (Origin::Bundled(_), _) => Windows::None,
+        _ => Windows::Any,
+    }
 }

@@ -1,21 +1,21 @@
-//! Open MPI: the MCA parameters that select a transport, and how they are fitted to a site's own.
+//! Open MPI: how it is recognised, and the MCA parameters that select a transport.
 
 mod launcher;
 mod rules;
+mod site;
 mod tuning;
+mod windows;
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::abi::Abi;
-use super::site::value_of;
-use super::{About, Flavour, Parameters, Site, set, ucx_port};
+use super::{About, Flavour, Parameters, Site, Windows, set, ucx_port};
 use crate::model::axes::{
     Behaviour, EnvOptions, Evidence, Layer, LayerClaim, Machine, Transport, Wait, confirmed,
     contradicted, unchecked,
 };
-use crate::model::{Family, LibraryInfo};
+use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::site::launcher::{Invocation, Placement};
 use crate::site::tables::Language;
 
@@ -148,6 +148,15 @@ impl Flavour for OpenMpi {
         }
     }
 
+    fn options_for_windows(
+        &self,
+        major: u32,
+        transport: &Transport,
+        windows: Windows,
+    ) -> Result<EnvOptions, Unavailable> {
+        windows::options(major, transport, windows)
+    }
+
     /// Without an RDMA card, `tcp` is the only provider left, and version 5 must be told how to use
     /// it.
     fn narrow(&self, major: u32, transport: Transport, machine: &Machine) -> Transport {
@@ -213,24 +222,7 @@ impl Flavour for OpenMpi {
     }
 
     fn fit_site(&self, ours: &mut EnvOptions, site: &Site) {
-        if value_of(ours, "OMPI_MCA_pml").is_some_and(|pml| pml != "ucx") {
-            disable_ucx_collectives(ours, site);
-        }
-
-        let exclude = "OMPI_MCA_btl_tcp_if_exclude";
-        if let Some(interface) =
-            take_clashing_list(ours, site, "OMPI_MCA_btl_tcp_if_include", exclude)
-        {
-            ours.push((exclude, other_interfaces(site, &interface)));
-        }
-
-        let exclude = "OMPI_MCA_mtl_ofi_provider_exclude";
-        if let Some(provider) =
-            take_clashing_list(ours, site, "OMPI_MCA_mtl_ofi_provider_include", exclude)
-        {
-            ours.push((exclude, "none".to_owned()));
-            ours.push(("FI_PROVIDER", provider));
-        }
+        site::fit(ours, site);
     }
 
     /// Makes crowded ranks yield. Open MPI does so by itself when it knows that it is
@@ -316,67 +308,4 @@ fn judge_layer(claim: &LayerClaim) -> Evidence {
 /// The variable that sets an MCA parameter.
 pub fn mca_variable(parameter: &str) -> String {
     format!("{MCA_PREFIX}{parameter}")
-}
-
-/// Whether the shell or a file sets the MCA parameter that a variable stands for.
-fn site_sets(site: &Site, variable: &str) -> bool {
-    let parameter = variable.trim_start_matches(MCA_PREFIX);
-    if (site.variable)(variable).is_some() {
-        return true;
-    }
-    site.files
-        .iter()
-        .filter(|(_, text)| text.contains(parameter))
-        .flat_map(|(_, text)| text.lines())
-        .any(|line| line.split('=').next().map(str::trim) == Some(parameter))
-}
-
-/// Turns off HCOLL and UCC, which carry collectives over their own UCX endpoints, whatever the pml.
-fn disable_ucx_collectives(ours: &mut EnvOptions, site: &Site) {
-    for (library, switch) in [
-        ("hcoll", "OMPI_MCA_coll_hcoll_enable"),
-        ("ucc", "OMPI_MCA_coll_ucc_enable"),
-    ] {
-        if (site.has_library)(&format!("mca_coll_{library}.so"))
-            || (site.has_library)(&format!("lib{library}.so"))
-        {
-            ours.push((switch, "0".to_owned()));
-        }
-    }
-}
-
-/// Removes our `include` or `exclude` list if the suite or the site sets the opposite one.
-///
-/// A component turns itself off if it gets both lists, from any sources, even empty. Returns the
-/// value of our `include` if that was removed. The caller restates it as an `exclude`, which gives
-/// way to the suite's list and replaces the site's list.
-fn take_clashing_list(
-    ours: &mut EnvOptions,
-    site: &Site,
-    include: &str,
-    exclude: &str,
-) -> Option<String> {
-    if (site.suite_sets)(include) || site_sets(site, include) {
-        ours.retain(|(name, _)| *name != exclude);
-    }
-    let wanted = value_of(ours, include)?.to_owned();
-    if !(site.suite_sets)(exclude) && !site_sets(site, exclude) {
-        return None;
-    }
-    ours.retain(|(name, _)| *name != include);
-    Some(wanted)
-}
-
-/// Lists all the hosts' network interfaces except the wanted one, separated by commas.
-fn other_interfaces(site: &Site, wanted: &str) -> String {
-    let mut names = BTreeSet::from(["sppp"]);
-    for host in site.hosts {
-        names.extend(
-            host.interfaces
-                .iter()
-                .map(|interface| interface.name.as_str()),
-        );
-    }
-    names.remove(wanted);
-    Vec::from_iter(names).join(",")
 }

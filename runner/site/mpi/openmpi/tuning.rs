@@ -36,9 +36,13 @@ fn chooses_algorithms(parameter: &str) -> bool {
         || (parameter.starts_with("coll_tuned_") && parameter.contains("_algorithm"))
 }
 
-/// Whether a framework's list, such as `self,tcp` or `^tuned`, lets a component run.
+/// Whether the ranks' list for a framework lets a component run.
 fn is_selected(framework: &str, component: &str, readings: &Readings) -> bool {
-    let list = readings.text(framework).unwrap_or_default();
+    admits(readings.text(framework).unwrap_or_default(), component)
+}
+
+/// Whether a framework's list, such as `self,tcp` or `^tuned`, lets a component run.
+fn admits(list: &str, component: &str) -> bool {
     if list.is_empty() {
         return true;
     }
@@ -284,6 +288,9 @@ impl Tunable for OpenMpiTuning {
             return Some(
                 "with coll_tuned_priority at 78 or more, GPU buffers are reduced on the CPU",
             );
+        }
+        if variable == "OMPI_MCA_osc" && !admits(value, "sm") {
+            return Some("without the osc component sm, programs cannot allocate shared windows");
         }
         None
     }
