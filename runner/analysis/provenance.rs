@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::dataset::run_names;
 use crate::base::text::units::plural;
+use crate::model::gpu::shared_gpus;
 use crate::model::{Extension, Key};
 use crate::store::Run;
 
@@ -19,7 +20,8 @@ pub struct Difference {
     pub new: Vec<String>,
 }
 
-/// A run's labels as `label.NAME`, its provenance, and the versions of the layers that its ranks loaded.
+/// A run's labels as `label.NAME`, its provenance, the versions of the layers that its ranks loaded, and
+/// the GPUs that they shared.
 pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
     let header = &run.header;
     let labels = header
@@ -30,7 +32,25 @@ pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
         .provenance
         .iter()
         .map(|(key, value)| (key.clone(), value));
-    labels.chain(provenance).chain(layer_versions(run))
+    labels
+        .chain(provenance)
+        .chain(layer_versions(run))
+        .chain(gpus_with_several_ranks(run))
+}
+
+/// The PCI address of each GPU that ranks of the run shared, under the key `shared_gpus`.
+fn gpus_with_several_ranks(run: &Run) -> BTreeSet<(String, &String)> {
+    let mut addresses = BTreeSet::new();
+    for observed in run
+        .launches
+        .iter()
+        .filter_map(|launch| launch.observed.as_ref())
+    {
+        for gpu in shared_gpus(observed) {
+            addresses.insert(("shared_gpus".to_owned(), gpu.address));
+        }
+    }
+    addresses
 }
 
 /// Each version of each layer that a launch of the run loaded, under the key `mpi.MPI.LAYER`.

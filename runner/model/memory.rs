@@ -46,6 +46,10 @@ pub struct BufferPlace {
     pub kind: Option<MemoryKind>,
     /// What was observed, or why nothing was.
     pub detail: String,
+    /// The PCI address of the GPU that held the buffers, if the driver told it. A device's number
+    /// would not identify the GPU, since it counts only the devices that one rank can see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<String>,
     /// The NUMA nodes on which pages were found. The list is empty for a GPU's memory.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<u32>,

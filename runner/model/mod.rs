@@ -8,6 +8,7 @@ pub mod axes;
 mod catalog;
 mod collective;
 #[cfg(feature = "cli")]
+pub mod gpu;
 mod key;
 mod legal;
 mod measurement;

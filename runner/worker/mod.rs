@@ -9,6 +9,7 @@ mod comm;
 mod descriptor;
 mod exec;
 mod family;
+mod gtl;
 mod legal;
 mod library;
 mod load;
@@ -33,7 +34,7 @@ use self::output::{OrFail, emit};
 use self::plugin::{Kernel, Plugin};
 use self::rank::Rank;
 use crate::base::system;
-use crate::model::protocol::{Job, Record, Request};
+use crate::model::protocol::{Job, RankSetup, Record, Request};
 use crate::model::{MemoryEnds, Unavailable};
 
 /// The pause that lets a record leave the host before a crash ends its launcher.
@@ -48,6 +49,9 @@ pub fn main() {
         eprintln!("mpitrial-worker is started by `mpitrial run`, with a request in JSON: {error}");
         std::process::exit(2)
     });
+    if let Some(setting) = setup_of_own_ranks(&request) {
+        gtl::preload_if_needed(setting);
+    }
     if !matches!(request, Request::Exec(_)) {
         output::claim_stdout();
     }
@@ -76,6 +80,17 @@ pub fn main() {
             rank.finish(&Record::Done);
         }
         Request::Exec(program) => exec::become_program(&program),
+    }
+}
+
+/// The setup of a request for which the worker itself starts MPI.
+fn setup_of_own_ranks(request: &Request) -> Option<&RankSetup> {
+    match request {
+        Request::Start(setup) => Some(setup),
+        Request::Measure(job) | Request::Calibrate(job) | Request::Check(job) => Some(&job.setting),
+        Request::Trace(job) => Some(&job.setting),
+        Request::Legal(job) => Some(&job.setting),
+        Request::Library | Request::Describe(_) | Request::Probe | Request::Exec(_) => None,
     }
 }
 

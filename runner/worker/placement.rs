@@ -52,32 +52,81 @@ fn count_one_more(counts: &mut BTreeMap<u32, u32>, key: u32) -> u32 {
 
 /// This rank's place among its host's ranks, and their number, as the launcher tells them before MPI starts.
 pub fn local_rank_from_environment() -> Option<(usize, Option<usize>)> {
-    let mut names = vec![("PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE")];
-    names.extend(family::ALL.map(|traits| traits.local_rank_variables));
-    names.push(("FLUX_TASK_LOCAL_ID", LOCAL_RANKS));
-    // Slurm's come last, since `mpiexec` passes on what Slurm told it about itself.
-    names.push(("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"));
-    for (rank_name, count_name) in names {
-        if let Some(rank) = number_in_variable(rank_name) {
-            return Some((rank, number_in_variable(count_name)));
-        }
-    }
-    None
+    local_rank(&|name| std::env::var(name).ok())
 }
 
-/// The number in a launcher's variable. Slurm writes "4(x2)" for two hosts with four each. An uneven list
-/// gives no number.
-fn number_in_variable(name: &str) -> Option<usize> {
-    let text = std::env::var(name).ok()?;
-    if text.contains(',') {
-        return None;
+/// Works out [`local_rank_from_environment`] from the variables that `get` looks up.
+fn local_rank(get: &dyn Fn(&str) -> Option<String>) -> Option<(usize, Option<usize>)> {
+    let number = |name| get(name)?.parse::<usize>().ok();
+    // Slurm's plugin `cray_shasta` sets the rank of PALS too, but no size, and `mpiexec` passes that rank
+    // on to all of its own. So without a size, this rank is the last resort.
+    let pals_rank = number("PALS_LOCAL_RANKID");
+    if let (Some(rank), Some(ranks)) = (pals_rank, number("PALS_LOCAL_SIZE")) {
+        return Some((rank, Some(ranks)));
     }
-    text.split('(').next()?.parse().ok()
+    let mut names = Vec::from(family::ALL.map(|traits| traits.local_rank_variables));
+    names.push(("FLUX_TASK_LOCAL_ID", LOCAL_RANKS));
+    for (rank_name, count_name) in names {
+        if let Some(rank) = number(rank_name) {
+            return Some((rank, number(count_name)));
+        }
+    }
+    // Slurm's variables come after those, since `mpiexec` passes on what Slurm told it about itself.
+    if let Some(rank) = number("SLURM_LOCALID") {
+        let counts = get("SLURM_STEP_TASKS_PER_NODE").unwrap_or_default();
+        return Some((rank, tasks_on_node(&counts, number("SLURM_NODEID"))));
+    }
+    pals_rank.map(|rank| (rank, None))
+}
+
+/// The number of tasks on one node of a Slurm step. In `counts`, `4(x2),3` stands for 4, 4 and 3.
+fn tasks_on_node(counts: &str, node: Option<usize>) -> Option<usize> {
+    let is_even = !counts.contains(',');
+    let mut nodes_before = if is_even { 0 } else { node? };
+    for group in counts.split(',') {
+        let repeated = group.trim_end_matches(')').split_once("(x");
+        let (tasks, nodes) = repeated.unwrap_or((group, "1"));
+        let nodes: usize = nodes.parse().ok()?;
+        if nodes_before < nodes {
+            return tasks.parse().ok();
+        }
+        nodes_before -= nodes;
+    }
+    None
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The place that these assignments tell, which are separated by spaces.
+    fn told(assignments: &str) -> Option<(usize, Option<usize>)> {
+        let variables: BTreeMap<&str, &str> = assignments
+            .split(' ')
+            .filter_map(|assignment| assignment.split_once('='))
+            .collect();
+        local_rank(&|name| variables.get(name).map(|value| value.to_string()))
+    }
+
+    #[test]
+    fn a_rank_that_slurm_sets_in_the_name_of_pals_gives_way_to_the_real_launchers() {
+        let slurm = "PALS_LOCAL_RANKID=1 SLURM_LOCALID=1 SLURM_STEP_TASKS_PER_NODE=4(x2)";
+        assert_eq!(told(slurm), Some((1, Some(4))));
+        let hydra = format!("{slurm} MPI_LOCALRANKID=5 MPI_LOCALNRANKS=8");
+        assert_eq!(told(&hydra), Some((5, Some(8))));
+        let pals = "PALS_LOCAL_RANKID=2 PALS_LOCAL_SIZE=3 SLURM_LOCALID=0";
+        assert_eq!(told(pals), Some((2, Some(3))));
+        assert_eq!(told("PALS_LOCAL_RANKID=2"), Some((2, None)));
+        assert_eq!(told(""), None);
+    }
+
+    #[test]
+    fn uneven_numbers_of_slurm_tasks_are_told_apart_by_the_node() {
+        let slurm = "SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=4(x2),3";
+        let on_node = |node| told(&format!("{slurm} SLURM_NODEID={node}")).unwrap().1;
+        assert_eq!([0, 1, 2, 3].map(on_node), [Some(4), Some(4), Some(3), None]);
+        assert_eq!(told(slurm), Some((0, None)));
+    }
 
     #[test]
     fn threads_share_cpus_when_they_share_a_binding_or_outnumber_a_mask() {

@@ -4,6 +4,7 @@
 //! the cells that have it and gives the numbers of the worst.
 
 mod cores;
+mod gpu;
 mod machine;
 mod network;
 mod spread;
@@ -45,6 +46,7 @@ pub enum FindingKind {
     TooFewCores,
     UnevenShares,
     Migration,
+    SharedGpu,
     Loopback,
     AboveLinkSpeed,
     BarrierSkew,
@@ -63,6 +65,7 @@ impl FindingKind {
             FindingKind::TooFewCores => "Ranks spin on too few cores",
             FindingKind::UnevenShares => "Uneven CPU shares",
             FindingKind::Migration => "Frequent migration",
+            FindingKind::SharedGpu => "Ranks shared a GPU",
             FindingKind::Loopback => "Traffic crossed loopback",
             FindingKind::AboveLinkSpeed => "Bandwidth above the link's speed",
             FindingKind::BarrierSkew => "The barrier before each operation distorts its time",
@@ -109,11 +112,12 @@ struct Rule {
 }
 
 /// The rules, in the order in which their findings are reported.
-const RULES: [Rule; 12] = [
+const RULES: [Rule; 13] = [
     Rule::for_cells(FindingKind::SharedCore, cores::shared_core),
     Rule::for_cells(FindingKind::TooFewCores, cores::too_few_cores),
     Rule::for_cells(FindingKind::UnevenShares, cores::uneven_shares),
     Rule::for_cells(FindingKind::Migration, cores::migration),
+    Rule::for_cells(FindingKind::SharedGpu, gpu::shared_gpu),
     Rule::for_cells(FindingKind::Loopback, network::loopback),
     Rule::for_cells(FindingKind::AboveLinkSpeed, network::above_link_speed),
     Rule::for_cells(FindingKind::BarrierSkew, start::barrier_skew),

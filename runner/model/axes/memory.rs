@@ -9,6 +9,7 @@ use super::evidence::{confirmed, contradicted, unchecked};
 use super::{AxisInfo, Claims, Evidence, Form, Meanings, Setting, Settings, split_detail, unknown};
 use crate::base::text::Problem;
 use crate::base::text::units::abbreviated_list;
+use crate::model::gpu::{host_with_unidentified_gpu, shared_gpus};
 use crate::model::protocol::RankSetup;
 use crate::model::{
     BufferSource, KernelInfo, MemoryEnds, MemoryKind, Observation, ThreadLevel, Unavailable, Value,
@@ -126,9 +127,21 @@ impl Setting for Memory {
                 return unchecked("the kernel took no buffers from the worker");
             }
         }
-        confirmed(abbreviated_list(
-            details.into_iter().map(|(_, detail)| detail),
-        ))
+        let found = abbreviated_list(details.into_iter().map(|(_, detail)| detail));
+        confirm_with_gpu_sharing(observed, found)
+    }
+}
+
+/// Confirms the places that were `found`, provided that it is known whether ranks shared a GPU.
+fn confirm_with_gpu_sharing(observed: &Observation, found: String) -> Evidence {
+    if let Some(host) = host_with_unidentified_gpu(observed) {
+        return unchecked(format!(
+            "{found}, but the driver does not say whether the ranks on {host} shared a GPU"
+        ));
+    }
+    match shared_gpus(observed).first() {
+        Some(shared) => confirmed(format!("{found}; {shared}")),
+        None => confirmed(found),
     }
 }
 

@@ -8,6 +8,7 @@ mod oar;
 mod pbs;
 mod sge;
 mod slurm;
+mod slurm_gpus;
 
 use std::ffi::OsStr;
 use std::path::Path;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use miette::{Report, Result};
 use thiserror::Error;
 
-use super::{About, BatchSystem, Environment, Submission, since_1970};
+use super::{About, BatchSystem, Environment, Submission, since_1970, slurm_gpus};
 use crate::base::process::ask;
 use crate::site::hosts::{
     Allocation, Host, HostError, HostList, MAX_HOSTS, expand_nodelist, parse_slots,
@@ -53,13 +53,15 @@ impl BatchSystem for Slurm {
             .into_iter()
             .filter(|name| env(name).is_some())
             .collect();
-        Ok(Allocation {
+        let mut allocation = Allocation {
             hosts,
             ends,
             env: variables,
             task_shape,
             ..Allocation::default()
-        })
+        };
+        slurm_gpus::share_with_steps(&mut allocation, env);
+        Ok(allocation)
     }
 
     fn submit(&self, job: &Submission) -> Result<(String, f64)> {

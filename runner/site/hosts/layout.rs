@@ -25,6 +25,10 @@ pub struct Allocation {
     pub agent: Option<PathBuf>,
     /// What any launcher needs in its environment here.
     pub env: Vec<(&'static str, String)>,
+    /// The variables that are set, and that no launcher may inherit.
+    pub unset: Vec<&'static str>,
+    /// What the batch system's launcher also needs if its tasks are the ranks, and not an `mpiexec`'s daemons.
+    pub rank_env: Vec<(&'static str, String)>,
     /// The variables that are set, and would confine each process that a launcher starts to one task's CPUs.
     pub task_shape: Vec<&'static str>,
 }

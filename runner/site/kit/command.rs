@@ -96,6 +96,13 @@ impl Mpi {
             for (name, value) in &allocation.env {
                 command.set(name, value);
             }
+            command.unset.extend(&allocation.unset);
+            // A suite's own command may be the batch system's launcher too.
+            if launcher.asks_for_hosts() || command.program.ends_with("srun") {
+                for (name, value) in &allocation.rank_env {
+                    command.set(name, value);
+                }
+            }
             // The variables that shape tasks are meant for job steps that are the ranks themselves,
             // and that are bound as the site binds them.
             if !(ranks.bound && launcher.asks_for_hosts()) {

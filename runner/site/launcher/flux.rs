@@ -27,6 +27,11 @@ impl Launcher for Flux {
         ]);
         // Otherwise the ranks go on for 30 s after one has failed.
         command.args(["--setopt=exit-on-error"]);
+        // Flux serves PMIx only on request, through the plugin flux-pmix. Where that is missing, Flux passes
+        // over the name, and its simple PMI still serves a build of Open MPI 4 that knows Flux.
+        if placement.pmi.contains(&"pmix") {
+            command.args(["--setopt=pmi=pmix,simple"]);
+        }
         // The two ways to give a size do not mix, and only the first lets ranks outnumber cores.
         if placement.is_even() {
             command.args([format!("--tasks-per-node={}", ranks_by_host[0])]);
@@ -87,6 +92,16 @@ impl Launcher for Flux {
     /// A Flux job lets no `mpiexec` reach other hosts.
     fn is_required_under(&self, batch_system: &str) -> bool {
         batch_system == "Flux"
+    }
+
+    fn why_ranks_start_alone(&self, program: &str) -> Option<&'static str> {
+        if !program.ends_with("flux") {
+            return None;
+        }
+        Some(
+            "Flux and the library share no PMI: Open MPI needs Flux's plugin flux-pmix, and another MPI may need \
+             its own PMI in `launcher_args`, as \"--setopt=pmi=cray-pals\"",
+        )
     }
 
     fn abort_signs(&self) -> &'static [&'static str] {

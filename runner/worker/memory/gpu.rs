@@ -8,10 +8,14 @@ use std::ptr::{null, null_mut};
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
+use crate::base::system;
 use crate::model::{MemoryKind, Unavailable};
 
 /// The first version of ROCm that took on CUDA's numbers for the types of memory.
 const ROCM_6: c_int = 60_000_000;
+
+/// The attribute of an address that gives the number of its device.
+const DEVICE_ORDINAL: c_int = 9;
 
 /// What a GPU's library has refused to do. While buffers are being allocated this skips the cell, and
 /// afterwards it is a failure.
@@ -37,6 +41,8 @@ pub struct Gpu {
     vendor: Vendor,
     library: Library,
     ordinal: c_int,
+    /// How many devices this rank can see.
+    pub visible: usize,
     /// CUDA's handles of the device and of its primary context.
     device: c_int,
     context: usize,
@@ -148,6 +154,7 @@ impl Gpu {
             vendor,
             library: vendor.load()?,
             ordinal: 0,
+            visible: 0,
             device: 0,
             context: 0,
         };
@@ -166,7 +173,8 @@ impl Gpu {
             if count < 1 {
                 return Err(missing(GpuError("the driver lists none".to_owned())));
             }
-            gpu.ordinal = (local_rank % count as usize) as c_int;
+            gpu.visible = count as usize;
+            gpu.ordinal = (local_rank % gpu.visible) as c_int;
             if vendor == Vendor::Cuda {
                 let mut device: c_int = 0;
                 let mut context: usize = 0;
@@ -328,7 +336,6 @@ impl Gpu {
     pub fn locate(&self, address: *mut u8) -> Result<(MemoryKind, String), GpuError> {
         const MEMORY_TYPE: c_int = 2;
         const IS_MANAGED: c_int = 8;
-        const DEVICE_ORDINAL: c_int = 9;
         self.enter()?;
         let attribute = |attribute| self.pointer_attribute(attribute, address);
         let mut version: c_int = c_int::MAX;
@@ -348,9 +355,40 @@ impl Gpu {
             Vendor::Rocm => (MemoryKind::Rocm, "memory"),
         };
         let ordinal = attribute(DEVICE_ORDINAL)?;
-        Ok((
-            kind,
-            format!("{what} of {} device {ordinal}", self.vendor.name()),
-        ))
+        let mut detail = format!("{what} of {} device {ordinal}", self.vendor.name());
+        if let Some(pci_address) = self.pci_address_of(address) {
+            detail += &format!(" at {pci_address}");
+        }
+        Ok((kind, detail))
+    }
+
+    /// The PCI address of the device that holds some memory, like `0000:3b:00.0`, if the driver tells it.
+    pub fn pci_address_of(&self, memory: *mut u8) -> Option<String> {
+        self.enter().ok()?;
+        let ordinal = self.pointer_attribute(DEVICE_ORDINAL, memory).ok()? as c_int;
+        let mut device = ordinal;
+        let mut text = [0 as c_char; 32];
+        // The last byte is left out, so that the text always ends.
+        let room = text.len() as c_int - 1;
+        // SAFETY: each call has the vendor's signature, and writes only values of ours.
+        unsafe {
+            if self.vendor == Vendor::Cuda {
+                call!(self, "cuDeviceGet", &raw mut device, ordinal).ok()?;
+            }
+            call!(
+                self,
+                ["cuDeviceGetPCIBusId", "hipDeviceGetPCIBusId"],
+                text.as_mut_ptr(),
+                room,
+                device
+            )
+            .ok()?;
+        }
+        let address = system::text_of(&text).to_lowercase();
+        if address.is_empty() {
+            None
+        } else {
+            Some(address)
+        }
     }
 }

@@ -68,10 +68,15 @@ fn open_device(kind: MemoryKind, local_rank: usize) -> Result<Option<Gpu>, Unava
     }
 }
 
+/// This rank's turn, when the ranks of its host take their devices.
+fn turn() -> usize {
+    placement::local_rank_from_environment().map_or(0, |(rank, _)| rank)
+}
+
 /// Sets the kinds of memory, and opens their devices. This comes before `MPI_Init`, where libraries look
 /// for the rank's device.
 pub fn choose(ends: Option<MemoryEnds>) {
-    let local_rank = placement::local_rank_from_environment().map_or(0, |(rank, _)| rank);
+    let local_rank = turn();
     let MemoryEnds(kinds) = ends.unwrap_or_default();
     CHOICE.get_or_init(|| Choice {
         ends,
@@ -85,6 +90,7 @@ pub fn agree_on_devices(rank: &Rank) -> Result<(), Unavailable> {
         return Ok(());
     }
     rank.world.agree(require_devices())?;
+    rank.world.agree(require_turns(rank.host))?;
     rank.world.agree(require_mpi_support())
 }
 
@@ -94,6 +100,22 @@ fn require_devices() -> Result<(), Unavailable> {
         if let Err(reason) = gpu {
             return Err(Unavailable(format!("{}: {reason}", system::host_name())));
         }
+    }
+    Ok(())
+}
+
+/// An error if this rank had a choice of devices, and the same turn as another rank of its host. Collective.
+fn require_turns(host: Comm) -> Result<(), Unavailable> {
+    let own_turn = turn() as u64;
+    let turns = host.all_gather(&[own_turn]);
+    let with_own_turn = turns.iter().filter(|&&turn| turn == own_turn).count();
+    let mut gpus = choice().gpus.iter().flatten().flatten();
+    if with_own_turn > 1 && gpus.any(|gpu| gpu.visible > 1) {
+        return Err(Unavailable(format!(
+            "{with_own_turn} ranks on {} would take the same one of its GPUs, since the launcher does not tell \
+             them their places on the host; use another launcher, or let each rank see only its own GPU",
+            system::host_name()
+        )));
     }
     Ok(())
 }
@@ -215,6 +237,7 @@ fn locate(pair_end: usize, block: &Block) -> BufferPlace {
         kind,
         detail,
         nodes,
+        gpu: block.gpu().and_then(|gpu| gpu.pci_address_of(block.start)),
     }
 }
 
