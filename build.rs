@@ -20,7 +20,12 @@ const KIT: [&str; 10] = [
 
 const ROOM_END: &str = "end-of-mpitrial-room";
 
+/// Set to 1, this variable gives a build for Linux the back end of other systems, so that tests can run it.
+/// It is no feature, since `--all-features` would then choose it.
+const PORTABLE: &str = "MPITRIAL_BUILD_PORTABLE";
+
 fn main() {
+    choose_back_end();
     // Set for a kit's build. It lists the folders of libraries other than the MPI's, if any.
     println!("cargo::rerun-if-env-changed=MPITRIAL_KIT_RPATH");
     if let Ok(folders) = env::var("MPITRIAL_KIT_RPATH") {
@@ -41,6 +46,17 @@ fn main() {
         embed_packaged_kits();
         embed("kit_sources.rs", &KIT, &["rs", "h", "toml", "lock"]);
         embed("suites.rs", &["suites"], &["toml"]);
+    }
+}
+
+/// Sets `cfg(portable)` if `runner/base/system/portable.rs` is to stand in for the Linux back end.
+fn choose_back_end() {
+    println!("cargo::rustc-check-cfg=cfg(portable)");
+    println!("cargo::rerun-if-env-changed={PORTABLE}");
+    let is_asked_for = env::var(PORTABLE).is_ok_and(|value| value == "1");
+    let is_linux = env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux");
+    if is_asked_for || !is_linux {
+        println!("cargo::rustc-cfg=portable");
     }
 }
 

@@ -231,7 +231,7 @@ impl<'a, 's> Builder<'a, 's> {
     /// Returns the latest partner that can be compared with the new point, and the earlier ones that can.
     /// If none can, the error is that of the latest partner.
     fn comparable_partners(
-        &self,
+        &mut self,
         partners: &[CellPoint<'a>],
         new: CellPoint<'a>,
     ) -> Result<(Partner<'a>, Vec<Partner<'a>>), NoRatio> {
@@ -245,6 +245,7 @@ impl<'a, 's> Builder<'a, 's> {
                 Err(error) => latest_error = Some(error),
             }
         }
+        self.keep_one_scheduler(&mut comparable, new.cell);
         match (comparable.pop(), latest_error) {
             (Some(latest), _) => Ok((latest, comparable)),
             (None, Some(error)) => Err(error),
@@ -252,6 +253,26 @@ impl<'a, 's> Builder<'a, 's> {
                 "the baseline lacks this size".to_owned(),
             )),
         }
+    }
+
+    /// Keeps the partners that had the new cell's CPU scheduler, or else those that had the latest partner's.
+    fn keep_one_scheduler(&mut self, partners: &mut Vec<Partner<'a>>, new: Cell<'a>) {
+        let schedulers = partners
+            .iter()
+            .map(|&(at, _)| &at.cell.scheduler)
+            .collect_vec();
+        if schedulers.iter().all_equal() {
+            return;
+        }
+        let kept = if schedulers.contains(&&new.scheduler) {
+            &new.scheduler
+        } else {
+            schedulers[schedulers.len() - 1]
+        };
+        partners.retain(|(at, _)| at.cell.scheduler == *kept);
+        self.note(format!(
+            "only the baselines with one CPU scheduler count: {kept}"
+        ));
     }
 
     /// Tests the samples, and adds a pair that still awaits its verdict. `metric` is that of the new side.
@@ -323,8 +344,15 @@ impl<'a, 's> Builder<'a, 's> {
         }
     }
 
-    /// Adds notes if the two cells started their samples differently, or reduce them by different statistics.
+    /// Adds notes if the two cells had different `sched_ext` schedulers, started their samples differently,
+    /// or reduce them by different statistics.
     fn note_methods(&mut self, baseline: Cell, new: Cell) {
+        if baseline.scheduler.sched_ext != new.scheduler.sched_ext {
+            self.note(format!(
+                "the CPU schedulers differ: {} in the baseline, and {} on the new side",
+                baseline.scheduler, new.scheduler
+            ));
+        }
         if starts::differ(baseline, new) {
             self.note(starts::DIFFERENCE.to_owned());
         }

@@ -81,6 +81,7 @@ impl Dataset<'_> {
                 "{axis} was switched in blocks, so a drift of the machine can look like its effect"
             ));
         }
+        comparison.notes.extend(self.note_on_mixed_schedulers());
         comparison.along = Some((axis.clone(), baseline.clone()));
         comparison.keys = self.naming_keys();
         comparison

@@ -13,6 +13,7 @@ use itertools::Itertools;
 
 use super::dataset::CellPoint;
 use super::point::{Point, Reading};
+use super::schedulers::SystemScheduler;
 use crate::model::{
     Better, Check, Fault, Header, KernelInfo, Launch, NoResult, Selector, Standing, Status,
     StoredCell, Value,
@@ -35,6 +36,8 @@ pub struct CellResult<'a> {
     pub kernel: &'a KernelInfo,
     /// See [`Header::has_earlier_timing`].
     pub has_earlier_timing: bool,
+    /// The CPU scheduler under which all its launches ran.
+    pub(super) scheduler: SystemScheduler<'a>,
     /// The indices of the run and of the cell in it, for each cell that was pooled into this one.
     pub sources: Vec<(usize, usize)>,
     /// The launches that count, each with the index of its run. If there are none, this holds one of
@@ -78,6 +81,7 @@ impl<'a> CellResult<'a> {
                 .kernel_of(plan)
                 .expect("a run describes the kernel of each of its cells"),
             has_earlier_timing: header.has_earlier_timing(),
+            scheduler: SystemScheduler::of(header, plan),
             sources: vec![(run, index)],
             launches,
             failures: Vec::new(),

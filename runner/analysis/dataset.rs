@@ -310,6 +310,7 @@ fn measure_the_same(one: &CellResult, other: &CellResult) -> bool {
     one.plan.work == other.plan.work
         && one.plan.statistic == other.plan.statistic
         && one.kernel.metrics == other.kernel.metrics
+        && one.scheduler == other.scheduler
 }
 
 /// See [`Dataset::columns`].

@@ -272,6 +272,11 @@ fn measures_the_same(
             "runs in which {kernel}'s {} had another definition or statistic are left out",
             metric.name
         )
+    } else if other.cell.scheduler.sched_ext != latest.cell.scheduler.sched_ext {
+        format!(
+            "runs under another sched_ext scheduler than {} are left out",
+            latest.cell.scheduler.sched_ext
+        )
     } else if starts::differ(other.cell, latest.cell) {
         format!(
             "runs of an earlier release are left out for {kernel}, whose samples they began at a barrier"

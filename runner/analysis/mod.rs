@@ -31,6 +31,7 @@ mod provenance;
 pub mod query;
 mod same_code;
 mod scaling;
+mod schedulers;
 mod sensitivity;
 mod sequential;
 mod significance;

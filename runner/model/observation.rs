@@ -164,6 +164,15 @@ pub struct HostUsage {
     pub kernel_messages: Option<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub scheduler_settings: Option<BTreeMap<String, String>>,
+    /// The host's CPU scheduler before the measuring: that of `sched_ext`, or `built-in`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sched_ext: Option<String>,
+    /// The same after the measuring.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sched_ext_after: Option<String>,
+    /// How many schedulers were loaded in between.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sched_ext_loads: Option<u64>,
 }
 
 /// What the processes of the `load` key did on one host.

@@ -41,3 +41,21 @@ impl fmt::Display for Scheduler {
         }
     }
 }
+
+/// The CPU scheduler of a whole host, which Linux's `sched_ext` lets an administrator replace.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SchedExt {
+    /// The name of the loaded scheduler, or else [`Self::BUILT_IN`] or [`Self::CHANGING`].
+    pub name: String,
+    /// How many schedulers have been loaded since boot.
+    pub loads: Option<u64>,
+}
+
+impl SchedExt {
+    /// The key of the name among a host's facts.
+    pub const FACT: &str = "sched_ext";
+    /// Stands for the kernel's own scheduler. The name of a loaded one cannot have a hyphen.
+    pub const BUILT_IN: &str = "built-in";
+    /// Stands for a scheduler that is being loaded or dropped.
+    pub const CHANGING: &str = "in-transition";
+}

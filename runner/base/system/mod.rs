@@ -2,7 +2,7 @@
 //!
 //! `posix` holds what works everywhere, and `hwloc` reads the topology of the CPUs. `linux` and
 //! `portable` offer the same functions as each other. Where `portable` cannot observe something, it
-//! gives the reason, and the label that depends on it stays unchecked.
+//! gives the reason, and the label that depends on it stays unchecked. `build.rs` chooses between them.
 //!
 //! System calls go through `nix`. They use `libc` where `nix` has no call with the same meaning, and
 //! in timed code, since a kit builds `nix` without optimisation.
@@ -11,11 +11,11 @@
 
 mod error;
 mod hwloc;
-#[cfg(target_os = "linux")]
+#[cfg(not(portable))]
 mod linux;
-// `portable` is also built on Linux for the tests, so that it keeps compiling.
-#[cfg(any(test, not(target_os = "linux")))]
-#[cfg_attr(target_os = "linux", allow(dead_code))]
+// `portable` is also built for the unit tests, so that it keeps compiling.
+#[cfg(any(test, portable))]
+#[cfg_attr(not(portable), allow(dead_code))]
 mod portable;
 mod posix;
 
@@ -28,13 +28,13 @@ use nix::unistd::Pid;
 
 pub use error::{Refused, Unobserved};
 pub use hwloc::{quick_topology, topology, unmasked_topology};
-#[cfg(target_os = "linux")]
+#[cfg(not(portable))]
 pub use linux::*;
-#[cfg(not(target_os = "linux"))]
+#[cfg(portable)]
 pub use portable::*;
 pub use posix::*;
 
-use crate::base::machine::{HostInfo, Scheduler, Topology};
+use crate::base::machine::{HostInfo, SchedExt, Scheduler, Topology};
 
 /// A thread's running totals. Times are in seconds.
 #[derive(Debug, Clone)]
@@ -94,6 +94,14 @@ pub fn host_info() -> Result<HostInfo, Unobserved> {
     let mut facts = host_facts();
     if let Some(name) = kernel_name() {
         facts.insert("kernel".to_owned(), name);
+    }
+    if let Some(build) = kernel_build() {
+        facts.insert("kernel_build".to_owned(), build);
+    }
+    if let Ok(scheduler) = sched_ext()
+        && scheduler.name != SchedExt::CHANGING
+    {
+        facts.insert(SchedExt::FACT.to_owned(), scheduler.name);
     }
     Ok(HostInfo {
         name: host_name(),

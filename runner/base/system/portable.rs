@@ -2,7 +2,8 @@
 //!
 //! Each item has the name and the meaning of its counterpart in `linux`, where it is documented.
 //! Most only report that they cannot observe anything. On FreeBSD, CPU masks and the signal on the
-//! parent's death work too.
+//! parent's death work too. A build for Linux can choose this module, in order to test it, and then
+//! has CPU masks as FreeBSD does.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -14,7 +15,7 @@ use nix::unistd::geteuid;
 
 use super::posix::{checked, interface_names, usage_of};
 use super::{Connections, RdmaTotals, Refused, ThreadTotals, Unobserved};
-use crate::base::machine::{CpuUsage, Interface, Nic, Scheduler};
+use crate::base::machine::{CpuUsage, Interface, Nic, SchedExt, Scheduler};
 
 /// The error for anything that only Linux lets us observe.
 fn unseen<T>() -> Result<T, Unobserved> {
@@ -149,12 +150,39 @@ mod freebsd {
 #[cfg(target_os = "freebsd")]
 pub use freebsd::*;
 
-#[cfg(not(target_os = "freebsd"))]
+#[cfg(target_os = "linux")]
+pub fn cpu_mask() -> Result<Vec<u32>, Unobserved> {
+    // SAFETY: the set is plain bits, its size is passed along, and no index is beyond it.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        checked(libc::sched_getaffinity(0, size_of_val(&set), &mut set))
+            .map_err(|error| Unobserved::because("sched_getaffinity", error))?;
+        let cpus = 0..libc::CPU_SETSIZE as u32;
+        Ok(cpus
+            .filter(|&cpu| libc::CPU_ISSET(cpu as usize, &set))
+            .collect())
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub fn bind(cpus: &[u32]) -> Result<(), Refused> {
+    // SAFETY: the set is plain bits, its size is passed along, and no index is beyond it.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        for &cpu in cpus.iter().filter(|&&cpu| cpu < libc::CPU_SETSIZE as u32) {
+            libc::CPU_SET(cpu as usize, &mut set);
+        }
+        checked(libc::sched_setaffinity(0, size_of_val(&set), &set))
+            .map_err(|error| Refused(format!("cannot bind to CPUs {cpus:?}: {error}")))
+    }
+}
+
+#[cfg(not(any(target_os = "freebsd", target_os = "linux")))]
 pub fn cpu_mask() -> Result<Vec<u32>, Unobserved> {
     unseen()
 }
 
-#[cfg(not(target_os = "freebsd"))]
+#[cfg(not(any(target_os = "freebsd", target_os = "linux")))]
 pub fn bind(_cpus: &[u32]) -> Result<(), Refused> {
     Err(Refused(
         "this system cannot bind threads to CPUs".to_owned(),
@@ -211,6 +239,10 @@ pub fn limit_real_time(_seconds: f64) -> Result<(), Refused> {
     Err(Refused(
         "real-time policies are offered only on Linux".to_owned(),
     ))
+}
+
+pub fn sched_ext() -> Result<SchedExt, Unobserved> {
+    unseen()
 }
 
 pub fn autogroup() -> Option<u64> {
@@ -277,6 +309,9 @@ pub fn scheduler_settings() -> Result<BTreeMap<String, String>, Unobserved> {
         .arg("kern.sched")
         .output()
         .map_err(|error| Unobserved::because("sysctl", error))?;
+    if !output.status.success() {
+        return Err(Unobserved("sysctl has no kern.sched".to_owned()));
+    }
     let text = String::from_utf8_lossy(&output.stdout);
     let settings = text.lines().filter_map(|line| line.split_once(": "));
     Ok(settings

@@ -103,6 +103,11 @@ pub(super) fn kernel_name() -> Option<String> {
     ))
 }
 
+/// What `uname -v` prints. It tells apart two builds of one release of the kernel.
+pub(super) fn kernel_build() -> Option<String> {
+    Some(uname().ok()?.version().display().to_string())
+}
+
 /// One address of an interface that is up.
 pub(super) struct Address {
     pub interface: String,

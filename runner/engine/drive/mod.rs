@@ -6,6 +6,7 @@ mod extend;
 mod recovery;
 mod refinement;
 mod rounds;
+mod schedulers;
 mod tally;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use calibration::Calibration;
 pub use extend::extend;
 pub use refinement::Refinement;
 pub use rounds::{Rounds, do_round, shuffled};
+use schedulers::ExpectedSchedulers;
 use tally::Tally;
 
 use crate::engine::execute::{Attempt, Executor, Purpose, Stop, TimedCalls};
@@ -70,6 +72,7 @@ pub struct RunLoop<'a> {
     executor: &'a mut dyn Executor,
     on_event: &'a mut dyn FnMut(Event),
     tallies: Vec<Tally>,
+    schedulers: ExpectedSchedulers,
     /// For each cell, whether a resumed run is to go on with it. Cells beyond the end of the list
     /// count as picked.
     picked: Vec<bool>,
@@ -85,12 +88,14 @@ impl<'a> RunLoop<'a> {
         on_event: &'a mut dyn FnMut(Event),
     ) -> RunLoop<'a> {
         let tallies = Tally::of(run);
+        let schedulers = ExpectedSchedulers::of(run);
         RunLoop {
             run,
             store,
             executor,
             on_event,
             tallies,
+            schedulers,
             picked: Vec::new(),
             outage_timeout: DEFAULT_OUTAGE_TIMEOUT,
         }
@@ -164,7 +169,9 @@ impl<'a> RunLoop<'a> {
 
     /// Launches a cell without storing the result.
     pub fn try_out(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
-        self.executor.launch(cell, purpose)
+        let mut attempt = self.executor.launch(cell, purpose)?;
+        self.schedulers.check(cell, &mut attempt);
+        Ok(attempt)
     }
 
     /// Reports that a turn starts, and launches it. The caller stores the result.
@@ -261,14 +268,21 @@ impl<'a> RunLoop<'a> {
     }
 
     /// Adds to the header the sizes and metrics that a launch has shown, since what an existing
-    /// program measures is known only once it has run. The header is stored if it has changed.
+    /// program measures is known only once it has run. So is a scheduler that an axis loads. The
+    /// header is stored if it has changed.
     fn update_header(&mut self, launch: &Launch, kernel: Option<KernelInfo>) -> Result<(), Stop> {
         let header = &mut self.run.header;
+        let usual_scheduler = header.sched_ext().to_owned();
         let cell = &mut header.cells[launch.cell];
         let known_sizes = cell.sizes.len();
         let measured_sizes: Vec<u64> = launch.sizes.iter().map(|found| found.size).collect();
         let _ = sizes::merge(&mut cell.sizes, &measured_sizes);
         let mut has_changed = cell.sizes.len() > known_sizes;
+        if let Some(scheduler) = schedulers::of_launch(launch) {
+            let unusual = Some(scheduler).filter(|name| *name != usual_scheduler);
+            has_changed |= cell.sched_ext != unusual;
+            cell.sched_ext = unusual;
+        }
         if let Some(mut info) = kernel {
             let name = cell.keys.kernel().to_string();
             if let Some(earlier) = header.kernels.get(&name) {

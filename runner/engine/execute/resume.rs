@@ -4,10 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use miette::{Result, bail};
 
+use crate::base::machine::{HostInfo, SchedExt};
 use crate::model::Header;
 use crate::suite::plan::Plan;
 
 const START_ANEW: &str = "start a new run; its launches could not be pooled with these";
+
+/// The facts of a host that decide which CPU scheduler it has.
+const SCHEDULER_FACTS: [&str; 3] = ["kernel", "kernel_build", SchedExt::FACT];
 
 /// A fact of the provenance that has changed, but that does not keep the run from going on.
 struct Change {
@@ -24,6 +28,7 @@ pub fn align(
     provenance: &BTreeMap<String, String>,
 ) -> Result<Vec<String>> {
     let changes = check_provenance(&stored.provenance, provenance)?;
+    check_schedulers(&stored.hosts, &plan.hosts.seen)?;
     check_cells(plan, stored)?;
 
     for host in &plan.hosts.seen {
@@ -81,6 +86,35 @@ fn check_provenance(
         );
     }
     Ok(changes)
+}
+
+/// Fails if a host has another kernel or `sched_ext` scheduler than it had. A host that is new to the
+/// run must have those of some earlier host.
+fn check_schedulers(stored: &[HostInfo], current: &[HostInfo]) -> Result<()> {
+    for host in current {
+        let earlier_hosts = match stored.iter().find(|known| known.name == host.name) {
+            Some(same) => std::slice::from_ref(same),
+            None => stored,
+        };
+        for fact in SCHEDULER_FACTS {
+            let mut earlier = earlier_hosts
+                .iter()
+                .filter_map(|known| known.facts.get(fact));
+            if let Some(now) = host.facts.get(fact)
+                && let Some(then) = earlier.next()
+                && then != now
+                && earlier.all(|other| other != now)
+            {
+                bail!(
+                    help =
+                        "go back to that, or start a new run with a `--label` and compare the two",
+                    "cannot resume: host.{fact} was {then} when the run began, and is now {now} on {}",
+                    host.name
+                );
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Fails unless the plan has the run's planned cells, and can run each that the run could.

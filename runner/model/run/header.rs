@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Sections;
-use crate::base::machine::HostInfo;
+use crate::base::machine::{HostInfo, SchedExt};
 use crate::model::{KernelInfo, Key, Keys, Value, is_default};
 
 /// The version of the run folder's format.
@@ -88,6 +88,12 @@ impl Header {
     /// imported run, which follows the rules of its own tool.
     pub fn has_earlier_timing(&self) -> bool {
         self.timing_rules < TIMING_RULES && self.provenance.contains_key("mpitrial.version")
+    }
+
+    /// The CPU schedulers that the hosts had when the run began. Earlier releases named only loaded ones.
+    pub fn sched_ext(&self) -> &str {
+        let fact = self.provenance.get("host.sched_ext");
+        fact.map_or(SchedExt::BUILT_IN, String::as_str)
     }
 }
 
@@ -171,6 +177,9 @@ pub struct StoredCell {
     /// The outcome of calibration. Cells that did different work are never compared.
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<u64>,
+    /// The CPU schedulers of the cell's launches, if they were not [those of the run](Header::sched_ext).
+    #[serde(skip_serializing_if = "is_default")]
+    pub sched_ext: Option<String>,
     /// A shell command line that launches the cell once.
     #[serde(skip_serializing_if = "is_default")]
     pub command: Option<String>,

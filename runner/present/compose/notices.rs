@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::{Subject, cells};
 use crate::analysis::{Cell, Comparison, extension, grouped, why_failed};
 use crate::base::text::units;
-use crate::model::Status;
+use crate::model::{Fault, Status};
 use crate::present::document::{Notice, PageLink, Tone};
 use crate::present::unchecked::{self, UncheckedSettings};
 
@@ -260,10 +260,25 @@ fn warnings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     let outages: usize = subject.dataset.cells.iter().map(|cell| cell.outages).sum();
     if outages > 0 {
         let launches = units::plural(outages, "launch");
-        let text = format!("a fault of the machine cost {launches}, which no cell is blamed for");
+        let causes = outage_causes(subject);
+        let text = format!(
+            "a fault of the machine cost {launches}, which no cell is blamed for: {causes}"
+        );
         remarks.push(Remark::new("note", text, None));
     }
     remarks
+}
+
+/// The first few reasons for which launches were lost to the machine.
+fn outage_causes(subject: &Subject) -> String {
+    const MAX_CAUSES: usize = 3;
+    let launches = subject.dataset.runs.iter().flat_map(|run| &run.launches);
+    launches
+        .filter(|launch| launch.fault == Some(Fault::Machine))
+        .filter_map(why_failed)
+        .unique()
+        .take(MAX_CAUSES)
+        .join("; ")
 }
 
 /// Remarks on what limits the statistics and the comparisons.

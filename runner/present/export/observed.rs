@@ -25,7 +25,8 @@ const THREAD_COLUMNS: &str =
     "rank thread host cpus policy cpu_time wait_time migrations placed_on autogroup";
 /// The first columns for hosts.
 const HOST_COLUMNS: &str = "host wall_time other_load idle_time stolen_time kernel_messages \
-                            scheduler_settings load_processes load_restarts load_cpu_time";
+                            scheduler_settings load_processes load_restarts load_cpu_time \
+                            sched_ext sched_ext_after sched_ext_loads";
 
 /// Writes a row for each rank of each launch, with the sums over its threads.
 pub fn ranks(dataset: &Dataset, sink: RowSink) -> io::Result<()> {

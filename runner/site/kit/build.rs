@@ -19,9 +19,14 @@ use crate::site::mpi;
 pub static SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
 pub(super) const TARGET: &str = env!("MPITRIAL_TARGET");
 
-/// Identifies the version of the sources, so that kits of other versions are not used.
-pub(super) static SOURCES_HASH: LazyLock<String> =
-    LazyLock::new(|| hash(SOURCES.iter().flat_map(|(path, text)| [path, text])));
+/// The value of `MPITRIAL_BUILD_PORTABLE` that gives a kit the command's own back end.
+const PORTABLE: &str = if cfg!(portable) { "1" } else { "0" };
+
+/// Identifies the version of the sources and their back end, so that other kits are not used.
+pub(super) static SOURCES_HASH: LazyLock<String> = LazyLock::new(|| {
+    let sources = SOURCES.iter().flat_map(|(path, text)| [path, text]);
+    hash(sources.chain([&PORTABLE]))
+});
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -189,6 +194,7 @@ fn cargo_command(
     run_folders.extend(&hwloc);
     let run_path = std::env::join_paths(run_folders).into_diagnostic()?;
     command.env("MPITRIAL_KIT_RPATH", run_path);
+    command.env("MPITRIAL_BUILD_PORTABLE", PORTABLE);
     command.env("MPICC", &compiler.mpicc);
     Ok(command)
 }

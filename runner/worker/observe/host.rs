@@ -1,10 +1,10 @@
-//! What a host's first rank sees of the host during a launch: idle, stolen and throttled time, and on
-//! request the operating system's messages and settings.
+//! What a host's first rank sees of the host during a launch: idle, stolen and throttled time, its
+//! CPU scheduler, and on request the operating system's messages and settings.
 
 use std::time::Instant;
 
 use super::{Reasons, trimmed};
-use crate::base::machine::{CpuUsage, IDLE_TICK};
+use crate::base::machine::{CpuUsage, IDLE_TICK, SchedExt};
 use crate::base::system::{self, KernelLog, Unobserved};
 use crate::model::HostUsage;
 
@@ -13,6 +13,7 @@ pub struct HostWatch {
     log: Option<Result<KernelLog, Unobserved>>,
     cpus: Result<Vec<CpuUsage>, Unobserved>,
     throttled: Option<f64>,
+    sched_ext: Result<SchedExt, Unobserved>,
     began: Instant,
 }
 
@@ -21,6 +22,7 @@ impl HostWatch {
     pub fn begin(capture: bool) -> HostWatch {
         HostWatch {
             log: capture.then(KernelLog::follow),
+            sched_ext: system::sched_ext(),
             throttled: system::throttled_time(),
             cpus: system::cpu_totals(),
             began: Instant::now(),
@@ -41,6 +43,16 @@ impl HostWatch {
             cpus: reasons.keep("idle_time", cpus).unwrap_or_default(),
             ..HostUsage::default()
         };
+        let schedulers = self
+            .sched_ext
+            .and_then(|before| Ok((before, system::sched_ext()?)));
+        if let Some((before, after)) = reasons.keep("sched_ext", schedulers) {
+            if let (Some(earlier), Some(later)) = (before.loads, after.loads) {
+                usage.sched_ext_loads = later.checked_sub(earlier);
+            }
+            usage.sched_ext = Some(before.name);
+            usage.sched_ext_after = Some(after.name);
+        }
         if let Some(log) = self.log {
             usage.kernel_messages = reasons.keep("kernel_messages", log.map(KernelLog::messages));
             usage.scheduler_settings =

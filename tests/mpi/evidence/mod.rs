@@ -2,6 +2,7 @@
 
 mod containers;
 mod honest;
+mod sched_ext;
 mod setups;
 pub mod ways;
 

@@ -3,6 +3,7 @@
 mod budget;
 mod failures;
 pub mod fake;
+mod schedulers;
 
 use mpitrial::engine::drive::{Calibration, Driver, Refinement, Rounds, RunLoop};
 use mpitrial::engine::execute::{Attempt, Purpose, Stop};

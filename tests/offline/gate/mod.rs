@@ -18,6 +18,7 @@ mod pairing;
 mod passing;
 mod planted;
 mod runs;
+mod schedulers;
 mod scipy;
 mod state;
 mod totals;

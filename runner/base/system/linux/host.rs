@@ -14,7 +14,7 @@ use crate::base::machine::{CpuUsage, IDLE_TICK};
 use crate::base::system::Unobserved;
 
 /// The facts about a host that are each the text of one file, as names and paths.
-const FACT_FILES: [(&str, &str); 8] = [
+const FACT_FILES: [(&str, &str); 7] = [
     (
         "clock_source",
         "/sys/devices/system/clocksource/clocksource0/current_clocksource",
@@ -25,7 +25,6 @@ const FACT_FILES: [(&str, &str); 8] = [
     ("isolated_cpus", "/sys/devices/system/cpu/isolated"),
     ("huge_pages", "/sys/kernel/mm/transparent_hugepage/enabled"),
     ("autogroup", "/proc/sys/kernel/sched_autogroup_enabled"),
-    ("sched_ext", "/sys/kernel/sched_ext/root/ops"),
 ];
 
 /// The model name of the first CPU.

@@ -12,6 +12,7 @@ mod network;
 mod numa;
 mod pages;
 mod redirect;
+mod sched_ext;
 mod scheduling;
 
 use std::ops::Range;
@@ -27,6 +28,7 @@ pub use network::*;
 pub use numa::*;
 pub use pages::*;
 pub use redirect::*;
+pub use sched_ext::*;
 pub use scheduling::*;
 
 use super::Unobserved;
