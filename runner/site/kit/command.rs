@@ -116,6 +116,10 @@ impl Mpi {
         let mut inherited = Vec::new();
         if !hosts.is_local() {
             inherited.extend(RELEVANT_ENV.iter().map(|(name, _)| name.clone()));
+            // The batch system has listed this host's GPUs, and gives other hosts lists of their own.
+            if hosts.allocation.is_some() {
+                inherited.retain(|name| !mpi::lists_visible_gpus(name));
+            }
             inherited.extend(site_names);
         }
         let variables = RankVariables {

@@ -92,6 +92,11 @@ impl Flavour for Cray {
         options
     }
 
+    /// The worker then loads the library that this switch needs.
+    fn gpu_options(&self) -> EnvOptions {
+        vec![("MPICH_GPU_SUPPORT_ENABLED", "1".to_owned())]
+    }
+
     fn supports(&self, _major: u32, settings: &Settings, _: &Machine) -> Result<(), Unavailable> {
         if settings.wait == Wait::Yield {
             return Err(Unavailable(

@@ -4,6 +4,7 @@
 
 pub mod abi;
 mod cray;
+mod gpu;
 mod intel;
 mod mpich;
 mod mvapich;
@@ -17,6 +18,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+pub use gpu::lists_visible_gpus;
 pub use openmpi::mca_variable;
 pub use site::{Site, override_layers};
 
@@ -147,6 +149,11 @@ pub trait Flavour: Debug + Sync {
         _: Windows,
     ) -> Result<EnvOptions, Unavailable> {
         Ok(EnvOptions::new())
+    }
+
+    /// The options without which this MPI takes no buffers on a GPU.
+    fn gpu_options(&self) -> EnvOptions {
+        EnvOptions::new()
     }
 
     /// The options that make waiting ranks spin or yield, if this MPI has a switch for that.
@@ -351,6 +358,12 @@ pub fn options(
     options.extend(flavour.options_for_windows(major, &transport, windows)?);
     flavour.supports(major, settings, machine)?;
     options.extend(flavour.wait(settings.wait));
+    if let Some(memory) = settings.memory.0
+        && memory.has_gpu()
+    {
+        gpu::add_ucx_transports(&mut options, memory);
+        options.extend(flavour.gpu_options());
+    }
     // A setting may list variables for several MPIs. Those that only other MPIs read are left out.
     for (name, value) in settings.each().flat_map(Setting::options) {
         if reads(flavour, name) || !is_read_by_any_mpi(name) {
@@ -381,8 +394,8 @@ pub static RELEVANT_ENV: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
     let mut relevant = Vec::new();
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy().into_owned();
-        if is_read_by_any_mpi(&name) || COMMON_VARIABLES.iter().any(|start| name.starts_with(start))
-        {
+        let mut prefixes = COMMON_VARIABLES.iter().chain(&gpu::VARIABLES);
+        if is_read_by_any_mpi(&name) || prefixes.any(|start| name.starts_with(start)) {
             relevant.push((name, value.to_string_lossy().into_owned()));
         }
     }

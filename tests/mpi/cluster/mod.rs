@@ -2,6 +2,7 @@
 
 mod causes;
 mod current;
+mod gpus;
 mod hosts;
 mod parts;
 pub mod rig;

@@ -26,12 +26,15 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 KillWait=10
-NodeName=n[1-2] $(slurmd -C | head -n 1 | cut -d ' ' -f 2-6)
+GresTypes=gpu
+NodeName=n[1-2] $(slurmd -C | head -n 1 | cut -d ' ' -f 2-6) Gres=gpu:2
 PartitionName=debug Nodes=ALL Default=YES
 PartitionName=bench Nodes=ALL
 END
 # slurmd wants to know a version of cgroups, though nothing here uses them.
 echo CgroupPlugin=cgroup/v1 >cgroup.conf
+# Slurm deals out any device files as GPUs, and tells each task their numbers.
+echo Name=gpu File=/dev/zero,/dev/full >gres.conf
 slurmctld -c
 for host in n1 n2; do
     ./agent "$host" env SLURM_CONF="$rig/slurm.conf" slurmd

@@ -6,10 +6,13 @@
  *   LIE      its memory is the host's        MPI=boasts   the MPI only says that it does
  *   FLIP     MPI_Recv spoils a bit           HIP_MAJOR    the version of ROCm (6)
  *   ONCE     MPI is aware only until a launch has ended, and has left this file
+ *   OWN_GPU  each rank has another GPU as 0  NO_PCI       it does not tell a device's PCI address
+ *   CRAY     the MPI is Cray's: with its GPU support on, it starts only if `gtl.c` was loaded before it
  */
 #include <fcntl.h>
 #include <mpi.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -65,6 +68,13 @@ int cuMemAlloc_v2(void **address, size_t size) { return allocate(address, size, 
 int cuMemAllocManaged(void **address, size_t size, unsigned flags) { return flags == 1 ? allocate(address, size, 1) : INVALID_VALUE; }
 int cuMemPrefetchAsync(void *address, size_t size, int device, void *stream) { return SUCCESS; }
 
+int cuDeviceGetPCIBusId(char *text, int room, int device) {
+    if (getenv("NO_PCI")) return INVALID_VALUE;
+    int first = getenv("OWN_GPU") ? setting("PMI_RANK", 0) : 0;
+    snprintf(text, room, "0000:%02X:00.0", 0x3a + first + device);
+    return SUCCESS;
+}
+
 int cuGetErrorName(int error, const char **name) {
     *name = error == NO_DEVICE ? "CUDA_ERROR_NO_DEVICE" : error == OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : NULL;
     return *name ? SUCCESS : INVALID_VALUE;
@@ -112,6 +122,7 @@ int cuPointerGetAttribute(unsigned *value, int attribute, void *address) {
 
 int hipInit(unsigned flags) { return cuInit(flags); }
 int hipGetDeviceCount(int *count) { return cuDeviceGetCount(count); }
+int hipDeviceGetPCIBusId(char *text, int room, int device) { return cuDeviceGetPCIBusId(text, room, device); }
 int hipSetDevice(int device) { return current = device, SUCCESS; }
 int hipRuntimeGetVersion(int *version) { return *version = setting("HIP_MAJOR", 6) * 10000000 + 100000, SUCCESS; }
 int hipMalloc(void **address, size_t size) { return cuMemAlloc_v2(address, size); }
@@ -132,6 +143,19 @@ int hipPointerGetAttribute(unsigned *value, int attribute, void *address) {
 
 int MPIX_Query_cuda_support(void) { return mpi_is("aware") || mpi_is("boasts"); }
 int MPIX_Query_hip_support(void) { return MPIX_Query_cuda_support(); }
+
+extern const int gtl_is_loaded __attribute__((weak));
+
+int MPI_Get_library_version(char *text, int *length) {
+    int error = PMPI_Get_library_version(text, length);
+    if (getenv("CRAY")) *length = strlen(strcat(text, "\nCRAY MPICH"));
+    return error;
+}
+
+int MPI_Init_thread(int *count, char ***arguments, int required, int *provided) {
+    if (getenv("CRAY") && setting("MPICH_GPU_SUPPORT_ENABLED", 0) && !&gtl_is_loaded) abort();
+    return PMPI_Init_thread(count, arguments, required, provided);
+}
 
 static void *reach(const void *address) {
     char *bytes = mpi_is("aware") && current >= 0 && !(getenv("ONCE") && !access(getenv("ONCE"), F_OK)) ? bytes_of(address, 1) : NULL;

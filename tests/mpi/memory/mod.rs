@@ -1,5 +1,7 @@
 //! The axis `memory`: on the host for real, and on the stand-in GPUs of `driver.c`.
 
+mod gpus;
+
 use std::os::unix::fs::symlink;
 
 use serde_json::json;
@@ -42,6 +44,14 @@ fn with_stand_in(matrices: &str) -> Sandbox {
         ("rocm5", "MPI = 'aware', HIP_MAJOR = '5'"),
         ("boasts", "MPI = 'boasts'"),
         ("none", "MPI = 'aware', DEVICES = '0'"),
+        ("one", "MPI = 'aware', DEVICES = '1'"),
+        ("own", "MPI = 'aware', DEVICES = '1', OWN_GPU = '1'"),
+        ("nameless", "MPI = 'aware', NO_PCI = '1'"),
+        (
+            "cray",
+            "MPI = 'aware', CRAY = '1', MPICH_GPU_SUPPORT_ENABLED = '1'",
+        ),
+        ("not-cray", "MPI = 'aware', MPICH_GPU_SUPPORT_ENABLED = '1'"),
         ("lies", "MPI = 'aware', LIE = '1'"),
         ("flips", "MPI = 'aware', FLIP = '1'"),
         (

@@ -147,3 +147,49 @@ fn a_suites_option_replaces_ours_in_any_spelling() {
         assert!(!command(launch).contains(gone), "{launch}");
     }
 }
+
+#[test]
+fn the_gpus_variables_reach_other_hosts_except_a_batch_systems_list_of_devices() {
+    let shell = "PATH=@mpi/bin CUDA_VISIBLE_DEVICES=1 HSA_XNACK=1";
+    let named = site(fake_mpi::OPEN_MPI_5, "[launch]\nhosts = ['a', 'b']");
+    plan(&named, shell)
+        .exits(0)
+        .says("-x CUDA_VISIBLE_DEVICES -x HSA_XNACK");
+    let in_job = plan(&site(fake_mpi::OPEN_MPI_5, ""), &format!("{shell} {JOB}"))
+        .exits(0)
+        .says("-x HSA_XNACK");
+    assert!(!in_job.stdout.contains("CUDA_VISIBLE_DEVICES"));
+}
+
+#[test]
+fn a_cell_on_gpus_gets_their_ucx_transports_and_crays_switch() {
+    let keys = "mpi = 'cray'\ntransport = 'tcp'\nmemory = ['host', 'rocm']";
+    let planned = plan(
+        &site(fake_mpi::CRAY, keys),
+        &format!("CRAY_MPICH_DIR=@mpi {JOB}"),
+    )
+    .exits(0)
+    .says("UCX_TLS=tcp,self ")
+    .says("UCX_TLS=tcp,self,rocm_copy ");
+    assert_eq!(
+        planned
+            .stdout
+            .matches("MPICH_GPU_SUPPORT_ENABLED=1")
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn flux_is_asked_for_pmix_only_by_a_library_that_needs_it() {
+    let command = |mpi| {
+        let sandbox = site(mpi, "[launch]\nlauncher = 'flux'\nnodes = 2");
+        sandbox.script("bin/flux", "exit 1");
+        plan(&sandbox, "PATH=@mpi/bin:@bin")
+            .exits(0)
+            .says("flux run")
+            .stdout
+    };
+    assert!(command(fake_mpi::OPEN_MPI_5).contains("--setopt=pmi=pmix,simple"));
+    assert!(!command(fake_mpi::MPICH_4).contains("pmi="));
+}
