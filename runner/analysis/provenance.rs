@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::dataset::run_names;
+use crate::base::machine::cpu_list;
 use crate::base::text::units::plural;
 use crate::model::gpu::shared_gpus;
 use crate::model::{Extension, Key};
@@ -20,9 +21,9 @@ pub struct Difference {
     pub new: Vec<String>,
 }
 
-/// A run's labels as `label.NAME`, its provenance, the versions of the layers that its ranks loaded, and
-/// the GPUs that they shared.
-pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
+/// A run's labels as `label.NAME`, its provenance, the versions of the layers that its ranks loaded,
+/// the GPUs that they shared, and where their memory was.
+pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, String)> {
     let header = &run.header;
     let labels = header
         .labels
@@ -36,6 +37,35 @@ pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
         .chain(provenance)
         .chain(layer_versions(run))
         .chain(gpus_with_several_ranks(run))
+        .map(|(key, value)| (key, value.clone()))
+        .chain(memory_facts(run))
+}
+
+/// Each memory policy and set of allowed NUMA nodes that a rank had, and all nodes on which buffers were.
+/// A launcher or a wrapper may give the ranks other ones than their host's facts show.
+fn memory_facts(run: &Run) -> BTreeSet<(String, String)> {
+    let mut facts = BTreeSet::new();
+    let mut buffer_nodes = BTreeSet::new();
+    let observations = run
+        .launches
+        .iter()
+        .filter_map(|launch| launch.observed.as_ref());
+    for rank in observations.flat_map(|observed| &observed.ranks) {
+        if let Some(policy) = &rank.memory_policy {
+            facts.insert(("ranks.memory_policy".to_owned(), policy.to_string()));
+        }
+        if let Some(nodes) = &rank.memory_nodes {
+            facts.insert((
+                "ranks.memory_nodes".to_owned(),
+                cpu_list(nodes.iter().copied()),
+            ));
+        }
+        buffer_nodes.extend(rank.buffer_nodes.iter().flatten().copied());
+    }
+    if !buffer_nodes.is_empty() {
+        facts.insert(("ranks.buffer_nodes".to_owned(), cpu_list(buffer_nodes)));
+    }
+    facts
 }
 
 /// The PCI address of each GPU that ranks of the run shared, under the key `shared_gpus`.
@@ -70,9 +100,9 @@ fn layer_versions(run: &Run) -> BTreeSet<(String, &String)> {
 
 /// The values that one fact has in the runs of each side.
 #[derive(Default)]
-struct FactValues<'a> {
-    baseline: BTreeSet<&'a String>,
-    new: BTreeSet<&'a String>,
+struct FactValues {
+    baseline: BTreeSet<String>,
+    new: BTreeSet<String>,
 }
 
 /// Lists the facts whose values are not the same on both sides, ordered by key.
@@ -89,8 +119,8 @@ pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
         if values.baseline != values.new {
             differences.push(Difference {
                 key,
-                baseline: values.baseline.into_iter().cloned().collect(),
-                new: values.new.into_iter().cloned().collect(),
+                baseline: values.baseline.into_iter().collect(),
+                new: values.new.into_iter().collect(),
             });
         }
     }

@@ -6,6 +6,7 @@
 mod cores;
 mod gpu;
 mod machine;
+mod memory;
 mod network;
 mod spread;
 mod start;
@@ -55,6 +56,7 @@ pub enum FindingKind {
     BusyMachine,
     Autogroup,
     Throttled,
+    FarMemory,
 }
 
 impl FindingKind {
@@ -74,6 +76,7 @@ impl FindingKind {
             FindingKind::BusyMachine => "A busy machine",
             FindingKind::Autogroup => "Autogroup cancels the policy",
             FindingKind::Throttled => "A CPU quota held the ranks back",
+            FindingKind::FarMemory => "Memory was on another NUMA node than its rank",
         }
     }
 }
@@ -112,7 +115,7 @@ struct Rule {
 }
 
 /// The rules, in the order in which their findings are reported.
-const RULES: [Rule; 13] = [
+const RULES: [Rule; 14] = [
     Rule::for_cells(FindingKind::SharedCore, cores::shared_core),
     Rule::for_cells(FindingKind::TooFewCores, cores::too_few_cores),
     Rule::for_cells(FindingKind::UnevenShares, cores::uneven_shares),
@@ -134,6 +137,7 @@ const RULES: [Rule; 13] = [
     },
     Rule::for_cells(FindingKind::Autogroup, machine::autogroup),
     Rule::for_cells(FindingKind::Throttled, machine::throttled),
+    Rule::for_cells(FindingKind::FarMemory, memory::far_memory),
 ];
 
 /// The findings of all runs of a dataset, with indices into the dataset's cells.

@@ -372,3 +372,61 @@ fn a_barrier_start_is_a_finding_only_where_its_skew_matters_in_most_launches() {
     assert_finds(&with_skew(1e-3, 2), &[]);
     assert_finds(&with_skew(1e-7, 12), &[]);
 }
+
+/// The findings for rank 0 on NUMA node 0 and rank 1 on node 1, after a change to rank 0.
+fn findings_on_two_nodes(change: impl Fn(&mut RankUsage)) -> Vec<Finding> {
+    let mut run = made_up(&[], |_, observed, _| {
+        for rank in &mut observed.ranks {
+            rank.memory_nodes = Some(vec![0, 1]);
+        }
+        change(&mut observed.ranks[0]);
+    });
+    for cpu in &mut run.header.hosts[0].topology.cpus {
+        cpu.numa = Some(cpu.id);
+    }
+    of(&run)
+}
+
+#[test]
+fn a_far_buffer_is_a_finding_unless_the_cell_put_it_there() {
+    let on_node = |node| findings_on_two_nodes(|rank| rank.buffer_nodes = Some(vec![node]));
+    assert_finds(&on_node(0), &[]);
+    let text = "Rank 0 on a ran on NUMA node 0, but had buffers on NUMA node 1.";
+    assert_finds(&on_node(1), &[(FindingKind::FarMemory, text)]);
+
+    let of_kind = |kind| {
+        findings_on_two_nodes(|rank| {
+            rank.buffer_nodes = Some(vec![1]);
+            rank.buffers = vec![BufferPlace {
+                end: 0,
+                kind: Some(kind),
+                detail: "that place".into(),
+                nodes: vec![1],
+                gpu: None,
+            }];
+        })
+    };
+    assert_finds(&of_kind(MemoryKind::Numa(1)), &[]);
+    assert_finds(
+        &of_kind(MemoryKind::Huge),
+        &[(FindingKind::FarMemory, "a buffer in that place")],
+    );
+}
+
+#[test]
+fn a_policy_or_cpuset_that_sends_a_programs_memory_away_is_a_finding() {
+    let under = |policy: &str| {
+        findings_on_two_nodes(|rank| rank.memory_policy = policy.to_owned().try_into().ok())
+    };
+    for policy in ["default", "local", "bind:0", "bind:0-1", "preferred:0"] {
+        assert_finds(&under(policy), &[]);
+    }
+    for policy in ["bind:1", "preferred:1", "interleave:0-1"] {
+        assert_finds(&under(policy), &[(FindingKind::FarMemory, policy)]);
+    }
+    let confined = findings_on_two_nodes(|rank| rank.memory_nodes = Some(vec![1]));
+    assert_finds(
+        &confined,
+        &[(FindingKind::FarMemory, "its memory from NUMA node 1.")],
+    );
+}

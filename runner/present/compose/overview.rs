@@ -262,7 +262,7 @@ fn run_facts(title: &str, run: &Run) -> Table {
         Row::new(["seed".to_owned(), run.header.seed.to_string()]),
     ];
     for (key, value) in facts_of(run) {
-        rows.push(Row::new([key, value.clone()]));
+        rows.push(Row::new([key, value]));
     }
     let mut table = Table::new(title, ["fact", "value"], rows).folded();
     for column in &mut table.columns {

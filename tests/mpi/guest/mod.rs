@@ -1,5 +1,6 @@
 //! Tests in emulated guests, for what this machine lacks: RDMA, several sockets, and other kernels.
 
+mod numa;
 mod rig;
 
 use rig::{Guests, Layout};
