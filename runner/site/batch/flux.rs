@@ -3,7 +3,8 @@
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use miette::{Result, miette};
+use miette::{Result, bail, miette};
+use nix::unistd::geteuid;
 
 use super::{About, BatchSystem, Environment, Submission};
 use crate::base::process::ask;
@@ -21,8 +22,25 @@ impl BatchSystem for Flux {
         }
     }
 
+    /// The instance that manages a whole cluster belongs to another user, and is no job of ours.
+    fn is_in_job(&self, env: Environment) -> bool {
+        if env("FLUX_JOB_ID").is_some() {
+            return true;
+        }
+        let owner = ask(Command::new("flux").args(["getattr", "security.owner"]));
+        owner.is_none_or(|owner| owner.trim() == geteuid().to_string())
+    }
+
     /// A job is an instance of Flux, which lists the host of each of its brokers.
-    fn allocation(&self, _variable: &str, _value: &str, _: Environment) -> Result<Allocation> {
+    fn allocation(&self, _variable: &str, _value: &str, env: Environment) -> Result<Allocation> {
+        // Flux sets this variable for the tasks of `flux run`, and unsets it in a new instance. A task's
+        // launches would wait for ever for its own hosts, and all other hosts are not its to take.
+        if let Some(job) = env("FLUX_JOB_ID") {
+            bail!(
+                help = "start mpitrial with `flux alloc` or `flux batch`, or use `--submit flux`",
+                "mpitrial is a task of the job {job}, and so cannot start jobs on that job's hosts"
+            );
+        }
         let list = ask(Command::new("flux").args(["getattr", "hostlist"]))
             .ok_or_else(|| miette!("`flux getattr hostlist` failed"))?;
         let mut hosts = hosts::from_list(&[list])?;

@@ -6,7 +6,7 @@ use miette::{Report, Result};
 
 use super::{About, BatchSystem, Environment, Submission, node_file};
 use crate::base::text::escape::quote;
-use crate::site::hosts::{Allocation, HostList, parse_slots};
+use crate::site::hosts::{Allocation, Host, HostList, RemoteStart, parse_slots};
 
 #[derive(Debug)]
 pub struct Lsf;
@@ -20,24 +20,18 @@ impl BatchSystem for Lsf {
         }
     }
 
-    fn allocation(&self, variable: &str, value: &str, _: Environment) -> Result<Allocation> {
-        if variable == "LSB_DJOB_HOSTFILE" {
-            return node_file(value);
-        }
-        // `LSB_MCPU_HOSTS` is like `a 2 b 1`, and `LSB_HOSTS` is like `a a b`.
-        let mut list = HostList::default();
-        let mut words = value.split_whitespace();
-        while let Some(name) = words.next() {
-            let slots = if variable == "LSB_HOSTS" {
-                "1"
-            } else {
-                words.next().unwrap_or_default()
-            };
-            let slots = parse_slots(slots).map_err(Report::msg)?;
-            list.add(name, Some(slots)).map_err(Report::msg)?;
+    fn allocation(&self, variable: &str, value: &str, env: Environment) -> Result<Allocation> {
+        let mut hosts = if variable == "LSB_DJOB_HOSTFILE" {
+            node_file(value)?.hosts
+        } else {
+            listed_hosts(variable, value)?
+        };
+        if begins_with_launch_node(&hosts, env) {
+            hosts.remove(0);
         }
         Ok(Allocation {
-            hosts: list.hosts,
+            hosts,
+            remote_start: Some(RemoteStart::LikeSsh(&["blaunch"])),
             ..Allocation::default()
         })
     }
@@ -64,4 +58,27 @@ impl BatchSystem for Lsf {
         let id = answer.split(['<', '>']).nth(1).unwrap_or(&answer);
         Ok((id.to_owned(), 60.0 * job.minutes() as f64))
     }
+}
+
+/// The hosts in `LSB_MCPU_HOSTS`, which is like `a 2 b 1`, or in `LSB_HOSTS`, which is like `a a b`.
+fn listed_hosts(variable: &str, value: &str) -> Result<Vec<Host>> {
+    let mut list = HostList::default();
+    let mut words = value.split_whitespace();
+    while let Some(name) = words.next() {
+        let slots = if variable == "LSB_HOSTS" {
+            "1"
+        } else {
+            words.next().unwrap_or_default()
+        };
+        let slots = parse_slots(slots).map_err(Report::msg)?;
+        list.add(name, Some(slots)).map_err(Report::msg)?;
+    }
+    Ok(list.hosts)
+}
+
+/// Whether the first host only runs the job's script. Sites with IBM's Cluster System Management
+/// give each job one slot on such a node, which all jobs share. Elsewhere, a first host with one
+/// slot computes like the others.
+fn begins_with_launch_node(hosts: &[Host], env: Environment) -> bool {
+    env("CSM_ALLOCATION_ID").is_some() && hosts.len() > 1 && hosts[0].slots == Some(1)
 }

@@ -58,6 +58,11 @@ pub struct About {
 pub trait BatchSystem: std::fmt::Debug + Sync {
     fn about(&self) -> About;
 
+    /// Whether we run in a job, given that one of [`About::host_variables`] is set.
+    fn is_in_job(&self, _: Environment) -> bool {
+        true
+    }
+
     /// Describes the job that we run in. `variable` is the first of [`About::host_variables`] that
     /// is set, and `value` is its value.
     fn allocation(&self, variable: &str, value: &str, env: Environment) -> Result<Allocation>;
@@ -168,6 +173,15 @@ impl Submission<'_> {
         self.resources.submit_args.iter().any(|arg| arg == flag)
     }
 
+    /// The job's queue, for batch systems that take it with `-q`. `None` stands for the default one.
+    fn queue(&self) -> Option<&str> {
+        let mut pairs = self.resources.submit_args.windows(2);
+        match pairs.rfind(|pair| pair[0] == "-q") {
+            Some(pair) => Some(&pair[1]),
+            None => self.resources.partition.as_deref(),
+        }
+    }
+
     /// Whether one of the suite's own arguments contains this text.
     fn suite_mentions(&self, text: &str) -> bool {
         self.resources
@@ -252,6 +266,9 @@ fn read(env: Environment) -> Result<Option<Allocation>> {
             let Some(value) = env(variable) else {
                 continue;
             };
+            if !batch.is_in_job(env) {
+                break;
+            }
             let system = about.title;
             let context = format!("cannot tell the hosts of this {system} job from ${variable}");
             let mut allocation = batch.allocation(variable, &value, env).wrap_err(context)?;
@@ -318,6 +335,40 @@ mod tests {
         ];
         assert_eq!(described(&slurm), "Slurm n1:8 n2:8 n3:4");
         assert_eq!(under(&[]).unwrap(), None);
+    }
+
+    #[test]
+    fn the_launch_node_of_an_lsf_job_under_csm_gets_no_ranks() {
+        let hosts = ("LSB_MCPU_HOSTS", "batch2 1 a 42 b 42");
+        let csm = ("CSM_ALLOCATION_ID", "7");
+        assert_eq!(described(&[hosts, csm]), "LSF a:42 b:42");
+        assert_eq!(described(&[("LSB_HOSTS", "batch2 a a"), csm]), "LSF a:2");
+        assert_eq!(described(&[hosts]), "LSF batch2:1 a:42 b:42");
+        let all_compute = ("LSB_MCPU_HOSTS", "a 42 b 42");
+        assert_eq!(described(&[all_compute, csm]), "LSF a:42 b:42");
+        assert_eq!(described(&[("LSB_HOSTS", "a"), csm]), "LSF a:1");
+    }
+
+    #[test]
+    fn a_task_of_a_flux_job_does_not_take_the_hosts_of_the_instance() {
+        let variables = [("FLUX_URI", "local:///nowhere"), ("FLUX_JOB_ID", "f2Ab")];
+        let error = under(&variables).unwrap_err();
+        let cause = error.root_cause().to_string();
+        assert!(cause.contains("a task of the job f2Ab"), "{cause}");
+    }
+
+    #[test]
+    fn a_grid_engine_job_with_fewer_hosts_than_were_asked_for_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "a 2 all.q@a UNDEFINED\n").unwrap();
+        let hosts = ("PE_HOSTFILE", file.path().to_str().unwrap());
+        let error = under(&[hosts, ("MPITRIAL_JOB_HOSTS", "2")]).unwrap_err();
+        let cause = error.root_cause().to_string();
+        assert!(cause.contains("for 2 hosts, but got 1"), "{cause}");
+        assert_eq!(
+            described(&[hosts, ("MPITRIAL_JOB_HOSTS", "1")]),
+            "Grid Engine a:2"
+        );
     }
 
     #[test]

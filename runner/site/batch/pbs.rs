@@ -1,12 +1,15 @@
 //! PBS Professional, OpenPBS and Torque. A job's hosts are in a node file, and `qsub` submits a job.
 
+mod cpus;
+mod status;
+
 use std::process::Command;
 
 use miette::Result;
 
 use super::{About, BatchSystem, Environment, Submission, node_file};
 use crate::base::process::ask;
-use crate::site::hosts::Allocation;
+use crate::site::hosts::{Allocation, RemoteStart};
 
 #[derive(Debug)]
 pub struct Pbs;
@@ -20,8 +23,14 @@ impl BatchSystem for Pbs {
         }
     }
 
-    fn allocation(&self, _variable: &str, path: &str, _: Environment) -> Result<Allocation> {
-        node_file(path)
+    fn allocation(&self, _variable: &str, path: &str, env: Environment) -> Result<Allocation> {
+        let mut allocation = node_file(path)?;
+        // PBS gives the tasks that it starts no standard input.
+        allocation.remote_start = Some(RemoteStart::WithoutInput(&["pbs_tmrsh"]));
+        if let Some(job) = env("PBS_JOBID") {
+            cpus::count_as_slots(&mut allocation, path.as_ref(), &job)?;
+        }
+        Ok(allocation)
     }
 
     fn submit(&self, job: &Submission) -> Result<(String, f64)> {
@@ -75,8 +84,9 @@ fn chunk_resources(job: &Submission) -> Vec<(&'static str, String)> {
     // PBS sets OMP_NUM_THREADS whatever `-V` brings, by default to all of a chunk's CPUs for each rank.
     let variable = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
     let threads: u32 = variable.parse().unwrap_or(1);
-    let slots = job.slots;
-    let shape = format!("ncpus={slots}:mpiprocs={slots}:ompthreads={threads}");
+    // Where PBS confines jobs with control groups, even an exclusive one gets only the CPUs that it asks for.
+    let cpus = cpus::of_whole_host(job).unwrap_or(job.slots);
+    let shape = format!("ncpus={cpus}:mpiprocs={cpus}:ompthreads={threads}");
     vec![
         ("select", host_request(job, "1:host=", &shape)),
         ("place", "scatter:excl".to_owned()),

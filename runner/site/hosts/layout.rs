@@ -23,6 +23,8 @@ pub struct Allocation {
     pub ends: Option<SystemTime>,
     /// The program that must be used in place of ssh.
     pub agent: Option<PathBuf>,
+    /// The batch system's own way to run a command on one of the job's hosts, where ssh may be barred.
+    pub remote_start: Option<RemoteStart>,
     /// What any launcher needs in its environment here.
     pub env: Vec<(&'static str, String)>,
     /// The variables that are set, and that no launcher may inherit.
@@ -31,6 +33,15 @@ pub struct Allocation {
     pub rank_env: Vec<(&'static str, String)>,
     /// The variables that are set, and would confine each process that a launcher starts to one task's CPUs.
     pub task_shape: Vec<&'static str>,
+}
+
+/// A program, with its options, that is called as `PROGRAM HOST COMMAND` to run a command on a host.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum RemoteStart {
+    /// Like ssh, the program hands the command to a shell, and passes its standard input on.
+    LikeSsh(&'static [&'static str]),
+    /// The program starts the command's words as they are, and gives it no standard input.
+    WithoutInput(&'static [&'static str]),
 }
 
 /// The hosts of a run, and what is known of them.

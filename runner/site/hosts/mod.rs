@@ -18,7 +18,7 @@ use miette::{Result, bail, miette};
 
 pub use error::{HostError, PatternFault};
 pub use file::parse as parse_file;
-pub use layout::{Allocation, Hosts};
+pub use layout::{Allocation, Hosts, RemoteStart};
 pub use nodelist::expand as expand_nodelist;
 pub use topology::from_topology;
 
