@@ -25,7 +25,8 @@ use serde::Serialize;
 use crate::base::files::{FILE_MODE, cannot, create_folders, write_whole};
 use crate::base::text::secrets::{Scope, mask, mask_output};
 use crate::model::{Attachments, FORMAT, Fault, Header, Launch};
-use read::{read_header, read_run};
+pub use read::read_header;
+use read::read_run;
 
 /// The file that makes a folder a run folder.
 pub const HEADER_FILE: &str = "run.json";

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::counterpart::counterparts;
 use super::{Driver, RunLoop, Turn};
 use crate::engine::execute::{Attempt, Purpose, Stop};
 use crate::model::{Fault, NoResult};
@@ -89,6 +90,10 @@ fn calibrate_group(run_loop: &mut RunLoop, name: &str, members: &[usize]) -> Res
     let mut lacking = members.to_vec();
     lacking.retain(|&index| cells[index].work.is_none());
 
+    if work.is_none() {
+        work = take_over_work(run_loop, name, members);
+    }
+
     // A cell that cannot calibrate cannot measure either, so the next cell is tried in its place.
     let mut waited = 0.0;
     for &index in &lacking {
@@ -106,6 +111,26 @@ fn calibrate_group(run_loop: &mut RunLoop, name: &str, members: &[usize]) -> Res
             cells[index].work = work;
         }
     })
+}
+
+/// The work that one of the group's cells had in an earlier run with which this run is to be compared.
+fn take_over_work(run_loop: &mut RunLoop, name: &str, members: &[usize]) -> Option<u64> {
+    let run = run_loop.run();
+    let our_keys = Vec::from_iter(members.iter().map(|&index| &run.header.cells[index].keys));
+    for (folder, header) in counterparts(run) {
+        let mut same_cells = header
+            .cells
+            .iter()
+            .filter(|cell| our_keys.contains(&&cell.keys));
+        if let Some(work) = same_cells.find_map(|cell| cell.work) {
+            run_loop.note(&format!(
+                "{name}: work = {work}, as in {}, so that the runs can be compared",
+                folder.display()
+            ));
+            return Some(work);
+        }
+    }
+    None
 }
 
 /// Launches one cell to find its amount of work. A failure is recorded as the cell's first round,

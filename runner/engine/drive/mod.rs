@@ -2,6 +2,7 @@
 //! has an [`Executor`] launch it, and stores what came of it.
 
 mod calibration;
+mod counterpart;
 mod extend;
 mod recovery;
 mod refinement;

@@ -2,6 +2,7 @@
 
 mod numa;
 mod rig;
+mod schedulers;
 
 use rig::{Guests, Layout};
 

@@ -115,6 +115,14 @@ impl Folder {
         Folder(sandbox)
     }
 
+    /// Stores another run beside this one, whose header is a changed copy.
+    pub fn add_neighbour(&self, name: &str, change: impl FnOnce(&mut Header)) {
+        let mut header = self.run().header;
+        header.id = name.to_owned();
+        change(&mut header);
+        Store::create(&self.0.path(name), &header).unwrap();
+    }
+
     /// Opens the run as a resume does, and drives it.
     pub fn drive(
         &self,

@@ -7,7 +7,7 @@ mod schedulers;
 
 use mpitrial::engine::drive::{Calibration, Driver, Refinement, Rounds, RunLoop};
 use mpitrial::engine::execute::{Attempt, Purpose, Stop};
-use mpitrial::model::{CompareSpec, NoResult, StoredCell, Value};
+use mpitrial::model::{CompareSpec, Header, Key, NoResult, StoredCell, SuiteSource, Value};
 
 use fake::{Folder, taking};
 
@@ -115,6 +115,41 @@ fn a_group_shares_the_work_of_its_first_cell_that_can_calibrate() {
     folder
         .drive(calibration(), |_, _| panic!("a resume calibrates again"))
         .unwrap();
+}
+
+#[test]
+fn a_labelled_run_takes_the_work_of_a_run_beside_it_only_if_that_is_its_like() {
+    let work_beside = |change: fn(&mut Header)| {
+        let folder = Folder::new(1, 1, |header| {
+            header.suite = Some(SuiteSource::default());
+            header.labels.insert("boot".into(), "new".into());
+            header.provenance.insert("host.cpu".into(), "fast".into());
+        });
+        folder.add_neighbour("earlier", |header| {
+            header.labels.insert("boot".into(), "old".into());
+            header.cells[0].work = Some(55);
+            change(header);
+        });
+        let groups = [("k".into(), vec![0])].into();
+        let calibrated = |_: &StoredCell, _| {
+            Ok(Attempt {
+                work: Some(77),
+                ..Attempt::default()
+            })
+        };
+        folder.drive(Calibration { groups }, calibrated).unwrap();
+        folder.run().header.cells[0].work
+    };
+    assert_eq!(work_beside(|_| {}), Some(55));
+    let differences: [fn(&mut Header); 4] = [
+        |header| header.labels.clear(),
+        |header| header.provenance.clear(),
+        |header| header.suite.as_mut().unwrap().set = vec!["measure.work=55".into()],
+        |header| header.cells[0].keys.set(Key::of("load"), 3_u32),
+    ];
+    for difference in differences {
+        assert_eq!(work_beside(difference), Some(77));
+    }
 }
 
 #[test]
