@@ -227,7 +227,13 @@ fn add_evidence(
     let observed = launch.observed.as_ref();
     launch.evidence = axes::judge(&claims, observed);
     let asked = cell.asked(mpi);
-    let parameter_checks = tuning::judge(mpi.flavour.about(), claims.library, &asked, observed);
+    let parameter_checks = tuning::judge(
+        mpi.flavour.about(),
+        claims.library,
+        cell.collective(),
+        &asked,
+        observed,
+    );
     launch.evidence.extend(parameter_checks);
     if let Some(workplace) = workplace {
         workplace.allow_own_choices(launch);

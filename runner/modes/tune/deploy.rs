@@ -282,6 +282,7 @@ impl Deploy for Deployer {
         }
         tuning.variables.extend(deployment.variables.clone());
         tuning.site_rules = deployment.notes;
+        tuning.outranks |= deployment.outranks;
         Ok(deployment.variables)
     }
 

@@ -8,7 +8,7 @@ use miette::Result;
 use super::algorithm::Chosen;
 use super::{Plan, PlannedCell};
 use crate::base::text::secrets::looks_secret;
-use crate::model::{Key, UNSET, Unavailable, Value};
+use crate::model::{Collective, Key, UNSET, Unavailable, Value};
 use crate::site::kit::Mpi;
 use crate::site::mpi::mca_variable;
 use crate::site::mpi::tuning::{Asked, Variables};
@@ -97,6 +97,9 @@ impl PlannedCell {
                 for (variable, value) in tuning.force(collective, algorithm) {
                     all.push(asked_by_algorithm(variable, Some(value)));
                 }
+                for (variable, value) in self.offload_switches(collective, mpi) {
+                    all.push(asked_by_algorithm(variable, Some(value)));
+                }
                 // The site's file of rules would win over the forced algorithm, so its name is
                 // blanked.
                 if let Some(variable) = tuning.overruling_file()
@@ -111,6 +114,24 @@ impl PlannedCell {
             _ => {}
         }
         all
+    }
+
+    /// The variables that keep a collective from other libraries, apart from any that the cell's
+    /// own keys decide.
+    fn offload_switches(&self, collective: Collective, mpi: &Mpi) -> Variables {
+        // The library has been prepared already, to list its algorithms.
+        let Ok(library) = mpi.prepare() else {
+            return Variables::new();
+        };
+        let mut decided = Vec::from_iter(self.options.iter().filter_map(|(key, _)| variable(key)));
+        for value in &self.axes {
+            let assignments = mpi.assignments(&value.extras);
+            decided.extend(assignments.into_iter().map(|(name, _)| name));
+        }
+        let tuning = mpi.flavour.about().tuning;
+        let mut switches = tuning.offload_switches(collective, library);
+        switches.retain(|(name, _)| !decided.contains(name));
+        switches
     }
 
     /// The variables that the cell's keys `algorithm`, `env.NAME` and `mca.NAME` set, with their

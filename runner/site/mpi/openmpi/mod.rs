@@ -1,6 +1,7 @@
 //! Open MPI: how it is recognised, and the MCA parameters that select a transport.
 
 mod launcher;
+mod rivals;
 mod rules;
 mod site;
 mod tuning;

@@ -10,6 +10,10 @@ const OWN_CHOICE: &str = "0 0 0";
 /// A forced chain has this fan-out, where a rule's 0 would make a single chain.
 const DEFAULT_FAN_OUT: u64 = 4;
 
+/// The first major version that may take an entry's rank count for the end of its range. The branch
+/// of 6.0 does so, whereas earlier versions take it for the start.
+pub(super) const FIRST_WITH_UPPER_BOUNDS: u32 = 6;
+
 /// Rules by the least bytes of the whole array. A rule is an algorithm, fan-out and segment size.
 type BySize = BTreeMap<u64, String>;
 /// One collective's rules, by the least rank count.
@@ -28,6 +32,8 @@ pub(super) enum InvalidRules {
     NoRuleForSizeZero { ranks: u64 },
     #[error("its rank counts or sizes do not ascend")]
     NotAscending,
+    #[error("this version of Open MPI may read its rank counts as upper or as lower bounds")]
+    AmbiguousRankCounts,
 }
 
 /// The number that stands for a collective in the file.
@@ -49,6 +55,11 @@ fn id(collective: Collective) -> u64 {
         Scan => 14,
         Scatter => 15,
     }
+}
+
+/// Whether the file has rules for a collective.
+pub(super) fn has_entry(file: &RulesFile, collective: Collective) -> bool {
+    file.contains_key(&id(collective))
 }
 
 /// Adds our rules to the file. All other rank counts and sizes keep their old rules.
@@ -127,8 +138,8 @@ fn measured_with(target: &Target, collective: Collective, parameter: &str) -> Op
     crate::base::text::quantity::bytes(value).ok()
 }
 
-/// Returns the file's text, with comments for a reader.
-pub(super) fn render(file: &RulesFile) -> String {
+/// Returns the file's text for a major version of Open MPI, with comments for a reader.
+pub(super) fn render(file: &RulesFile, major: u32) -> String {
     let mut text = format!(
         "# A rule is: least bytes, algorithm, fan-out, segment size. Algorithm 0 is Open MPI's own choice.\n\
          {} # collectives\n",
@@ -139,14 +150,38 @@ pub(super) fn render(file: &RulesFile) -> String {
             Some(collective) => collective.to_string(),
             None => "a collective".to_owned(),
         };
-        text += &format!("\n{number} # {name}\n{} # rank counts\n", entries.len());
-        for (ranks, rules) in entries {
-            let count = rules.len();
-            text += &format!("{ranks} {count} # from so many ranks on, so many rules\n");
-            for (from, rule) in rules {
-                text += &format!("  {from} {rule}\n");
-            }
+        let blocks = render_entries(entries, major);
+        text += &format!("\n{number} # {name}\n{} # rank counts\n", blocks.len());
+        text += &blocks.concat();
+    }
+    text
+}
+
+/// Returns the text of each entry for one collective.
+///
+/// Where a rank count may be read as the end of a range, each range's rules are written both at its
+/// start and at its end. Either reading then finds the same rules.
+fn render_entries(entries: &ByRanks, major: u32) -> Vec<String> {
+    let mut blocks = Vec::new();
+    let mut previous = None;
+    for (&ranks, rules) in entries {
+        if major >= FIRST_WITH_UPPER_BOUNDS
+            && let Some(previous) = previous
+        {
+            let remark = "the same rules again, up to below so many ranks";
+            blocks.push(render_entry(ranks, previous, remark));
         }
+        let remark = "from so many ranks on, so many rules";
+        blocks.push(render_entry(ranks, rules, remark));
+        previous = Some(rules);
+    }
+    blocks
+}
+
+fn render_entry(ranks: u64, rules: &BySize, remark: &str) -> String {
+    let mut text = format!("{ranks} {} # {remark}\n", rules.len());
+    for (from, rule) in rules {
+        text += &format!("  {from} {rule}\n");
     }
     text
 }

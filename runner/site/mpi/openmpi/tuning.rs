@@ -3,9 +3,10 @@
 
 use std::path::Path;
 
+use super::rivals;
 use super::rules::{self, InvalidRules, RulesFile};
 use crate::model::axes::{Evidence, contradicted, unchecked};
-use crate::model::{Choices, Collective, LibraryInfo, Standing};
+use crate::model::{Choices, Collective, LibraryInfo};
 use crate::site::mpi::tuning::{
     Algorithm, AlgorithmRule, CannotWriteRules, Deployment, NO_SIZES, Readings, Target, Tunable,
     Variables, parse_integer,
@@ -15,14 +16,12 @@ pub struct OpenMpiTuning;
 
 const DYNAMIC: &str = "coll_tuned_use_dynamic_rules";
 const RULES_FILE: &str = "coll_tuned_dynamic_rules_filename";
-const PRIORITY: &str = "coll_tuned_priority";
+pub(super) const PRIORITY: &str = "coll_tuned_priority";
 /// A component that wraps collectives sees a call only if it outranks the one that does the work.
 /// So `tuned` is raised above `han` (35), but stays below `sync` (50), and below `cuda`, which
 /// stages GPU buffers.
 const RAISED_PRIORITY: i128 = 49;
 const GPU_STAGING_PRIORITY: i128 = 78;
-/// The components that take collectives from `tuned` if their priority is higher.
-const RIVALS: [&str; 6] = ["basic", "adapt", "sm", "han", "ucc", "hcoll"];
 /// The frameworks whose components are selected by a parameter with the framework's name.
 const FRAMEWORKS: [&str; 5] = ["btl", "coll", "pml", "mtl", "osc"];
 
@@ -37,12 +36,12 @@ fn chooses_algorithms(parameter: &str) -> bool {
 }
 
 /// Whether the ranks' list for a framework lets a component run.
-fn is_selected(framework: &str, component: &str, readings: &Readings) -> bool {
+pub(super) fn is_selected(framework: &str, component: &str, readings: &Readings) -> bool {
     admits(readings.text(framework).unwrap_or_default(), component)
 }
 
 /// Whether a framework's list, such as `self,tcp` or `^tuned`, lets a component run.
-fn admits(list: &str, component: &str) -> bool {
+pub(super) fn admits(list: &str, component: &str) -> bool {
     if list.is_empty() {
         return true;
     }
@@ -60,35 +59,24 @@ fn is_same_component(one: &str, other: &str) -> bool {
     one == other || matches!((one, other), ("sm", "vader") | ("vader", "sm"))
 }
 
-/// Reports the first component that takes, or may take, the calls which were meant for `tuned`.
-fn outranking(readings: &Readings) -> Option<Evidence> {
-    let tuned = readings.number(PRIORITY)?;
-    let hosts = readings.hosts();
-    for rival in RIVALS {
-        let priority = match readings.number(&format!("coll_{rival}_priority")) {
-            Some(priority) if priority > tuned => priority,
-            _ => continue,
-        };
-        let serves = match rival {
-            "sm" => hosts == 1,
-            "han" => 1 < hosts && hosts < readings.observed.ranks.len(),
-            "basic" => true,
-            _ => readings.number(&format!("coll_{rival}_enable")) != Some(0),
-        };
-        if !serves || !is_selected("coll", rival, readings) {
-            continue;
-        }
-        let standing = match rival {
-            "sm" | "han" | "basic" => Standing::Contradicted,
-            // Whether the others take a call depends on the operation or on the hardware.
-            _ => Standing::Unchecked,
-        };
-        let detail = format!(
-            "the component {rival} outranks tuned, with {priority} to {tuned}; lower coll_{rival}_priority"
-        );
-        return Some(Evidence { standing, detail });
+/// The collectives of a launch whose algorithm a parameter chooses.
+fn chosen_collectives(parameter: &str, readings: &Readings) -> Vec<Collective> {
+    let mut collectives = Vec::from_iter(Collective::all());
+    if parameter != RULES_FILE {
+        collectives.retain(|one| parameter.starts_with(&format!("coll_tuned_{one}_algorithm")));
+        return collectives;
     }
-    None
+    if let Some(path) = readings.text(RULES_FILE)
+        && let Ok(bytes) = crate::base::files::read_regular(path)
+        && let Ok((file, _)) = rules::parse(&String::from_utf8_lossy(&bytes))
+    {
+        collectives.retain(|&one| rules::has_entry(&file, one));
+    }
+    // Of a kernel's launch, only the collective that is timed matters.
+    if let Some(timed) = readings.collective {
+        collectives.retain(|&one| one == timed);
+    }
+    collectives
 }
 
 fn no_effect(parameter: &str, reason: &str) -> Evidence {
@@ -96,14 +84,21 @@ fn no_effect(parameter: &str, reason: &str) -> Evidence {
     contradicted(detail)
 }
 
-/// The numbers of the library's release: `[4, 1, 4]` for `Open MPI v4.1.4, ...`.
+/// The numbers of the library's release, without a suffix: `[5, 0, 8]` for `Open MPI v5.0.8amzn1, ...`.
 fn release(library: &LibraryInfo) -> Vec<u32> {
     let Some((_, rest)) = library.version.split_once(" v") else {
         return Vec::new();
     };
-    rest.split(['.', ','])
+    let end = rest.find(|c: char| !c.is_ascii_digit() && c != '.');
+    rest[..end.unwrap_or(rest.len())]
+        .split('.')
         .map_while(|part| part.parse().ok())
         .collect()
+}
+
+/// The first number of the library's release, or 0 if its version text has none.
+pub(super) fn major_version(library: &LibraryInfo) -> u32 {
+    release(library).first().copied().unwrap_or(0)
 }
 
 impl Tunable for OpenMpiTuning {
@@ -151,6 +146,11 @@ impl Tunable for OpenMpiTuning {
         ]
     }
 
+    fn offload_switches(&self, collective: Collective, library: &LibraryInfo) -> Variables {
+        let offloads = rivals::offloads(collective, library);
+        Vec::from_iter(offloads.iter().map(|offload| mca(&offload.switch(), 0)))
+    }
+
     /// A rules file wins over a forced algorithm before version 5.
     fn overruling_file(&self) -> Option<String> {
         Some(format!("OMPI_MCA_{RULES_FILE}"))
@@ -196,17 +196,8 @@ impl Tunable for OpenMpiTuning {
             }
         }
         if chooses_algorithms(parameter) {
-            names.extend(
-                [
-                    DYNAMIC,
-                    RULES_FILE,
-                    PRIORITY,
-                    "coll_ucc_enable",
-                    "coll_hcoll_enable",
-                ]
-                .map(String::from),
-            );
-            names.extend(RIVALS.map(|rival| format!("coll_{rival}_priority")));
+            names.extend([DYNAMIC, RULES_FILE, PRIORITY].map(String::from));
+            names.extend(rivals::parameters());
         }
         names
     }
@@ -239,7 +230,7 @@ impl Tunable for OpenMpiTuning {
                 format!("a rules file is named too, and before version 5 it wins over {parameter}");
             return Some(unchecked(detail));
         }
-        outranking(readings)
+        rivals::outranking(&chosen_collectives(parameter, readings), readings)
     }
 
     fn names_a_file(&self, parameter: &str) -> bool {
@@ -309,12 +300,38 @@ impl Tunable for OpenMpiTuning {
         rules::add(&mut file, algorithm_rules, target);
         let path = target.folder.join("tuning.rules");
         deployment.variables = vec![mca(DYNAMIC, 1), mca(RULES_FILE, path.display())];
-        if target.outrank {
+        let switches = turn_offloads_off(&mut deployment, algorithm_rules, target);
+        deployment.outranks = target.outrank || !switches.is_empty();
+        if deployment.outranks {
             deployment.variables.push(mca(PRIORITY, RAISED_PRIORITY));
         }
-        deployment.files.push((path, rules::render(&file)));
+        deployment.variables.extend(switches);
+        let text = rules::render(&file, major_version(target.library));
+        deployment.files.push((path, text));
         Ok(deployment)
     }
+}
+
+/// Returns the variables that turn off each offloading component which would take calls from the
+/// rules, and notes that.
+fn turn_offloads_off(
+    deployment: &mut Deployment,
+    algorithm_rules: &[AlgorithmRule],
+    target: &Target,
+) -> Variables {
+    let mut switches = Variables::new();
+    for rule in algorithm_rules {
+        for offload in rivals::offloads(rule.collective, target.library) {
+            let switch = mca(&offload.switch(), 0);
+            if rivals::is_in_use(offload, target) && !switches.contains(&switch) {
+                switches.push(switch);
+                deployment.notes.push(format!(
+                    "The file turns off {offload} for all collectives, since it would take the calls."
+                ));
+            }
+        }
+    }
+    switches
 }
 
 /// Reads the rules that are in force without ours, and notes what our file does to the site's
@@ -338,6 +355,13 @@ fn sites_rules(deployment: &mut Deployment, target: &Target) -> Option<RulesFile
         if !ascends {
             return Err(InvalidRules::NotAscending);
         }
+        let has_ranges = file.values().any(|entries| entries.len() > 1);
+        if has_ranges && major_version(target.library) >= rules::FIRST_WITH_UPPER_BOUNDS {
+            return Err(InvalidRules::AmbiguousRankCounts);
+        }
         Ok(file)
     })
 }
+
+#[cfg(test)]
+mod tests;

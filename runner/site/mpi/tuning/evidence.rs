@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::model::axes::{Evidence, confirmed, contradicted, unchecked};
-use crate::model::{Check, LibraryInfo, Observation, ReadBack, Seen};
+use crate::model::{Check, Collective, LibraryInfo, Observation, ReadBack, Seen};
 use crate::site::mpi::About;
 
 /// TCP counts as unused if it carried less than one in so many of the bytes that were sent.
@@ -65,9 +65,11 @@ pub fn question(about: &About, all: &[Asked]) -> ReadBack {
 }
 
 /// Returns one check for each label: that of its worst promise, or of the first among equals.
+/// `collective` is the one that the cell times, if any.
 pub fn judge(
     about: &About,
     library: &LibraryInfo,
+    collective: Option<Collective>,
     all: &[Asked],
     observed: Option<&Observation>,
 ) -> Vec<Check> {
@@ -75,7 +77,14 @@ pub fn judge(
     let mut checks: Vec<Check> = Vec::new();
     for asked in all {
         let Evidence { standing, detail } = match observed {
-            Some(observed) => check(about, library, asked, &Readings { observed }),
+            Some(observed) => {
+                let readings = Readings {
+                    observed,
+                    library,
+                    collective,
+                };
+                check(about, asked, &readings)
+            }
             None => not_observed(),
         };
         let check = Check {
@@ -95,6 +104,9 @@ pub fn judge(
 /// A view of a launch's observation that gives only values on which all ranks agree.
 pub struct Readings<'a> {
     pub observed: &'a Observation,
+    pub library: &'a LibraryInfo,
+    /// The collective that the launch timed, if it timed one.
+    pub collective: Option<Collective>,
 }
 
 impl Readings<'_> {
@@ -135,7 +147,8 @@ fn not_observed() -> Evidence {
 }
 
 /// Checks one promise against what the ranks read back. The worst evidence counts.
-fn check(about: &About, library: &LibraryInfo, asked: &Asked, readings: &Readings) -> Evidence {
+fn check(about: &About, asked: &Asked, readings: &Readings) -> Evidence {
+    let library = readings.library;
     let read_back = &readings.observed.read_back;
     let Some(parameter) = asked.parameter(about) else {
         return in_environment(asked, read_back);

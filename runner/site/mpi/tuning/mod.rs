@@ -58,6 +58,8 @@ pub struct Deployment {
     pub files: Vec<(PathBuf, String)>,
     /// Sentences on what becomes of the rules that the site has already.
     pub notes: Vec<String>,
+    /// Whether the rules were put above other components, as [`Target::outrank`] or the site required.
+    pub outranks: bool,
 }
 
 /// Why the rules for a library could not be composed.
@@ -107,6 +109,12 @@ pub trait Tunable: Sync {
 
     /// All the variables that it takes to force an algorithm.
     fn force(&self, _: Collective, _: &Algorithm) -> Variables;
+
+    /// The variables that turn off other libraries, to which this one would hand a collective in
+    /// spite of a forced algorithm.
+    fn offload_switches(&self, _: Collective, _: &LibraryInfo) -> Variables {
+        Variables::new()
+    }
 
     /// The variable that names a file of rules which would win over a forced algorithm.
     fn overruling_file(&self) -> Option<String> {
