@@ -4,7 +4,7 @@
 use super::{Mpi, elf};
 use crate::base::text::secrets::looks_secret;
 use crate::model::axes::EnvOptions;
-use crate::site::hosts::Hosts;
+use crate::site::hosts::{Allocation, Hosts};
 use crate::site::launcher::{self, Assignment, Invocation, Launcher, Placement, RankVariables};
 use crate::site::mpi::{self, RELEVANT_ENV, Site};
 use crate::site::tables::{Extras, LaunchTable};
@@ -93,21 +93,7 @@ impl Mpi {
         let site_names = self.assign_site_variables(&mut command);
         self.flavour.adjust(&mut command, &placement);
         if let Some(allocation) = &hosts.allocation {
-            for (name, value) in &allocation.env {
-                command.set(name, value);
-            }
-            command.unset.extend(&allocation.unset);
-            // A suite's own command may be the batch system's launcher too.
-            if launcher.asks_for_hosts() || command.program.ends_with("srun") {
-                for (name, value) in &allocation.rank_env {
-                    command.set(name, value);
-                }
-            }
-            // The variables that shape tasks are meant for job steps that are the ranks themselves,
-            // and that are bound as the site binds them.
-            if !(ranks.bound && launcher.asks_for_hosts()) {
-                command.unset.extend(&allocation.task_shape);
-            }
+            adapt_to_job(&mut command, launcher, allocation, ranks.bound);
         }
 
         let suite = self.suite_additions(launch, ranks);
@@ -129,6 +115,7 @@ impl Mpi {
         };
         launcher.pass(&mut command, variables);
         command.args(suite_args);
+        launcher.fit_site(&mut command, &placement, &|name| self.site_value(name));
         if ranks.anywhere {
             launcher.start_anywhere(&mut command);
         }
@@ -237,6 +224,31 @@ impl SuiteAdditions<'_> {
     }
 }
 
+/// Sets and unsets the variables that a batch job requires. `is_bound` tells whether the launcher may
+/// bind the ranks as it usually does.
+fn adapt_to_job(
+    command: &mut Invocation,
+    launcher: &dyn Launcher,
+    allocation: &Allocation,
+    is_bound: bool,
+) {
+    for (name, value) in &allocation.env {
+        command.set(name, value);
+    }
+    command.unset.extend(&allocation.unset);
+    // A suite's own command may be the batch system's launcher too.
+    if launcher.asks_for_hosts() || command.program.ends_with("srun") {
+        for (name, value) in &allocation.rank_env {
+            command.set(name, value);
+        }
+    }
+    // The variables that shape tasks are meant for job steps that are the ranks themselves, and that
+    // are bound as the site binds them.
+    if !(is_bound && launcher.asks_for_hosts()) {
+        command.unset.extend(&allocation.task_shape);
+    }
+}
+
 /// Removes from `command` each option that the suite sets too, and returns the suite's arguments.
 ///
 /// A probe keeps our binding options, and the suite's are left out instead.
@@ -268,7 +280,7 @@ fn resolve_clashes(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::site::hosts::{self, Allocation};
+    use crate::site::hosts;
     use crate::site::kit::fixtures::{INTEL, MPICH, OPEN_MPI, extras, mpi};
 
     fn one_rank() -> LaunchOptions<'static> {

@@ -61,6 +61,16 @@ pub trait Launcher: Debug + Sync {
         variables.assign_to(command);
     }
 
+    /// Restates options of the finished command that the launcher would refuse beside the site's
+    /// settings. `site_value` looks one of those up by its variable.
+    fn fit_site(
+        &self,
+        _: &mut Invocation,
+        _: &Placement,
+        _site_value: &dyn Fn(&str) -> Option<String>,
+    ) {
+    }
+
     /// Lets ranks start on hosts that lack the runner's working folder. Most launchers pick
     /// another folder by themselves.
     fn start_anywhere(&self, _: &mut Invocation) {}

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
+use super::env_list;
 use crate::site::hosts::Hosts;
 use crate::site::launcher::{Invocation, Launcher, Placement, RankVariables, Synonyms};
 
@@ -133,6 +134,18 @@ impl Launcher for Orte {
             if !name.starts_with("OMPI_") {
                 command.args(["-x", name]);
             }
+        }
+    }
+
+    fn fit_site(
+        &self,
+        command: &mut Invocation,
+        placement: &Placement,
+        site_value: &dyn Fn(&str) -> Option<String>,
+    ) {
+        let (_, major_version) = placement.mpiexec;
+        if major_version < 5 {
+            env_list::absorb_flags(command, site_value);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Open MPI: how it is recognised, and the MCA parameters that select a transport.
 
+mod env_list;
 mod launcher;
 mod rivals;
 mod rules;
