@@ -19,6 +19,7 @@ pub mod protocol;
 #[cfg(feature = "cli")]
 mod run;
 mod settings;
+mod traffic;
 mod unavailable;
 mod value;
 
@@ -34,6 +35,7 @@ pub use placement::*;
 #[cfg(feature = "cli")]
 pub use run::*;
 pub use settings::*;
+pub use traffic::*;
 pub use unavailable::*;
 pub use value::*;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BufferPlace, ReadBack, ThreadLevel, is_default};
+use super::{BufferPlace, OperationTraffic, ReadBack, ThreadLevel, Traffic, is_default};
 use crate::base::machine::{CpuUsage, MemoryPolicy};
 
 /// All that was observed in one launch. The evidence for a cell's labels is drawn from it.
@@ -194,56 +194,6 @@ pub struct LoadedLibrary {
     pub path: String,
     /// The size of that file.
     pub bytes: u64,
-}
-
-/// A test of which way messages take. After measuring, the ranks send each other a known number of
-/// bytes, and this says where those bytes were counted.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Traffic {
-    #[serde(skip_serializing_if = "is_default")]
-    pub between_hosts: bool,
-    /// Whether those hosts run on one kernel, as containers do, and so can share memory.
-    #[serde(skip_serializing_if = "is_default")]
-    pub one_kernel: bool,
-    pub sent: u64,
-    /// Received on the ranks' own TCP sockets, by the interface that has the socket's address.
-    pub tcp: Option<BTreeMap<String, u64>>,
-    /// Received by each interface, for any program.
-    pub interfaces: Option<BTreeMap<String, u64>>,
-    /// Received by each RDMA device that keeps a count, for any program.
-    #[serde(skip_serializing_if = "is_default")]
-    pub rdma: BTreeMap<String, u64>,
-    /// Whether a rank had a network socket that keeps no count, as one for UDP.
-    #[serde(skip_serializing_if = "is_default")]
-    pub uncounted_sockets: bool,
-    /// Whether a rank had an RDMA device, or another that bypasses the kernel, open.
-    #[serde(skip_serializing_if = "is_default")]
-    pub device_open: bool,
-    /// Whether a host has a device that bypasses the kernel and keeps no count.
-    #[serde(skip_serializing_if = "is_default")]
-    pub uncounted_devices: bool,
-}
-
-/// The bytes that were counted around one more iteration of the kernel, after a size's samples.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct OperationTraffic {
-    pub size: u64,
-    /// The size, or less if the kernel says that an iteration moves less.
-    pub payload: u64,
-    /// Whether the ranks that took part were on several hosts.
-    #[serde(skip_serializing_if = "is_default")]
-    pub between_hosts: bool,
-    /// Written to the ranks' own TCP sockets, by interface.
-    #[serde(skip_serializing_if = "is_default")]
-    pub written: BTreeMap<String, u64>,
-    /// Received on those sockets.
-    #[serde(skip_serializing_if = "is_default")]
-    pub received: u64,
-    /// As in [`Traffic`], where the payload is large enough to stand out.
-    #[serde(skip_serializing_if = "is_default")]
-    pub rdma: BTreeMap<String, u64>,
 }
 
 /// Which CPU one thread was on, over time.

@@ -4,11 +4,13 @@
 //! ever added, with a default.
 
 mod memory_policy;
+mod rdma;
 mod scheduler;
 mod topology;
 mod usage;
 
 pub use memory_policy::*;
+pub use rdma::*;
 pub use scheduler::*;
 pub use topology::*;
 pub use usage::*;

@@ -19,7 +19,7 @@ mod linux;
 mod portable;
 mod posix;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use nix::sys::resource::Usage;
 use nix::sys::signal::{Signal, kill};
@@ -81,13 +81,9 @@ pub struct Connections {
     pub sockets: Vec<(i32, String)>,
     /// Whether a network socket is open that keeps no count of bytes, such as one for UDP.
     pub uncounted_sockets: bool,
-    /// Whether an RDMA device, or another that bypasses the kernel, is open.
-    pub device_open: bool,
+    /// The names of the open RDMA devices, and of others that bypass the kernel.
+    pub devices: BTreeSet<String>,
 }
-
-/// The bytes that each RDMA device has received. The value is `None` for a device that
-/// keeps no count.
-pub type RdmaTotals = BTreeMap<String, Option<u64>>;
 
 /// Probes this host: its name, CPUs, network cards and the settings that bear on measurements.
 pub fn host_info() -> Result<HostInfo, Unobserved> {

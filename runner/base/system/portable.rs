@@ -14,8 +14,10 @@ use nix::sys::signal::Signal;
 use nix::unistd::geteuid;
 
 use super::posix::{checked, interface_names, usage_of};
-use super::{Connections, RdmaTotals, Refused, ThreadTotals, Unobserved};
-use crate::base::machine::{CpuUsage, Interface, Nic, SchedExt, Scheduler};
+use super::{Connections, Refused, ThreadTotals, Unobserved};
+use crate::base::machine::{
+    CpuUsage, DeviceCounts, Interface, Nic, QueuePair, SchedExt, Scheduler,
+};
 
 /// The error for anything that only Linux lets us observe.
 fn unseen<T>() -> Result<T, Unobserved> {
@@ -445,6 +447,13 @@ pub fn throttled_time() -> Option<f64> {
     None
 }
 
-pub fn rdma_totals() -> RdmaTotals {
-    BTreeMap::new()
+pub fn rdma_totals() -> DeviceCounts {
+    DeviceCounts::default()
+}
+
+pub fn queue_pairs(
+    _is_wanted: impl Fn(&str) -> bool,
+    _limit: usize,
+) -> Result<Vec<QueuePair>, Unobserved> {
+    unseen()
 }

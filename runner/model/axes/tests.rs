@@ -1,5 +1,7 @@
 //! Spellings, and judging observations that one machine without RDMA cannot make for real.
 
+mod rdma;
+
 use super::*;
 use crate::base::machine::{HostInfo, Interface, Scheduler};
 use crate::model::Standing::{Confirmed, Contradicted, Unchecked};
@@ -179,33 +181,6 @@ fn ipoib_must_cross_an_infiniband_interface() {
 }
 
 #[test]
-fn verbs_needs_an_open_device_that_counted_the_bytes() {
-    let with = |device_open, bytes| {
-        [Traffic {
-            device_open,
-            rdma: counts(&[("mlx5_0", bytes)]),
-            ..between_hosts(&[], &[])
-        }]
-    };
-    assert_eq!(
-        of_transport(Transport::Verbs(None), &with(true, 1040)),
-        Confirmed
-    );
-    assert_eq!(
-        of_transport(Transport::Verbs(None), &with(true, 0)),
-        Unchecked
-    );
-    assert_eq!(
-        of_transport(Transport::Verbs(None), &with(false, 1040)),
-        Contradicted
-    );
-    assert_eq!(
-        of_transport(Transport::Tcp(None), &with(true, 1040)),
-        Contradicted
-    );
-}
-
-#[test]
 fn a_busy_interface_casts_doubt_on_shm_only_if_a_rank_could_have_used_it() {
     let flooded = within_host(&[], &[("lo", 90_000)]);
     assert_eq!(
@@ -244,115 +219,34 @@ fn bytes_that_nothing_counted_between_hosts_are_shared_memory_only_on_one_kernel
 }
 
 #[test]
-fn a_device_without_a_counter_is_not_taken_for_shared_memory() {
-    let quiet = Traffic {
-        device_open: true,
-        rdma: counts(&[("mlx5_0", 0)]),
-        ..within_host(&[], &[])
-    };
-    assert_eq!(
-        of_transport(Transport::Shm, std::slice::from_ref(&quiet)),
-        Confirmed
-    );
-    assert_eq!(
-        of_transport(
-            Transport::Shm,
-            &[Traffic {
-                uncounted_devices: true,
-                ..quiet
-            }]
-        ),
-        Unchecked
-    );
-}
-
-fn over_rdma(device: &str) -> Traffic {
-    Traffic {
-        device_open: true,
-        rdma: counts(&[(device, 1040)]),
-        ..between_hosts(&[], &[])
-    }
-}
-
-#[test]
 fn an_operation_must_take_the_way_of_its_label_too() {
-    let of = |transport, test: &Traffic, payload, written: &[(&str, u64)], rdma: &[(&str, u64)]| {
-        let (written, rdma) = (counts(written), counts(rdma));
+    let of = |transport, payload, written: &[(&str, u64)]| {
         let operations = vec![OperationTraffic {
             size: if payload == 0 { 1 << 20 } else { payload },
             payload,
             between_hosts: true,
-            written,
-            received: 0,
-            rdma,
+            written: counts(written),
+            ..OperationTraffic::default()
         }];
         let observed = Observation {
-            traffic: vec![test.clone()],
+            traffic: vec![between_hosts(&[("eth0", 1010)], &[("eth0", 1050)])],
             operations,
             ..two_ranks_on(["a", "b"])
         };
         standing("transport", transport, Settings::default(), &observed)
     };
-    let by_tcp = between_hosts(&[("eth0", 1010)], &[("eth0", 1050)]);
     assert_eq!(
-        of(
-            tcp("eth0"),
-            &by_tcp,
-            4096,
-            &[("eth0", 4200), ("lo", 9000)],
-            &[]
-        ),
+        of(tcp("eth0"), 4096, &[("eth0", 4200), ("lo", 9000)]),
         Confirmed
     );
-    assert_eq!(
-        of(tcp("eth0"), &by_tcp, 4096, &[("ib0", 4200)], &[]),
-        Contradicted
-    );
+    assert_eq!(of(tcp("eth0"), 4096, &[("ib0", 4200)]), Contradicted);
     // An offloaded collective, which may still shake hands over TCP.
-    assert_eq!(
-        of(tcp("eth0"), &by_tcp, 4096, &[("eth0", 60)], &[]),
-        Contradicted
-    );
+    assert_eq!(of(tcp("eth0"), 4096, &[("eth0", 60)]), Contradicted);
     // A kernel that names no bytes.
-    assert_eq!(of(tcp("eth0"), &by_tcp, 0, &[("eth0", 60)], &[]), Unchecked);
-    assert_eq!(
-        of(tcp("eth0"), &by_tcp, 0, &[("eth0", 1 << 20)], &[]),
-        Confirmed
-    );
-    assert_eq!(of(tcp("eth0"), &by_tcp, 8, &[], &[]), Unchecked);
-    assert_eq!(of(Transport::Default, &by_tcp, 4096, &[], &[]), Confirmed);
-    let (verbs, by_rdma) = (
-        || Transport::Verbs(Some("mlx5_0".into())),
-        over_rdma("mlx5_0"),
-    );
-    assert_eq!(
-        of(
-            verbs(),
-            &by_rdma,
-            1 << 20,
-            &[],
-            &[("mlx5_0", 1 << 20), ("mlx5_1", 0)]
-        ),
-        Confirmed
-    );
-    assert_eq!(
-        of(
-            verbs(),
-            &by_rdma,
-            1 << 20,
-            &[],
-            &[("mlx5_0", 0), ("mlx5_1", 1 << 20)]
-        ),
-        Unchecked
-    );
-    assert_eq!(
-        of(verbs(), &by_rdma, 1 << 20, &[], &[("mlx5_0", 0)]),
-        Unchecked
-    );
-    assert_eq!(
-        of(verbs(), &by_rdma, 4096, &[("eth0", 4200)], &[]),
-        Contradicted
-    );
+    assert_eq!(of(tcp("eth0"), 0, &[("eth0", 60)]), Unchecked);
+    assert_eq!(of(tcp("eth0"), 0, &[("eth0", 1 << 20)]), Confirmed);
+    assert_eq!(of(tcp("eth0"), 8, &[]), Unchecked);
+    assert_eq!(of(Transport::Default, 4096, &[]), Confirmed);
 }
 
 /// The standing of a transport whose layer the MPI confirms.
@@ -399,39 +293,6 @@ fn a_provider_is_confirmed_only_if_the_ranks_were_held_to_it() {
     assert_eq!(of("FI_PROVIDER=tcp OWN_PROVIDER=efa"), Contradicted);
     assert_eq!(of("FI_PROVIDER=tcp ANOTHER_MPIS_PROVIDER=efa"), Confirmed);
     assert_eq!(of(""), Unchecked);
-}
-
-#[test]
-fn the_providers_of_fast_fabrics_are_confirmed_by_their_devices() {
-    for (provider, device) in [
-        ("efa", "rdmap0s6"),
-        ("cxi", "cxi0"),
-        ("psm2", "hfi1_0"),
-        ("opx", "hfi1_0"),
-        ("psm3", "irdma0"),
-        ("mlx", "mlx5_0"),
-    ] {
-        let of = |traffic| {
-            of_layer(
-                &format!("ofi:{provider}"),
-                &format!("ofi FI_PROVIDER={provider}"),
-                traffic,
-            )
-        };
-        assert_eq!(of(over_rdma(device)), Confirmed, "{provider}");
-        assert_eq!(
-            of(Traffic {
-                rdma: [].into(),
-                ..over_rdma(device)
-            }),
-            Unchecked,
-            "{provider}"
-        );
-    }
-    assert_eq!(
-        of_layer("ofi:cxi", "ofi FI_PROVIDER=cxi", over_rdma("mlx5_0")),
-        Unchecked
-    );
 }
 
 #[test]

@@ -64,6 +64,12 @@ fn version_of(file: &str) -> Option<(String, String)> {
     }
 }
 
+/// The address of one of UCX's functions, if UCX is among these loaded files.
+pub fn ucx_function(files: &[String], name: &CStr) -> Option<*mut c_void> {
+    let file = files.iter().find(|file| layer_of(file) == Some("ucx"))?;
+    loaded_function(file, name)
+}
+
 /// The address of a function in a library that is already loaded.
 fn loaded_function(file: &str, name: &CStr) -> Option<*mut c_void> {
     let path = CString::new(file).ok()?;

@@ -6,8 +6,10 @@
 
 mod collectives;
 mod host;
+mod lanes;
 mod layers;
 mod operation;
+mod rdma;
 pub mod read_back;
 mod thread;
 mod timeline;

@@ -1,11 +1,16 @@
 //! Counting bytes around the kernel's own calls. A collective or one-sided operation may take another
 //! way than the messages of `traffic` do, and another at each size.
 //!
-//! Each rank reads its sockets just before and after one iteration. What it wrote in between is the
-//! kernel's alone, however the ranks are scheduled, so a single small message shows.
+//! Each rank reads its sockets and queue pairs just before and after one iteration. What it sent in between
+//! is the kernel's alone, however the ranks are scheduled, so a single small message shows.
 
-use super::traffic::{add_counts, rdma_rises};
-use crate::base::system::{self, RdmaTotals, Unobserved};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::rdma::{self, QueuePairs};
+use super::traffic::add_counts;
+use crate::base::machine::DeviceCounts;
+use crate::base::system::{self, Unobserved};
 use crate::model::OperationTraffic;
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
@@ -13,6 +18,8 @@ use crate::worker::rank::Rank;
 /// An RDMA device counts the bytes of all programs, and may take milliseconds to read. So it is read only
 /// for a payload of at least so many bytes.
 const MIN_DEVICE_PAYLOAD: u64 = 64 * 1024;
+/// A short send returns as soon as it is queued. The device gets this long to send its packet.
+const SENDING_TIME: Duration = Duration::from_millis(1);
 
 /// This rank's part of the counts. Every rank has entries for the same sizes.
 #[derive(Default)]
@@ -26,9 +33,13 @@ pub struct Operations {
 pub struct Meter {
     counted: OperationTraffic,
     reads_devices: bool,
+    ranks_on_host: usize,
     sockets: Vec<Socket>,
+    open_devices: BTreeSet<String>,
+    /// The rank's queue pairs at the start.
+    queue_pairs: Option<QueuePairs>,
     /// The RDMA devices' totals at the start, if they are read.
-    devices: Option<RdmaTotals>,
+    devices: Option<DeviceCounts>,
     fault: Option<Unobserved>,
 }
 
@@ -63,7 +74,10 @@ impl Operations {
                 ..OperationTraffic::default()
             },
             reads_devices: first_here == Some(&me) && payload >= MIN_DEVICE_PAYLOAD,
+            ranks_on_host: rank.host.size,
             sockets: Vec::new(),
+            open_devices: BTreeSet::new(),
+            queue_pairs: None,
             devices: None,
             fault: None,
         })
@@ -91,16 +105,18 @@ impl Meter {
                         received: 0,
                     })
                     .collect();
-                if self.reads_devices && open.device_open {
+                if self.reads_devices && !open.devices.is_empty() {
                     self.devices = Some(system::rdma_totals());
                 }
+                self.open_devices = open.devices;
             }
             Err(fault) => self.fault = Some(fault),
         }
     }
 
-    /// Reads the sockets, just before the iteration.
+    /// Reads the sockets and queue pairs, just before the iteration.
     pub fn start(&mut self) {
+        self.queue_pairs = Some(QueuePairs::read(&self.open_devices, self.ranks_on_host));
         self.sockets.retain_mut(|socket| {
             // A socket that the library has closed since `prepare` carries nothing.
             let Ok([written, received]) = system::socket_totals(socket.descriptor) else {
@@ -112,7 +128,7 @@ impl Meter {
         });
     }
 
-    /// Reads the sockets and the devices again, just after the iteration. Collective over the active ranks.
+    /// Reads all counters again, just after the iteration. Collective over the active ranks.
     pub fn stop(&mut self, active: Comm) {
         for socket in self.sockets.drain(..) {
             let Ok([written, received]) = system::socket_totals(socket.descriptor) else {
@@ -127,11 +143,17 @@ impl Meter {
             }
             self.counted.received += received.saturating_sub(socket.received);
         }
+        if let Some(queue_pairs) = self.queue_pairs.take() {
+            if queue_pairs.exist() {
+                std::thread::sleep(SENDING_TIME);
+            }
+            self.counted.devices = queue_pairs.traffic_since();
+        }
         if self.counted.payload >= MIN_DEVICE_PAYLOAD {
             active.barrier();
         }
         if let Some(before) = &self.devices {
-            self.counted.rdma = rdma_rises(before, &system::rdma_totals());
+            self.counted.devices.counted = rdma::device_rises(before, &system::rdma_totals());
         }
     }
 }
@@ -144,7 +166,7 @@ pub fn add(sums: &mut Vec<OperationTraffic>, part: Vec<OperationTraffic>) {
     }
     for (sum, part) in sums.iter_mut().zip(part) {
         add_counts(&mut sum.written, part.written);
-        add_counts(&mut sum.rdma, part.rdma);
+        rdma::add(&mut sum.devices, part.devices);
         sum.received += part.received;
     }
 }

@@ -2,16 +2,24 @@
 //! read every counter that could have seen them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
-use super::Reasons;
-use crate::base::system::{self, Connections, RdmaTotals, Unobserved};
-use crate::model::Traffic;
+use super::rdma::{self, QueuePairs};
+use super::{Reasons, lanes};
+use crate::base::machine::DeviceCounts;
+use crate::base::system::{self, Connections};
+use crate::model::{RdmaTraffic, Traffic};
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
 
-/// The length of the test message. It is far more than the barriers around it and a launcher's chatter,
+/// The least length of a test message. It is far more than a few ranks' barriers and a launcher's chatter,
 /// and still quick on a slow link.
 const BYTES: usize = 128 * 1024;
+/// A host's devices also count the barriers of all its ranks. So a message between hosts has [`BYTES`]
+/// for each so many ranks of the fullest host.
+const RANKS_PER_MESSAGE: usize = 8;
+/// The devices are watched at rest for as long as the test messages took, but no longer than this.
+const MAX_REST: Duration = Duration::from_millis(200);
 
 /// Bytes, by the name of an interface or a device.
 type Counts = BTreeMap<String, u64>;
@@ -19,93 +27,155 @@ type Counts = BTreeMap<String, u64>;
 /// This rank's part of a ring within each host, and of a ring through the hosts' first ranks.
 pub fn count(rank: &Rank, reasons: &mut Reasons) -> Vec<Traffic> {
     let me = rank.world.rank;
-    let firsts = Vec::from_iter(BTreeSet::from_iter(rank.host_of.iter().copied()));
-    let here: Vec<usize> = (0..rank.world.size)
-        .filter(|&other| rank.host_of[other] == rank.host_of[me])
-        .collect();
+    let mut ranks_by_host = BTreeMap::<usize, Vec<usize>>::new();
+    for (other, &first) in rank.host_of.iter().enumerate() {
+        ranks_by_host.entry(first).or_default().push(other);
+    }
+    let firsts = Vec::from_iter(ranks_by_host.keys().copied());
+    let most_on_a_host = ranks_by_host.values().map(Vec::len).max().unwrap_or(1);
     let mut parts = Vec::new();
-    if firsts.len() < rank.world.size {
-        parts.push(ring(rank, &here, reasons));
+    if most_on_a_host > 1 {
+        let ring = Ring::through(rank.world, &ranks_by_host[&rank.host_of[me]], BYTES);
+        parts.push(count_ring(rank, &ring, reasons));
     }
     if firsts.len() > 1 {
+        let bytes = BYTES * most_on_a_host.div_ceil(RANKS_PER_MESSAGE);
+        let ring = Ring::through(rank.world, &firsts, bytes);
         parts.push(Traffic {
             between_hosts: true,
             one_kernel: rank.one_kernel,
-            ..ring(rank, &firsts, reasons)
+            ..count_ring(rank, &ring, reasons)
         });
     }
     parts
 }
 
-/// The counters that belong to a whole host.
-struct HostTotals {
-    interfaces: Result<Counts, Unobserved>,
-    rdma: RdmaTotals,
+/// This rank's view of a ring, in which each member sends to the next.
+struct Ring {
+    world: Comm,
+    /// The previous and the next member. It is `None` for a rank that only keeps step with the members.
+    neighbours: Option<(usize, usize)>,
+    /// The length of each member's message.
+    bytes: usize,
 }
 
-impl HostTotals {
-    /// The counters that are not asked for stay empty.
-    fn read(reads_interfaces: bool, reads_devices: bool) -> HostTotals {
-        let rdma = if reads_devices {
-            system::rdma_totals()
-        } else {
-            RdmaTotals::new()
+impl Ring {
+    fn through(world: Comm, members: &[usize], bytes: usize) -> Ring {
+        let count = members.len();
+        let neighbours = match members.iter().position(|&member| member == world.rank) {
+            Some(place) if count > 1 => {
+                let previous = members[(place + count - 1) % count];
+                Some((previous, members[(place + 1) % count]))
+            }
+            _ => None,
         };
-        let interfaces = if reads_interfaces {
+        Ring {
+            world,
+            neighbours,
+            bytes,
+        }
+    }
+
+    /// Sends so many bytes to the next member, and receives as many from the previous one.
+    fn pass_on(&self, bytes: usize) {
+        if let Some((previous, next)) = self.neighbours {
+            let outgoing = vec![0x5a; bytes];
+            self.world
+                .exchange(next, &outgoing, previous, &mut vec![0; bytes]);
+        }
+    }
+}
+
+/// Sends the test messages, and counts where they went. What the barriers of other ranks than the members
+/// send is left out: on a full host, it would weigh as much as a message.
+fn count_ring(rank: &Rank, ring: &Ring, reasons: &mut Reasons) -> Traffic {
+    let is_member = ring.neighbours.is_some();
+    let counts_host = is_member && rank.host.rank == 0;
+    // Libraries connect at the first message, and a queue pair is counted only if it is there beforehand.
+    ring.pass_on(1);
+    let sockets_before = system::connections();
+    let open_devices = match &sockets_before {
+        Ok(open) if is_member => open.devices.clone(),
+        _ => BTreeSet::new(),
+    };
+    let read_interfaces = || {
+        if counts_host {
             system::interface_totals()
         } else {
             Ok(Counts::new())
-        };
-        HostTotals { interfaces, rdma }
-    }
-}
-
-/// Each member sends to the next. Other ranks only keep step, and what their barriers send is left out:
-/// on a full host, it would weigh as much as the message.
-fn ring(rank: &Rank, members: &[usize], reasons: &mut Reasons) -> Traffic {
-    let world: Comm = rank.world;
-    let place = if members.len() > 1 {
-        members.iter().position(|&member| member == world.rank)
-    } else {
-        None
+        }
     };
-    let counts_host = rank.host.rank == 0 && place.is_some();
-    let sockets_before = system::connections();
-    let reads_devices = counts_host && sockets_before.as_ref().is_ok_and(|open| open.device_open);
 
-    let host_before = HostTotals::read(counts_host, reads_devices);
-    world.barrier();
-    if let Some(place) = place {
-        let next = members[(place + 1) % members.len()];
-        let previous = members[(place + members.len() - 1) % members.len()];
-        world.exchange(next, &vec![0x5a; BYTES], previous, &mut vec![0; BYTES]);
-    }
-    world.barrier();
+    let interfaces_before = read_interfaces();
+    let devices = send_and_watch_devices(rank, ring, &open_devices);
     let sockets_after = system::connections();
-    let host_after = HostTotals::read(counts_host, reads_devices);
+    let interfaces_after = read_interfaces();
 
-    let mut interfaces = host_before
-        .interfaces
-        .and_then(|before| Ok(rises(&before, host_after.interfaces?)));
+    let mut interfaces = interfaces_before.and_then(|before| Ok(rises(&before, interfaces_after?)));
     if let Ok(interfaces) = &mut interfaces {
         interfaces.retain(|_, bytes| *bytes > 0);
     }
     let mut traffic = Traffic {
-        sent: if place.is_some() { BYTES as u64 } else { 0 },
+        sent: if is_member { ring.bytes as u64 } else { 0 },
         interfaces: reasons.keep("interfaces", interfaces),
-        rdma: rdma_rises(&host_before.rdma, &host_after.rdma),
-        uncounted_devices: host_after.rdma.values().any(Option::is_none),
+        devices,
         ..Traffic::default()
     };
     let sockets = sockets_before.and_then(|before| Ok((before, sockets_after?)));
     if let Some((before, after)) = reasons.keep("traffic", sockets) {
         traffic.uncounted_sockets = after.uncounted_sockets;
-        traffic.device_open = after.device_open;
-        traffic.tcp = match place {
-            Some(_) => Some(tcp_rises(&before, after)),
-            None => Some(Counts::new()),
+        traffic.tcp = if is_member {
+            Some(tcp_rises(&before, after))
+        } else {
+            Some(Counts::new())
         };
     }
+    traffic
+}
+
+/// Sends the test messages, and returns what the open devices showed of them. Collective over the world.
+fn send_and_watch_devices(
+    rank: &Rank,
+    ring: &Ring,
+    open_devices: &BTreeSet<String>,
+) -> RdmaTraffic {
+    let reads_counters = rank.host.rank == 0 && !open_devices.is_empty();
+    let read_counters = || {
+        if reads_counters {
+            system::rdma_totals()
+        } else {
+            DeviceCounts::default()
+        }
+    };
+
+    let before = read_counters();
+    let began = Instant::now();
+    let queue_pairs = QueuePairs::read(open_devices, rank.host.size);
+    rank.world.barrier();
+    let lanes = if open_devices.is_empty() {
+        ring.pass_on(ring.bytes);
+        BTreeSet::new()
+    } else {
+        lanes::chosen_for(|| ring.pass_on(ring.bytes))
+    };
+    rank.world.barrier();
+    let duration = began.elapsed();
+    let after = read_counters();
+    let mut traffic = queue_pairs.traffic_since();
+
+    if reads_counters {
+        std::thread::sleep(duration.min(MAX_REST));
+    }
+    let after_rest = read_counters();
+    // No rank may send again before every host has rested.
+    rank.world.barrier();
+
+    traffic.counted = rdma::device_rises(&before, &after);
+    traffic.at_rest = rdma::device_rises(&after, &after_rest);
+    if !lanes.is_empty() {
+        traffic.sent_on_lanes = ring.bytes as u64;
+    }
+    traffic.lanes = lanes;
     traffic
 }
 
@@ -122,25 +192,13 @@ fn tcp_rises(before: &Connections, after: Connections) -> Counts {
 }
 
 /// By how much each counter rose. A counter that is new, or has gone backwards, has risen by 0.
-fn rises(before: &Counts, mut after: Counts) -> Counts {
+pub fn rises(before: &Counts, mut after: Counts) -> Counts {
     for (name, count) in &mut after {
         *count = before
             .get(name)
             .map_or(0, |earlier| count.saturating_sub(*earlier));
     }
     after
-}
-
-/// By how much the count rose on each RDMA device that keeps one.
-pub fn rdma_rises(before: &RdmaTotals, after: &RdmaTotals) -> Counts {
-    rises(&known_totals(before), known_totals(after))
-}
-
-fn known_totals(totals: &RdmaTotals) -> Counts {
-    totals
-        .iter()
-        .filter_map(|(name, bytes)| Some((name.clone(), (*bytes)?)))
-        .collect()
 }
 
 /// Adds each count to the sum of the same name.
@@ -169,9 +227,7 @@ pub fn add(sums: &mut Vec<Traffic>, part: Traffic) {
     };
     add_if_known(&mut sum.tcp, part.tcp);
     add_if_known(&mut sum.interfaces, part.interfaces);
-    add_counts(&mut sum.rdma, part.rdma);
+    rdma::add(&mut sum.devices, part.devices);
     sum.sent += part.sent;
     sum.uncounted_sockets |= part.uncounted_sockets;
-    sum.uncounted_devices |= part.uncounted_devices;
-    sum.device_open |= part.device_open;
 }

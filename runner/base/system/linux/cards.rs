@@ -1,23 +1,21 @@
-//! Network cards as `/sys/class` shows them: what they are, which NUMA node they are on, and the
-//! bytes that RDMA devices have counted.
+//! Network cards as `/sys/class` shows them: what they are, and which NUMA node they are on.
 //!
 //! The parameter `classes` is that folder, or a made-up one in the tests.
 
 use std::cmp::Reverse;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use super::{names_in, read};
 use crate::base::machine::Nic;
-use crate::base::system::{RdmaTotals, text_of};
+use crate::base::system::text_of;
 
-const CLASSES: &str = "/sys/class";
+pub(super) const CLASSES: &str = "/sys/class";
 
 /// An RDMA device or a network interface, with its folder under `/sys/class`.
-struct Card {
-    name: String,
-    folder: PathBuf,
+pub(super) struct Card {
+    pub name: String,
+    pub folder: PathBuf,
 }
 
 /// The cards of one class, sorted by name.
@@ -31,7 +29,7 @@ fn cards_in(class: &Path) -> Vec<Card> {
 }
 
 /// The RDMA devices. Slingshot's devices have a class of their own, `cxi`.
-fn devices(classes: &Path) -> Vec<Card> {
+pub(super) fn devices(classes: &Path) -> Vec<Card> {
     let mut devices = cards_in(&classes.join("infiniband"));
     devices.extend(cards_in(&classes.join("cxi")));
     devices
@@ -46,7 +44,7 @@ fn physical_interfaces(classes: &Path) -> impl Iterator<Item = Card> {
 }
 
 /// The folders of an RDMA device's ports.
-fn ports(device: &Path) -> Vec<PathBuf> {
+pub(super) fn ports(device: &Path) -> Vec<PathBuf> {
     let folder = device.join("ports");
     names_in(&folder)
         .iter()
@@ -55,7 +53,7 @@ fn ports(device: &Path) -> Vec<PathBuf> {
 }
 
 /// Reads a file that holds one number. Slingshot writes it as `VALUE@TIME`.
-fn read_number(file: PathBuf) -> Option<u64> {
+pub(super) fn read_number(file: PathBuf) -> Option<u64> {
     read(file).ok()?.split('@').next()?.parse().ok()
 }
 
@@ -63,59 +61,6 @@ fn read_number(file: PathBuf) -> Option<u64> {
 pub(in crate::base::system) fn rdma_devices() -> Vec<String> {
     let devices = devices(CLASSES.as_ref());
     devices.into_iter().map(|device| device.name).collect()
-}
-
-/// The bytes that each RDMA device has received. This may sleep briefly, to get fresh counts.
-pub fn rdma_totals() -> RdmaTotals {
-    totals_in(CLASSES.as_ref())
-}
-
-fn totals_in(classes: &Path) -> RdmaTotals {
-    let devices = devices(classes);
-    wait_for_fresh_counters(&devices);
-    let mut totals = RdmaTotals::new();
-    for device in devices {
-        totals.insert(device.name, received_by_device(&device.folder));
-    }
-    totals
-}
-
-/// Linux hands out `hw_counters` from a cache until that is `lifespan` milliseconds old. This waits
-/// for the cache to expire, if any port has no standard counters to read instead.
-fn wait_for_fresh_counters(devices: &[Card]) {
-    const MAX_LIFESPAN_MS: u64 = 100;
-    const KERNEL_TICK_MS: u64 = 10;
-    let longest_lifespan = devices
-        .iter()
-        .flat_map(|device| ports(&device.folder))
-        .filter(|port| !port.join("counters").exists())
-        .filter_map(|port| read_number(port.join("hw_counters/lifespan")))
-        .max();
-    if let Some(lifespan) = longest_lifespan {
-        let milliseconds = lifespan.min(MAX_LIFESPAN_MS) + KERNEL_TICK_MS;
-        std::thread::sleep(Duration::from_millis(milliseconds));
-    }
-}
-
-/// The bytes that a device has received. Returns `None` if any of its ports keeps no count.
-fn received_by_device(device: &Path) -> Option<u64> {
-    let ports = ports(device);
-    if ports.is_empty() {
-        return read_number(device.join("device/telemetry/hni_sts_rx_ok_octets"));
-    }
-    let mut bytes: u64 = 0;
-    for port in &ports {
-        bytes = bytes.wrapping_add(received_by_port(port)?);
-    }
-    Some(bytes)
-}
-
-fn received_by_port(port: &Path) -> Option<u64> {
-    match read_number(port.join("counters/port_rcv_data")) {
-        // InfiniBand counts words of four bytes.
-        Some(words) => Some(words.wrapping_mul(4)),
-        None => read_number(port.join("hw_counters/rx_bytes")),
-    }
 }
 
 /// The cards that are up: first the RDMA devices, and then the interfaces from the fastest down.
@@ -271,19 +216,11 @@ mod tests {
 
     fn cluster_node() -> tempfile::TempDir {
         made_up(&[
-            ("infiniband/mlx5_0/ports/1/counters/port_rcv_data", "25"),
             ("infiniband/mlx5_0/ports/1/state", "4: ACTIVE"),
             ("infiniband/mlx5_0/ports/1/rate", "200 Gb/sec (4X HDR)"),
             ("infiniband/mlx5_0/fw_ver", "20.31.1014"),
             ("infiniband/mlx5_0/device/numa_node", "1"),
-            ("infiniband/efa_0/ports/1/hw_counters/rx_bytes", "200"),
-            ("infiniband/efa_0/ports/1/hw_counters/lifespan", "10"),
             ("infiniband/efa_0/ports/1/state", "1: DOWN"),
-            ("infiniband/rxe0/ports/1/hw_counters/rcvd_pkts", "9"),
-            (
-                "cxi/cxi0/device/telemetry/hni_sts_rx_ok_octets",
-                "300@1700000000.123456789",
-            ),
             ("cxi/cxi0/device/numa_node", "-1"),
             ("net/slow0/device/numa_node", "0"),
             ("net/slow0/operstate", "up"),
@@ -293,22 +230,6 @@ mod tests {
             ("net/wide0/speed", "25000"),
             ("net/bridge0/operstate", "up"),
         ])
-    }
-
-    #[test]
-    fn each_kind_of_counter_is_read_once_its_cache_is_stale_and_an_absent_one_is_unknown() {
-        let (node, began) = (cluster_node(), std::time::Instant::now());
-        let totals = [
-            ("mlx5_0", Some(100)),
-            ("efa_0", Some(200)),
-            ("cxi0", Some(300)),
-            ("rxe0", None),
-        ];
-        assert_eq!(
-            totals_in(node.path()),
-            totals.map(|(name, bytes)| (name.to_owned(), bytes)).into()
-        );
-        assert!(began.elapsed() > Duration::from_millis(10));
     }
 
     #[test]

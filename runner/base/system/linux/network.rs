@@ -7,19 +7,11 @@ use std::mem::ManuallyDrop;
 use std::net::TcpStream;
 use std::os::fd::{FromRawFd, RawFd};
 
+use super::rdma_counters::device_behind;
 use super::{names_in, read};
 use crate::base::machine::{Interface, LOOPBACK};
 use crate::base::system::posix::{Address, addresses, interface_names};
 use crate::base::system::{Connection, Connections, Unobserved};
-
-/// A process reaches a network without the kernel through the devices whose paths start like this.
-const BYPASS_DEVICES: [&str; 5] = [
-    "/dev/infiniband/",
-    "/dev/hfi",
-    "/dev/ipath",
-    "/dev/cxi",
-    "/dev/kgni",
-];
 
 /// The counts of bytes that the kernel keeps for a TCP socket.
 struct TcpCounts {
@@ -82,9 +74,7 @@ pub fn connections() -> Result<Connections, Unobserved> {
             continue;
         };
         let target = target.to_string_lossy();
-        found.device_open |= BYPASS_DEVICES
-            .iter()
-            .any(|device| target.starts_with(device));
+        found.devices.extend(device_behind(&target));
         let Some(inode) = socket_inode(&target) else {
             continue;
         };

@@ -1,11 +1,11 @@
 //! Judges whether the bytes took the route that the `transport` label names.
 //!
 //! The route of the test messages is judged here. The verdict also takes in the evidence of `layer`
-//! about UCX and libfabric, and that of `operation` about the kernel's own calls.
+//! and `lanes` about UCX and libfabric, and that of `operation` about the kernel's own calls.
 
 use super::route::{Route, counted_by};
-use super::{layer, operation};
-use crate::base::machine::LOOPBACK;
+use super::{lanes, layer, operation, rdma};
+use crate::base::machine::{LOOPBACK, RdmaPath, RdmaService};
 use crate::model::Standing::{self, Confirmed, Contradicted, Unchecked};
 use crate::model::axes::evidence::{confirmed, contradicted, unchecked, unobserved};
 use crate::model::axes::{Claims, Evidence, Transport};
@@ -45,6 +45,7 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     let parts = [
         routes,
         layer::judge(claims, observed),
+        lanes::judge(claims, observed),
         operation::judge(claims, observed),
     ];
     let mut worst = Confirmed;
@@ -79,18 +80,23 @@ fn judge_test_messages(claims: &Claims, observed: &Observation) -> Evidence {
         let standing = if route == Route::SharedMemory && traffic.between_hosts {
             Contradicted
         } else {
-            let role = if several_hosts && !traffic.between_hosts {
-                TrafficRole::Side
-            } else {
-                TrafficRole::Main
-            };
-            judge_route(claims, traffic, &route, role)
+            judge_route(claims, traffic, &route, role_of(traffic, observed))
         };
         worst = worst.max(standing);
     }
     Evidence {
         standing: worst,
         detail: details.join(", "),
+    }
+}
+
+/// The role that one set of test messages has in the launch.
+pub(super) fn role_of(traffic: &Traffic, observed: &Observation) -> TrafficRole {
+    let several_hosts = observed.traffic.iter().any(|other| other.between_hosts);
+    if several_hosts && !traffic.between_hosts {
+        TrafficRole::Side
+    } else {
+        TrafficRole::Main
     }
 }
 
@@ -120,7 +126,8 @@ pub(super) fn judge_route(
         Transport::Ipoib(None) if claims.hosts.is_empty() => by_tcp(route).max(Unchecked),
         Transport::Ipoib(None) => by_interface(traffic, route, |name| is_infiniband(claims, name)),
         Transport::Verbs(_) if role == TrafficRole::Side => Confirmed,
-        Transport::Verbs(device) => by_rdma(traffic, route, device.as_deref()),
+        Transport::Verbs(None) => by_rdma(traffic, route, |_| true),
+        Transport::Verbs(Some(ports)) => by_rdma(traffic, route, |path| is_among(path, ports)),
         Transport::Ucx(Some(names)) | Transport::Ofi(Some(names)) => {
             by_any_of(names, traffic, route, role)
         }
@@ -137,9 +144,8 @@ fn is_infiniband(claims: &Claims, name: &str) -> bool {
 fn by_memory(route: &Route) -> Standing {
     match route {
         Route::SharedMemory => Confirmed,
-        Route::Tcp(_) | Route::PartlyTcp(_) => Contradicted,
-        // A device's counters may have risen for another program.
-        Route::Rdma(_) | Route::NotTcp | Route::Unknown => Unchecked,
+        Route::Tcp(_) | Route::PartlyTcp(_) | Route::Rdma(_) => Contradicted,
+        Route::NotTcp | Route::Unknown => Unchecked,
     }
 }
 
@@ -172,17 +178,27 @@ fn by_interface(traffic: &Traffic, route: &Route, is_chosen: impl Fn(&str) -> bo
     }
 }
 
-/// Judges the claim that the bytes went by RDMA, on `device` if one is named.
-fn by_rdma(traffic: &Traffic, route: &Route, device: Option<&str>) -> Standing {
-    // A device may be named with its port.
-    let device = device.and_then(|device| device.split(':').next());
+/// Judges the claim that the bytes went by RDMA, and only by paths that `is_allowed` accepts.
+fn by_rdma(traffic: &Traffic, route: &Route, is_allowed: impl Fn(&RdmaPath) -> bool) -> Standing {
     match route {
-        Route::Rdma(devices) if device.is_none_or(|device| devices.contains(&device)) => Confirmed,
-        Route::Tcp(_) => Contradicted,
-        _ if !traffic.device_open => Contradicted,
-        // Some devices count late or not at all.
+        Route::Rdma(paths) if paths.iter().all(is_allowed) => Confirmed,
+        Route::Rdma(_) | Route::Tcp(_) => Contradicted,
+        _ if traffic.devices.open_devices.is_empty() => Contradicted,
+        // Quiet counters alone prove nothing, since a card may not count what it sends to itself.
+        Route::SharedMemory if traffic.devices.sent_on_lanes > 0 => Contradicted,
+        Route::SharedMemory if rdma::queue_pairs_tell(&traffic.devices) => Contradicted,
         _ => Unchecked,
     }
+}
+
+/// Whether a path is through one of the devices or ports in a list like `mlx5_0,mlx5_1:2`.
+fn is_among(path: &RdmaPath, ports: &str) -> bool {
+    ports.split(',').any(|named| match named.split_once(':') {
+        Some((device, port)) => {
+            device == path.device && path.port.is_none_or(|used| port == used.to_string())
+        }
+        None => named == path.device,
+    })
 }
 
 /// Judges the claim that the bytes went by a list of UCX transports or libfabric providers. The
@@ -196,6 +212,16 @@ fn by_any_of(names: &str, traffic: &Traffic, route: &Route, role: TrafficRole) -
     if role == TrafficRole::Side && *route == Route::SharedMemory {
         return Confirmed;
     }
+    // Each path may be allowed by another name.
+    if let Route::Rdma(paths) = route
+        && paths.len() > 1
+    {
+        let judge_path = |path: &RdmaPath| {
+            let alone = Route::Rdma(vec![path.clone()]);
+            by_any_of(names, traffic, &alone, role)
+        };
+        return paths.iter().map(judge_path).max().unwrap_or(Unchecked);
+    }
     let standings = names
         .split(',')
         .filter_map(|name| by_provider(name, traffic, route));
@@ -205,16 +231,19 @@ fn by_any_of(names: &str, traffic: &Traffic, route: &Route, role: TrafficRole) -
 /// Judges the claim that the bytes went by one UCX transport or libfabric provider. Returns `None`
 /// for those that only serve a rank itself or a GPU, since they say nothing about the route.
 fn by_provider(name: &str, traffic: &Traffic, route: &Route) -> Option<Standing> {
+    if name == "self" || layer::serves_gpu(name) {
+        return None;
+    }
     let base_name = name.split([';', '_']).next().unwrap_or(name);
     let standing = match base_name {
-        "self" | "cuda" | "rocm" | "gdr" | "ze" => return None,
         "tcp" | "sockets" | "net" => by_tcp(route),
         "sm" | "sm2" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem" => {
             by_memory(route)
         }
-        "ib" | "rc" | "ud" | "dc" | "srd" | "verbs" | "efa" | "efa-direct" => {
-            by_rdma(traffic, route, None)
-        }
+        "rc" => by_service(RdmaService::Rc, traffic, route),
+        "ud" => by_service(RdmaService::Ud, traffic, route),
+        "dc" => by_service(RdmaService::Dc, traffic, route),
+        "ib" | "srd" | "verbs" | "efa" | "efa-direct" => by_rdma(traffic, route, |_| true),
         "cxi" => by_device_kind("cxi", traffic, route),
         "psm2" | "opx" => by_device_kind("hfi", traffic, route),
         // These two choose among shared memory, RDMA and TCP by themselves.
@@ -224,12 +253,21 @@ fn by_provider(name: &str, traffic: &Traffic, route: &Route) -> Option<Standing>
     Some(standing)
 }
 
+/// Judges the claim that the bytes went by one service of RDMA. Where a path's service is unknown,
+/// `layer` still checks that UCX was allowed no other.
+fn by_service(service: RdmaService, traffic: &Traffic, route: &Route) -> Standing {
+    by_rdma(traffic, route, |path| {
+        path.service.is_none_or(|used| used == service)
+    })
+}
+
 /// Judges the claim that the bytes went by RDMA, on devices whose names start with `prefix`.
 fn by_device_kind(prefix: &str, traffic: &Traffic, route: &Route) -> Standing {
-    if let Route::Rdma(devices) = route
-        && !devices.iter().all(|device| device.starts_with(prefix))
-    {
-        return Unchecked;
+    let standing = by_rdma(traffic, route, |path| path.device.starts_with(prefix));
+    // These devices have no queue pairs to show, and a site may have renamed them.
+    let may_have_used_device = !traffic.devices.open_devices.is_empty();
+    if may_have_used_device && !matches!(route, Route::Tcp(_)) {
+        return standing.min(Unchecked);
     }
-    by_rdma(traffic, route, None)
+    standing
 }

@@ -123,11 +123,18 @@ fn judge_providers(
     }
 }
 
+/// Whether one of UCX's transports, like `cuda_copy`, only reaches the memory of GPUs.
+pub(super) fn serves_gpu(transport: &str) -> bool {
+    let kind = transport.split('_').next().unwrap_or(transport);
+    ["cuda", "rocm", "gdr", "ze"].contains(&kind)
+}
+
 /// The providers in a list, in lower case and without their helpers. For example, `tcp;ofi_rxm` is
-/// the provider `tcp` under a helper.
+/// the provider `tcp` under a helper. UCX's transports for GPUs are left out, as a cell's `memory` adds those.
 fn core_providers(list: &str) -> Vec<String> {
     list.split(',')
         .filter_map(|name| name.split(';').next())
         .map(str::to_lowercase)
+        .filter(|name| !serves_gpu(name))
         .collect()
 }

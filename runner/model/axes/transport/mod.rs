@@ -1,11 +1,13 @@
 //! The `transport` axis: what carries the messages. Each MPI translates it into its own options.
 //!
 //! This file reads a transport and checks that the hosts offer it. After a launch, `check` judges
-//! whether the transport was used, with the help of `route`, `layer` and `operation`.
+//! whether the transport was used, with the help of the other modules.
 
 mod check;
+mod lanes;
 mod layer;
 mod operation;
+mod rdma;
 mod route;
 
 use std::fmt;

@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::check::{TrafficRole, judge_route};
-use super::route::{NOISE_SHARE, Route};
+use super::rdma;
+use super::route::{NOISE_SHARE, Route, paths_of_queue_pairs};
 use crate::base::machine::LOOPBACK;
 use crate::base::text::units::size;
 use crate::model::Standing::{Confirmed, Unchecked};
@@ -54,7 +55,7 @@ fn one_sided_bypass(claims: &Claims, observed: &Observation) -> Option<Evidence>
             continue;
         }
         let clearly_used_tcp = operation.payload >= MIN_ONE_SIDED_PAYLOAD
-            && matches!(route_of(operation), Route::Tcp(_));
+            && matches!(tcp_route_of(operation), Some(Route::Tcp(_)));
         if !clearly_used_tcp {
             return Some(unchecked(
                 "but within a host, one-sided operations may use shared memory whatever messages do",
@@ -94,7 +95,7 @@ fn judge_operation(
         .traffic
         .iter()
         .find(|traffic| traffic.between_hosts == operation.between_hosts)?;
-    let route = route_of(operation);
+    let route = route_of(operation, test);
     let test_route = Route::of(test);
     let is_default = claims.settings.transport == Transport::Default;
     let both_tcp = matches!((&route, &test_route), (Route::Tcp(_), Route::Tcp(_)));
@@ -107,7 +108,13 @@ fn judge_operation(
 
     // Where the routes differ, the label can stand no better than this.
     let best_standing = match (&route, &test_route) {
-        (Route::Tcp(used), Route::Tcp(tested)) | (Route::Rdma(used), Route::Rdma(tested)) => {
+        (Route::Rdma(used), Route::Rdma(tested)) => {
+            if used.iter().all(|path| tested.contains(path)) {
+                return None;
+            }
+            Confirmed
+        }
+        (Route::Tcp(used), Route::Tcp(tested)) => {
             if used
                 .iter()
                 .all(|name| *name == LOOPBACK || tested.contains(name))
@@ -116,8 +123,7 @@ fn judge_operation(
             }
             Confirmed
         }
-        (Route::NotTcp, Route::Rdma(_)) if !operation.rdma.is_empty() => Unchecked,
-        (Route::NotTcp, Route::Tcp(_)) => Unchecked,
+        (Route::NotTcp, Route::Tcp(_) | Route::Rdma(_)) => Unchecked,
         (Route::NotTcp, _) | (Route::Rdma(_), Route::NotTcp) => return None,
         _ => Unchecked,
     };
@@ -155,7 +161,7 @@ fn may_be_only_barriers(operation: &OperationTraffic) -> bool {
 fn describe_difference(operation: &OperationTraffic, route: &Route, test_route: &Route) -> String {
     let difference = match (route, test_route) {
         (Route::NotTcp, Route::Tcp(_)) => "did not go by TCP".to_owned(),
-        (Route::NotTcp, Route::Rdma(_)) => "did not cross that device".to_owned(),
+        (Route::NotTcp, Route::Rdma(_)) => "were not seen to go by RDMA".to_owned(),
         _ => format!("went by {route}"),
     };
     format!(
@@ -190,8 +196,35 @@ fn can_contradict(
         .all(|traffic| took_tcp(traffic) == took_tcp(test))
 }
 
-/// Infers the route of an operation from its counters.
-fn route_of(operation: &OperationTraffic) -> Route<'_> {
+/// Infers the route of an operation from its counters, and from what they showed of the test messages.
+fn route_of<'a>(operation: &'a OperationTraffic, test: &'a Traffic) -> Route<'a> {
+    if let Some(route) = tcp_route_of(operation) {
+        return route;
+    }
+    let needed = MIN_CARRIED_SHARE * operation.payload as f64;
+    if let Some(paths) = rdma::by_queue_pairs(&operation.devices, needed) {
+        return Route::Rdma(paths);
+    }
+    let Route::Rdma(tested) = Route::of(test) else {
+        return Route::NotTcp;
+    };
+    // Queue pairs that showed the test messages would have shown the operation too.
+    if paths_of_queue_pairs(test).is_some() && !operation.devices.unlisted_queue_pairs {
+        return Route::NotTcp;
+    }
+    // Only the devices' counters are left. Between hosts the bytes had no third way. Within a host they had,
+    // and another program's traffic must not vouch for them.
+    let were_quiet = rdma::were_quiet_at_rest(&test.devices, test.sent as f64);
+    let can_be_trusted = operation.between_hosts || were_quiet;
+    if can_be_trusted && !rdma::counted_less(&operation.devices, &tested, needed) {
+        Route::Rdma(tested)
+    } else {
+        Route::NotTcp
+    }
+}
+
+/// The route of an operation of which TCP carried all or a part.
+fn tcp_route_of(operation: &OperationTraffic) -> Option<Route<'_>> {
     let payload = operation.payload.max(1) as f64;
     let tcp_share = tcp_bytes(operation) / payload;
     if !operation.written.is_empty() && tcp_share >= MIN_CARRIED_SHARE {
@@ -199,13 +232,11 @@ fn route_of(operation: &OperationTraffic) -> Route<'_> {
         if interfaces.len() > 1 {
             interfaces.retain(|name| *name != LOOPBACK);
         }
-        Route::Tcp(interfaces)
+        Some(Route::Tcp(interfaces))
     } else if operation.payload >= MIN_CONCLUSIVE_PAYLOAD && tcp_share >= NOISE_SHARE {
-        Route::PartlyTcp(tcp_share.min(1.0))
-    } else if total(&operation.rdma) >= MIN_CARRIED_SHARE * payload {
-        Route::Rdma(carriers(&operation.rdma))
+        Some(Route::PartlyTcp(tcp_share.min(1.0)))
     } else {
-        Route::NotTcp
+        None
     }
 }
 
@@ -219,7 +250,7 @@ fn total(counts: &BTreeMap<String, u64>) -> f64 {
     counts.values().map(|&bytes| bytes as f64).sum()
 }
 
-/// The names of the interfaces or devices whose part of the counted bytes is more than noise.
+/// The names of the interfaces whose part of the counted bytes is more than noise.
 fn carriers(counts: &BTreeMap<String, u64>) -> Vec<&str> {
     let min_bytes = NOISE_SHARE * total(counts);
     counts

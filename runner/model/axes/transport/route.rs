@@ -1,11 +1,14 @@
-//! Infers the route of the test messages from the bytes that sockets, interfaces and RDMA devices
-//! counted. The other modules of `transport` compare that route with the cell's label.
+//! Infers the route of the test messages from what sockets, interfaces, RDMA devices and UCX showed.
+//! The other modules of `transport` compare that route with the cell's label.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::base::machine::LOOPBACK;
-use crate::model::Traffic;
+use itertools::Itertools;
+
+use super::rdma;
+use crate::base::machine::{LOOPBACK, RdmaPath, RdmaService};
+use crate::model::{Lane, Traffic};
 
 /// A counter with this share of the bytes sent carried them all. Headers only add to a count.
 const MIN_FULL_SHARE: f64 = 0.9;
@@ -20,8 +23,8 @@ pub enum Route<'a> {
     Tcp(Vec<&'a str>),
     /// TCP carried this share, and something else the rest.
     PartlyTcp(f64),
-    /// RDMA, with the devices that counted the bytes.
-    Rdma(Vec<&'a str>),
+    /// RDMA, with the paths that carried the bytes.
+    Rdma(Vec<RdmaPath>),
     /// The ranks' TCP sockets did not carry the bytes, and nothing shows what did.
     NotTcp,
     /// Nothing could be counted.
@@ -31,8 +34,8 @@ pub enum Route<'a> {
 impl<'a> Route<'a> {
     /// Infers the route from the counters.
     ///
-    /// The ranks' own sockets decide first. Interfaces and devices also count for other programs,
-    /// so they matter only if a rank had the means to use them.
+    /// The ranks' own sockets and queue pairs decide first, and then the lanes that UCX chose. Interfaces
+    /// and devices also count for other programs, so they matter only if a rank had the means to use them.
     pub fn of(traffic: &'a Traffic) -> Route<'a> {
         let Some(sockets) = &traffic.tcp else {
             return Route::Unknown;
@@ -41,18 +44,40 @@ impl<'a> Route<'a> {
             return Route::Unknown;
         }
         let tcp_share = total_share(traffic, sockets);
-        let rdma_share = total_share(traffic, &traffic.rdma);
         if tcp_share >= MIN_FULL_SHARE {
             Route::Tcp(carriers(traffic, sockets))
         } else if tcp_share >= NOISE_SHARE {
             Route::PartlyTcp(tcp_share)
-        } else if traffic.device_open && rdma_share >= MIN_FULL_SHARE {
-            Route::Rdma(carriers(traffic, &traffic.rdma))
-        } else if may_have_used_network(traffic, rdma_share) {
+        } else if let Some(paths) = paths_of_queue_pairs(traffic) {
+            Route::Rdma(paths)
+        } else if let Some(route) = route_of_lanes(traffic) {
+            route
+        } else if let Some(paths) = paths_of_devices(traffic) {
+            Route::Rdma(paths)
+        } else if may_have_used_network(traffic) {
             Route::NotTcp
         } else {
             Route::SharedMemory
         }
+    }
+
+    /// The route of one of UCX's lanes. Returns `None` for a lane to a GPU, or of an unknown transport.
+    pub(super) fn of_lane(lane: &'a Lane) -> Option<Route<'a>> {
+        let service = match lane.transport.split('_').next()? {
+            "posix" | "sysv" | "xpmem" | "cma" | "knem" => return Some(Route::SharedMemory),
+            "tcp" => return Some(Route::Tcp(vec![&lane.device])),
+            "rc" => Some(RdmaService::Rc),
+            "ud" => Some(RdmaService::Ud),
+            "dc" => Some(RdmaService::Dc),
+            "srd" => None,
+            _ => return None,
+        };
+        let (device, port) = lane.device.split_once(':')?;
+        Some(Route::Rdma(vec![RdmaPath {
+            device: device.to_owned(),
+            port: port.parse().ok(),
+            service,
+        }]))
     }
 
     /// Whether the route is TCP over the loopback interface alone.
@@ -61,17 +86,68 @@ impl<'a> Route<'a> {
     }
 }
 
+/// The paths on which the ranks' own queue pairs carried the test messages, if they did.
+pub(super) fn paths_of_queue_pairs(traffic: &Traffic) -> Option<Vec<RdmaPath>> {
+    rdma::by_queue_pairs(&traffic.devices, MIN_FULL_SHARE * traffic.sent as f64)
+}
+
+/// The route that UCX chose, if UCX carried all the test messages and its lanes leave only one.
+fn route_of_lanes(traffic: &Traffic) -> Option<Route<'_>> {
+    if traffic.devices.sent_on_lanes < traffic.sent {
+        return None;
+    }
+    let mut paths = Vec::new();
+    let mut has_memory = false;
+    for route in traffic.devices.lanes.iter().filter_map(Route::of_lane) {
+        match route {
+            Route::SharedMemory => has_memory = true,
+            Route::Rdma(more) => paths.extend(more),
+            // The sockets have shown that TCP's lanes were not used.
+            _ => {}
+        }
+    }
+    paths.sort();
+    paths.dedup();
+    if paths.is_empty() {
+        return has_memory.then_some(Route::SharedMemory);
+    }
+    if has_memory {
+        return None;
+    }
+    // A card may not count what it sends to itself.
+    let needed = MIN_FULL_SHARE * traffic.sent as f64;
+    if traffic.between_hosts && rdma::counted_less(&traffic.devices, &paths, needed) {
+        return Some(Route::NotTcp);
+    }
+    Some(Route::Rdma(paths))
+}
+
+/// The devices whose counters show that they carried the test messages, if any do.
+fn paths_of_devices(traffic: &Traffic) -> Option<Vec<RdmaPath>> {
+    // Within a host, another program's burst may look like the test messages. That is likelier than
+    // that the ranks sent past the queue pairs which they are seen to have.
+    let devices = &traffic.devices;
+    let has_idle_queue_pairs = !devices.queue_pairs.is_empty() && rdma::queue_pairs_tell(devices);
+    if has_idle_queue_pairs && can_share_memory(traffic) {
+        return None;
+    }
+    let sent = traffic.sent as f64;
+    rdma::by_quiet_devices(devices, sent, MIN_FULL_SHARE * sent)
+}
+
+fn can_share_memory(traffic: &Traffic) -> bool {
+    !traffic.between_hosts || traffic.one_kernel
+}
+
 /// Whether bytes that no counter accounts for may have taken a network, and not shared memory.
-fn may_have_used_network(traffic: &Traffic, rdma_share: f64) -> bool {
+fn may_have_used_network(traffic: &Traffic) -> bool {
     let interfaces_were_quiet = match &traffic.interfaces {
         Some(counts) => total_share(traffic, counts) < NOISE_SHARE,
         None => false,
     };
     let maybe_other_sockets = traffic.uncounted_sockets && !interfaces_were_quiet;
-    let maybe_device = traffic.device_open
-        && (rdma_share >= NOISE_SHARE || traffic.rdma.is_empty() || traffic.uncounted_devices);
-    let cannot_share_memory = traffic.between_hosts && !traffic.one_kernel;
-    maybe_other_sockets || maybe_device || cannot_share_memory
+    let maybe_device = rdma::may_have_carried(&traffic.devices, traffic.sent as f64);
+    maybe_other_sockets || maybe_device || !can_share_memory(traffic)
 }
 
 /// The sum of `counts`, as a share of the bytes sent.
@@ -80,12 +156,12 @@ fn share(traffic: &Traffic, counts: impl IntoIterator<Item = u64>) -> f64 {
     counted / traffic.sent as f64
 }
 
-/// The share of the bytes sent that these interfaces or devices counted together.
+/// The share of the bytes sent that these interfaces counted together.
 fn total_share(traffic: &Traffic, counts: &BTreeMap<String, u64>) -> f64 {
     share(traffic, counts.values().copied())
 }
 
-/// The names of the interfaces or devices that counted more than noise.
+/// The names of the interfaces that counted more than noise.
 fn carriers<'a>(traffic: &Traffic, counts: &'a BTreeMap<String, u64>) -> Vec<&'a str> {
     counts
         .iter()
@@ -109,7 +185,7 @@ impl fmt::Display for Route<'_> {
             Route::SharedMemory => f.write_str("shared memory"),
             Route::Tcp(interfaces) => write!(f, "TCP over {}", interfaces.join(" and ")),
             Route::PartlyTcp(share) => write!(f, "TCP for only {:.0}% of the bytes", share * 100.0),
-            Route::Rdma(devices) => write!(f, "RDMA over {}", devices.join(" and ")),
+            Route::Rdma(paths) => write!(f, "RDMA over {}", paths.iter().join(" and ")),
             Route::NotTcp => f.write_str("something other than TCP"),
             Route::Unknown => f.write_str("a way that could not be counted"),
         }

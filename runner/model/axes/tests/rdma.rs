@@ -1,0 +1,227 @@
+//! Judging RDMA on cards that the emulated guests do not have: those that hide their queue pairs, and
+//! those that count bytes.
+
+use serde_json::{Value as Json, json};
+
+use super::*;
+
+/// The bytes of two ranks' test messages.
+const SENT: u64 = 256 << 10;
+
+/// Test messages that no TCP socket carried, with the JSON form of their [`RdmaTraffic`].
+fn messages(is_between_hosts: bool, devices: Json) -> Traffic {
+    Traffic {
+        between_hosts: is_between_hosts,
+        sent: SENT,
+        devices: serde_json::from_value(devices).unwrap(),
+        ..between_hosts(&[], &[])
+    }
+}
+
+/// A card that shows nothing but its counter, with these multiples of [`SENT`].
+fn counter(device: &str, counted: f64, at_rest: f64) -> Json {
+    let bytes = |share: f64| json!({"bytes": {device: (share * SENT as f64) as u64}});
+    json!({"open_devices": [device], "counted": bytes(counted), "at_rest": bytes(at_rest)})
+}
+
+/// Adds the lanes of UCX, like `rc_mlx5/mlx5_0:1`. The first is for short messages.
+fn with_lanes(mut devices: Json, lanes: &[&str]) -> Json {
+    let mut list = Vec::new();
+    for (index, lane) in lanes.iter().enumerate() {
+        let (transport, device) = lane.split_once('/').unwrap();
+        list.push(
+            json!({"transport": transport, "device": device, "for_short_messages": index == 0}),
+        );
+    }
+    devices["lanes"] = list.into();
+    devices["sent_on_lanes"] = SENT.into();
+    devices
+}
+
+/// Adds queue pairs on the first port of `mlx5_0`, each with its service and the packets that it sent.
+fn with_queue_pairs(mut devices: Json, queue_pairs: &[(&str, u64)]) -> Json {
+    let mut list = Vec::new();
+    for (service, sent) in queue_pairs {
+        let path = json!({"device": "mlx5_0", "port": 1, "service": service});
+        list.push(json!({"path": path, "sent": sent, "received": 0}));
+    }
+    devices["queue_pairs"] = list.into();
+    devices
+}
+
+/// The standing of a label whose ranks were told what the label says.
+fn of(label: &str, traffic: &Traffic) -> Standing {
+    let detail = label.split_once(':').map_or("", |(_, detail)| detail);
+    let layers = format!("UCX_TLS={detail} FI_PROVIDER={detail}");
+    of_layer(label, &layers, traffic.clone())
+}
+
+#[test]
+fn a_counter_alone_confirms_only_if_it_is_quiet_at_rest_and_counts_about_what_was_sent() {
+    let verbs = |counted, at_rest| {
+        of(
+            "verbs",
+            &messages(true, counter("mlx5_0", counted, at_rest)),
+        )
+    };
+    assert_eq!(verbs(1.04, 0.0), Confirmed);
+    assert_eq!(verbs(0.0, 0.0), Unchecked);
+    assert_eq!(verbs(3.5, 0.0), Unchecked);
+    assert_eq!(verbs(1.04, 1.0), Unchecked);
+    assert_eq!(of("verbs", &messages(true, json!({}))), Contradicted);
+}
+
+#[test]
+fn a_device_that_no_rank_has_open_counts_for_nothing() {
+    let mut devices = counter("mlx5_0", 0.0, 0.0);
+    devices["counted"]["bytes"]["mlx5_1"] = SENT.into();
+    assert_eq!(of("verbs", &messages(true, devices.clone())), Unchecked);
+    assert_eq!(of("shm", &messages(false, devices)), Confirmed);
+}
+
+#[test]
+fn a_device_without_a_counter_is_not_taken_for_shared_memory() {
+    let traffic = messages(false, json!({"open_devices": ["siw0"]}));
+    assert_eq!(of("shm", &traffic), Unchecked);
+    assert_eq!(of("verbs", &traffic), Unchecked);
+}
+
+#[test]
+fn a_burst_of_the_right_size_does_not_vouch_for_ranks_whose_queue_pairs_were_idle() {
+    let devices = with_queue_pairs(counter("mlx5_0", 1.04, 0.0), &[("ud", 0)]);
+    let traffic = messages(false, devices);
+    assert_eq!(of("verbs", &traffic), Unchecked);
+    assert_eq!(of("shm", &traffic), Unchecked);
+}
+
+#[test]
+fn queue_pairs_name_the_port_and_the_service_even_on_a_busy_device() {
+    let devices = with_queue_pairs(counter("mlx5_0", 40.0, 39.0), &[("rc", 68), ("ud", 9)]);
+    let traffic = messages(true, devices);
+    for label in [
+        "verbs",
+        "verbs:mlx5_0",
+        "verbs:mlx5_0:1",
+        "ucx:rc",
+        "ucx:dc,rc",
+        "ofi:verbs",
+    ] {
+        assert_eq!(of(label, &traffic), Confirmed, "{label}");
+    }
+    for label in [
+        "verbs:mlx5_1",
+        "verbs:mlx5_0:2",
+        "verbs:mlx5",
+        "ucx:ud",
+        "ucx:dc",
+        "tcp",
+    ] {
+        assert_eq!(of(label, &traffic), Contradicted, "{label}");
+    }
+}
+
+#[test]
+fn lanes_stand_in_for_hidden_queue_pairs() {
+    let over = |is_between_hosts, counted, lanes: &[&str]| {
+        let devices = with_queue_pairs(counter("mlx5_0", counted, 39.0), &[("ud", 0)]);
+        messages(is_between_hosts, with_lanes(devices, lanes))
+    };
+    let dynamic = over(true, 40.0, &["dc_mlx5/mlx5_0:1", "cuda_copy/cuda"]);
+    assert_eq!(of("ucx:dc", &dynamic), Confirmed);
+    assert_eq!(of("verbs:mlx5_0", &dynamic), Confirmed);
+    assert_eq!(of("ucx:rc", &dynamic), Contradicted);
+    assert_eq!(
+        of("verbs", &over(true, 0.1, &["dc_mlx5/mlx5_0:1"])),
+        Unchecked
+    );
+
+    let two_rails = over(true, 40.0, &["rc_mlx5/mlx5_0:1", "rc_mlx5/mlx5_1:1"]);
+    assert_eq!(of("verbs:mlx5_0", &two_rails), Contradicted);
+    assert_eq!(of("verbs", &two_rails), Confirmed);
+
+    let memory = over(false, 40.0, &["sysv/memory", "cma/memory"]);
+    assert_eq!(of("verbs", &memory), Contradicted);
+    assert_eq!(of("shm", &memory), Confirmed);
+    let both = over(false, 40.0, &["posix/memory", "rc_mlx5/mlx5_0:1"]);
+    assert_eq!(of("verbs", &both), Contradicted);
+    assert_eq!(of("shm", &both), Unchecked);
+}
+
+#[test]
+fn the_providers_of_fast_fabrics_are_confirmed_by_their_devices() {
+    for (label, device) in [
+        ("ofi:efa", "rdmap0s6"),
+        ("ofi:cxi", "cxi0"),
+        ("ofi:psm2", "hfi1_0"),
+        ("ofi:opx", "hfi1_0"),
+        ("ofi:psm3", "irdma0"),
+        ("ofi:mlx", "mlx5_0"),
+    ] {
+        let counted = messages(true, counter(device, 1.04, 0.0));
+        assert_eq!(of(label, &counted), Confirmed, "{label}");
+        let uncounted = messages(true, json!({"open_devices": [device]}));
+        assert_eq!(of(label, &uncounted), Unchecked, "{label}");
+    }
+    let other_card = messages(true, counter("mlx5_0", 1.04, 0.0));
+    assert_eq!(of("ofi:cxi", &other_card), Unchecked);
+}
+
+#[test]
+fn an_operation_must_show_where_the_test_messages_did() {
+    let of = |test: &Traffic, payload: u64, devices: Json| {
+        let operations = vec![OperationTraffic {
+            size: payload,
+            payload,
+            between_hosts: test.between_hosts,
+            devices: serde_json::from_value(devices).unwrap(),
+            ..OperationTraffic::default()
+        }];
+        let observed = Observation {
+            traffic: vec![test.clone()],
+            operations,
+            ..two_ranks_on(["a", "b"])
+        };
+        standing(
+            "transport",
+            Transport::Verbs(None),
+            Settings::default(),
+            &observed,
+        )
+    };
+    let busy = || counter("mlx5_0", 40.0, 39.0);
+    let shown = messages(false, with_queue_pairs(busy(), &[("rc", 68)]));
+    assert_eq!(
+        of(&shown, 8, with_queue_pairs(json!({}), &[("rc", 1)])),
+        Confirmed
+    );
+    assert_eq!(
+        of(&shown, 8, with_queue_pairs(json!({}), &[("rc", 0)])),
+        Unchecked
+    );
+    assert_eq!(
+        of(&shown, SENT, with_queue_pairs(busy(), &[("rc", 2)])),
+        Unchecked
+    );
+
+    let hidden =
+        |is_between_hosts| messages(is_between_hosts, with_lanes(busy(), &["rc_mlx5/mlx5_0:1"]));
+    assert_eq!(of(&hidden(true), SENT, busy()), Confirmed);
+    assert_eq!(
+        of(&hidden(true), SENT, counter("mlx5_0", 0.0, 0.0)),
+        Unchecked
+    );
+    assert_eq!(of(&hidden(false), SENT, busy()), Unchecked);
+}
+
+#[test]
+fn the_transports_that_a_gpu_needs_do_not_loosen_a_list() {
+    let traffic = messages(
+        true,
+        with_queue_pairs(counter("mlx5_0", 1.0, 0.0), &[("rc", 68)]),
+    );
+    assert_eq!(
+        of_layer("ucx:rc", "UCX_TLS=rc,cuda", traffic.clone()),
+        Confirmed
+    );
+    assert_eq!(of_layer("ucx:rc", "UCX_TLS=rc,tcp", traffic), Unchecked);
+}

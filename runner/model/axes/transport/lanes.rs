@@ -1,0 +1,47 @@
+//! Judges the lanes that UCX chose for the test messages against the label.
+//!
+//! The test messages are long, and UCX may give short ones another lane. It may also keep further
+//! lanes for still longer ones.
+
+use super::check::{judge_route, role_of};
+use super::route::Route;
+use crate::model::Observation;
+use crate::model::Standing::{Confirmed, Contradicted, Unchecked};
+use crate::model::axes::evidence::{confirmed, worst};
+use crate::model::axes::{Claims, Evidence, Transport};
+
+/// The detail is empty unless a lane does not fit the label.
+pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
+    // The other labels are about sockets, which show more than a lane does, or allow any lane.
+    let names_medium = matches!(
+        claims.settings.transport,
+        Transport::Shm | Transport::Verbs(_) | Transport::Ucx(Some(_))
+    );
+    if !names_medium {
+        return confirmed("");
+    }
+    let mut objections = Vec::new();
+    for traffic in &observed.traffic {
+        for lane in &traffic.devices.lanes {
+            let Some(route) = Route::of_lane(lane) else {
+                continue;
+            };
+            let standing = judge_route(claims, traffic, &route, role_of(traffic, observed));
+            if standing == Confirmed {
+                continue;
+            }
+            objections.push(if lane.for_short_messages && standing == Contradicted {
+                Evidence {
+                    standing,
+                    detail: format!("but UCX chose {lane} for short messages"),
+                }
+            } else {
+                Evidence {
+                    standing: Unchecked,
+                    detail: format!("but UCX may also use {lane}"),
+                }
+            });
+        }
+    }
+    worst(objections).unwrap_or_else(|| confirmed(""))
+}
