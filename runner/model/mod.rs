@@ -9,6 +9,7 @@ mod catalog;
 mod collective;
 #[cfg(feature = "cli")]
 pub mod gpu;
+#[cfg(feature = "cli")]
 mod key;
 mod legal;
 mod measurement;
