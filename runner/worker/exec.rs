@@ -15,7 +15,7 @@ use super::descriptor::Inherited;
 use super::load::Load;
 use super::output::{OrFail, emit, exit, fail};
 use super::program::Handover;
-use super::{family, library, placement, safety};
+use super::{family, library, placement, safety, workplace};
 use crate::base::system;
 use crate::model::protocol::{ATTACH, OBSERVER, PROFILE, Program, RankSetup, Record};
 use crate::model::{Affinity, Unavailable, place};
@@ -35,9 +35,7 @@ pub fn become_program(program: &Program) -> ! {
         // If this fails the program still runs, and the runner says that nothing was observed.
         preload(&mut command, program, handover);
     }
-    if let Some(folder) = &program.folder
-        && folder.is_dir()
-    {
+    if let Some(folder) = workplace::folder_of(program).or_fail() {
         command.current_dir(folder);
     }
     if program.setting.timeout > 0.0 {

@@ -22,6 +22,7 @@ mod plugin;
 mod program;
 mod rank;
 mod safety;
+mod workplace;
 
 use std::time::Duration;
 

@@ -12,7 +12,7 @@ use super::transcript::{Start, Transcript};
 use super::{Purpose, advice, algorithm};
 use crate::base::process::{Ending, Guard};
 use crate::model::axes::{self, Claims};
-use crate::model::protocol::{Program, Record, Request};
+use crate::model::protocol::{Record, Request};
 use crate::model::{Attachments, Fault, KernelInfo, Launch, NoResult};
 use crate::site::launcher::Invocation;
 use crate::site::mpi::tuning;
@@ -108,10 +108,12 @@ pub(super) fn try_attempt(
 ) -> Result<Attempt, SetupFailure> {
     let cell = spec.cell;
     let workplace = match (plan.program(cell), request) {
-        (Some(program), Request::Exec(_)) => Some(Workplace::new(program, &plan.suite.folder)?),
+        (Some(program), Request::Exec(_)) => {
+            Some(Workplace::new(program, &plan.suite.folder, spec)?)
+        }
         _ => None,
     };
-    let mut invocation = invocation_in(workplace.as_ref(), spec, request);
+    let mut invocation = invocation_in(workplace.as_ref(), spec, request)?;
     use_own_scratch(&mut invocation, plan, spec, guard);
     let input = match &workplace {
         Some(workplace) => workplace.open_stdin()?,
@@ -166,17 +168,15 @@ fn invocation_in(
     workplace: Option<&Workplace>,
     spec: &LaunchSpec,
     request: &Request,
-) -> Invocation {
+) -> Result<Invocation, SetupFailure> {
     if let Request::Exec(exec) = request
         && let Some(workplace) = workplace
         && spec.ranks.anywhere
     {
-        return spec.invocation(&Request::Exec(Program {
-            folder: Some(workplace.folder().to_owned()),
-            ..exec.clone()
-        }));
+        let request = Request::Exec(workplace.with_folders(exec)?);
+        return Ok(spec.invocation(&request));
     }
-    spec.invocation(request)
+    Ok(spec.invocation(request))
 }
 
 /// Has a local job keep its temporary files in the guard's folder. There, what a killed job leaves

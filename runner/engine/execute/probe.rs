@@ -16,6 +16,7 @@ use miette::Result;
 use answers::{HostAnswer, marked_lines, read_answers};
 
 use super::agent::Agent;
+use super::program;
 use super::send::send;
 use super::transcript::{Start, Transcript};
 use super::waiting::with_progress;
@@ -28,6 +29,7 @@ use crate::site::hosts::{Host, Hosts};
 use crate::site::kit::{LaunchOptions, Mpi};
 use crate::site::launcher::Invocation;
 use crate::site::tables::LaunchTable;
+use crate::suite::Suite;
 use crate::suite::plan::{LaunchSpec, Plan};
 
 /// The script that each rank of a probe runs. It prints the markers below.
@@ -37,6 +39,8 @@ const SCRIPT: &str = include_str!("probe.sh");
 const HERE: &str = "mpitrial-here";
 /// Marks the line of a host that lacks the runner's working folder.
 const ELSEWHERE: &str = "mpitrial-elsewhere";
+/// Marks the line of a host that does not see a folder which the runner has just made.
+const UNSHARED: &str = "mpitrial-unshared";
 /// Marks a line with a host's name, and a file that it lacks or that differs from the runner's copy.
 const UNSEEN: &str = "mpitrial-cannot-see";
 /// In place of a checksum, tells the script to accept any content.
@@ -55,13 +59,21 @@ struct Needs {
     plugins: BTreeSet<PathBuf>,
     /// Files that each host must be able to read. They are never sent.
     programs: BTreeSet<PathBuf>,
+    /// A folder like those that are made for programs. A host may lack it, and then says so.
+    fresh_folder: Option<PathBuf>,
     /// How long the hosts may take to answer, in place of [`DEFAULT_TIMEOUT`].
     timeout: Option<Duration>,
 }
 
 /// Fills in what the hosts have, and their names if Slurm had yet to pick them.
-pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Result<()> {
-    let mut answers = probe(hosts, launch, mpi, &Needs::default(), guard)?;
+pub fn survey(hosts: &mut Hosts, suite: &Suite, mpi: &Mpi, guard: &Guard) -> Result<()> {
+    // Only a new folder shows what is shared, since each host may have its own at the suite's path.
+    let fresh_folder = program::trial_folder(suite);
+    let needs = Needs {
+        fresh_folder: fresh_folder.as_ref().map(|folder| folder.path().to_owned()),
+        ..Needs::default()
+    };
+    let mut answers = probe(hosts, &suite.launch, mpi, &needs, guard)?;
     if hosts.unnamed {
         hosts.unnamed = false;
         hosts.list = answers
@@ -75,7 +87,12 @@ pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard)
         let answered = std::mem::take(&mut hosts.list).into_iter().zip(answers);
         (hosts.list, answers) = answered.sorted_by_key(|(_, answer)| answer.rank).unzip();
     }
-    hosts.unshared = answers.iter().any(|answer| answer.lacks_our_folder);
+    for answer in &answers {
+        hosts.unshared |= answer.lacks_our_folder || answer.lacks_fresh_folder;
+        if answer.lacks_fresh_folder {
+            hosts.without_fresh_folders.push(answer.info.name.clone());
+        }
+    }
     hosts.seen = answers.into_iter().map(|answer| answer.info).collect();
     hosts.probed = true;
     Ok(())
@@ -137,6 +154,7 @@ fn needs_of(plan: &Plan, mpi: &Mpi) -> Result<Needs> {
             needs.plugins.insert(file);
         }
     }
+    let mut inputs = BTreeSet::new();
     for program in plan.programs() {
         if program.mpi.name != mpi.name {
             continue;
@@ -152,10 +170,15 @@ fn needs_of(plan: &Plan, mpi: &Mpi) -> Result<Needs> {
             }
         }
         needs.programs.insert(program.file()?);
+        if !plan.hosts.without_fresh_folders.is_empty() {
+            inputs.extend(program::inputs_to_send(program).into_iter().cloned());
+        }
     }
     needs
         .programs
         .retain(|program| !needs.plugins.contains(program));
+    // A program that is among its own inputs is still started from its own path.
+    needs.plugins.append(&mut inputs);
     Ok(needs)
 }
 
@@ -181,8 +204,13 @@ fn probe(
     let plugins = Vec::from_iter(&plugins);
     let programs = Vec::from_iter(&needs.programs);
     let timeout = needs.timeout.unwrap_or(DEFAULT_TIMEOUT);
+    let paths = Paths {
+        plugins: &plugins,
+        programs: &programs,
+        fresh_folder: needs.fresh_folder.as_deref(),
+    };
 
-    let first_job = invocation(hosts, launch, mpi, &plugins, &programs);
+    let first_job = invocation(hosts, launch, mpi, &paths);
     let transcript = run_probe(&first_job, hosts, timeout, guard)?;
     let log = transcript.log.unmasked();
     let mut unseen = vec![&worker];
@@ -199,7 +227,7 @@ fn probe(
         hosts.list = nodes_in(&log);
     }
     send(&unseen, &hosts, launch, mpi)?;
-    let second_job = invocation(&hosts, launch, mpi, &plugins, &programs);
+    let second_job = invocation(&hosts, launch, mpi, &paths);
     let transcript = run_probe(&second_job, &hosts, timeout, guard)?;
     read_answers(&transcript, &hosts, launch)
 }
@@ -249,14 +277,21 @@ fn run_probe(
         .map_err(cannot("start", &invocation.program))
 }
 
+/// What one probe looks for beside the worker. [`Needs`] says what each kind is.
+#[derive(Default)]
+pub(super) struct Paths<'a> {
+    plugins: &'a [&'a PathBuf],
+    programs: &'a [&'a PathBuf],
+    fresh_folder: Option<&'a Path>,
+}
+
 /// The command of a probe: one rank on each host, which checks that it sees the worker and these
-/// files, and then runs the worker.
+/// paths, and then runs the worker.
 pub(super) fn invocation(
     hosts: &Hosts,
     launch: &LaunchTable,
     mpi: &Mpi,
-    plugins: &[&PathBuf],
-    programs: &[&PathBuf],
+    paths: &Paths,
 ) -> Invocation {
     let options = LaunchOptions {
         ranks_by_host: vec![1; hosts.list.len()],
@@ -269,13 +304,15 @@ pub(super) fn invocation(
     invocation.args(Request::Probe.to_args());
     let working_folder = std::env::current_dir().unwrap_or("/".into());
     invocation.args([working_folder.display().to_string()]);
-    for file in [&mpi.kit.worker()].iter().chain(plugins) {
+    let fresh_folder = paths.fresh_folder.unwrap_or(Path::new("/"));
+    invocation.args([fresh_folder.display().to_string()]);
+    for file in [&mpi.kit.worker()].iter().chain(paths.plugins) {
         invocation.args([
             checksum(file),
             mpi.kit.path_on_hosts(file).display().to_string(),
         ]);
     }
-    for file in programs {
+    for file in paths.programs {
         invocation.args([ANY_CONTENT.to_owned(), file.display().to_string()]);
     }
     invocation
@@ -335,7 +372,7 @@ mod tests {
         fn probe(&self, working_folder: &Path, plugin_checksum: &str) -> Printed {
             let mut shell = Command::new("/bin/sh");
             shell.args(["-c", &on_one_line(SCRIPT), "probe", "the request"]);
-            shell.arg(working_folder);
+            shell.arg(working_folder).arg(working_folder);
             shell.arg(checksum(&self.worker)).arg(&self.worker);
             shell.arg(plugin_checksum).arg(&self.plugin);
             shell.env("OMPI_COMM_WORLD_RANK", "3");
@@ -391,6 +428,7 @@ mod tests {
         let missing = files.folder.path().join("missing");
         let printed = files.probe(&missing, ANY_CONTENT);
         assert_eq!(printed.paths(ELSEWHERE), [&missing]);
+        assert_eq!(printed.paths(UNSHARED), [&missing]);
         assert_eq!(printed.by_worker, "the request\n");
     }
 }

@@ -4,6 +4,7 @@ mod folder;
 mod output;
 mod times;
 mod traffic;
+mod unshared;
 
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
@@ -13,18 +14,20 @@ use tempfile::TempDir;
 
 use output::{OutputFile, OutputName};
 pub use traffic::weigh_own_traffic;
+pub use unshared::{inputs_to_send, trial_folder};
 
 use super::attempt::Attempt;
-use super::attempt::failure::{ProgramFailure, SetupFailure};
+use super::attempt::failure::{OutputFileFailure, ProgramFailure, SetupFailure};
 use super::readings;
 use super::transcript::Transcript;
 use crate::base::process::Ending;
 use crate::base::text::escape::without_markup;
 use crate::base::text::secrets::{Scope, mask};
-use crate::model::protocol::Record;
+use crate::base::text::units::abbreviated_list;
+use crate::model::protocol::{Program, Record};
 use crate::model::{Check, Fault, Key, Launch, NoResult, Observation, ProgramTime, Standing};
 use crate::store::import::{Abort, LogFormat};
-use crate::suite::plan::CellProgram;
+use crate::suite::plan::{CellProgram, LaunchSpec};
 
 /// The most characters of a program's output that a reason quotes.
 const MAX_QUOTED_CHARS: usize = 300;
@@ -36,6 +39,8 @@ pub struct Workplace<'a> {
     suite_folder: &'a Path,
     fresh: Option<TempDir>,
     output: Option<OutputFile>,
+    /// The launch's hosts that do not see the fresh folder, if there is one.
+    unsharing_hosts: Vec<String>,
 }
 
 impl<'a> Workplace<'a> {
@@ -43,6 +48,7 @@ impl<'a> Workplace<'a> {
     pub fn new(
         program: CellProgram<'a>,
         suite_folder: &'a Path,
+        spec: &LaunchSpec,
     ) -> Result<Workplace<'a>, SetupFailure> {
         // A driver may have added a cell with other parameters.
         if let Some(build) = program.build().map_err(SetupFailure::Build)? {
@@ -50,16 +56,16 @@ impl<'a> Workplace<'a> {
                 .ensure(suite_folder, program.mpi)
                 .map_err(SetupFailure::Build)?;
         }
-        let name = output_name(program);
-        if name.is_none() && program.program.table.templates.is_empty() {
+        if !needs_fresh_folder(program) {
             return Ok(Workplace {
                 program,
                 suite_folder,
                 fresh: None,
                 output: None,
+                unsharing_hosts: Vec::new(),
             });
         }
-        let name = name.as_deref().map(OutputName::new);
+        let name = output_name(program).as_deref().map(OutputName::new);
         let fresh = folder::make(program, suite_folder, name.as_ref())?;
         let output = name.map(|name| OutputFile::expect(name, fresh.path()));
         Ok(Workplace {
@@ -67,6 +73,24 @@ impl<'a> Workplace<'a> {
             suite_folder,
             output,
             fresh: Some(fresh),
+            unsharing_hosts: unshared::hosts_of(spec),
+        })
+    }
+
+    /// Adds to a request where the program is to run, for ranks that may start in any folder.
+    pub fn with_folders(&self, request: &Program) -> Result<Program, SetupFailure> {
+        let own_folder = if self.fresh.is_none() {
+            Some(unshared::empty_folder())
+        } else if self.unsharing_hosts.is_empty() {
+            None
+        } else {
+            let copy = unshared::copy_of(self.folder(), self.program, self.suite_folder)?;
+            Some(copy)
+        };
+        Ok(Program {
+            folder: Some(self.folder().to_owned()),
+            own_folder,
+            ..request.clone()
         })
     }
 
@@ -117,6 +141,43 @@ impl<'a> Workplace<'a> {
             }
         }
         warnings.extend(self.warning_of_wall(&transcript));
+        warnings.extend(self.warning_of_own_folders());
+    }
+
+    /// The warning that some hosts had folders of their own, if that may bear on the result.
+    fn warning_of_own_folders(&self) -> Option<String> {
+        if self.unsharing_hosts.is_empty() {
+            return None;
+        }
+        let mut effects = Vec::new();
+        if unshared::has_too_many_inputs(self.program) {
+            let max = unshared::MAX_SENT_INPUTS;
+            effects.push(format!(
+                "it lacked the `inputs`, which are over {max} files"
+            ));
+        }
+        if self.output.is_some() {
+            effects.push("what was written there was not read".to_owned());
+        }
+        if effects.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "the suite's folder is not shared with {}, where the program had a folder of its own: {}",
+            abbreviated_list(self.unsharing_hosts.clone()),
+            effects.join(", and ")
+        ))
+    }
+
+    /// The text of the file that the program wrote its results to.
+    fn read_output(&self, file: &OutputFile) -> Result<String, OutputFileFailure> {
+        match file.read() {
+            Err(OutputFileFailure::NotWritten { wanted }) if !self.unsharing_hosts.is_empty() => {
+                let hosts = abbreviated_list(self.unsharing_hosts.clone());
+                Err(OutputFileFailure::NotFetched { wanted, hosts })
+            }
+            result => result,
+        }
     }
 
     /// Reads the program's results into the attempt.
@@ -132,7 +193,7 @@ impl<'a> Workplace<'a> {
             self.check_for_failure(printed)?;
         }
         let results = match &self.output {
-            Some(file) => file.read()?,
+            Some(file) => self.read_output(file)?,
             None => transcript.output.join("\n"),
         };
         self.check_for_failure(&results)?;
@@ -248,6 +309,10 @@ impl<'a> Workplace<'a> {
             }
         }
     }
+}
+
+fn needs_fresh_folder(program: CellProgram) -> bool {
+    output_name(program).is_some() || !program.program.table.templates.is_empty()
 }
 
 /// The name of the file that the program writes its results to, if it writes one.

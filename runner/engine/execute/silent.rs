@@ -12,6 +12,7 @@ use crate::base::text::units::{duration, one_line};
 use crate::site::hosts::{Host, Hosts};
 use crate::site::kit::Mpi;
 use crate::site::tables::LaunchTable;
+use crate::suite::Suite;
 
 /// How long a host may take to answer.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,7 +31,7 @@ struct JobFault {
 /// Like [`probe::survey`], but a host that does not answer is moved to the lost ones.
 pub fn survey_those_that_answer(
     hosts: &mut Hosts,
-    launch: &LaunchTable,
+    suite: &Suite,
     mpi: &Mpi,
     guard: &Guard,
 ) -> Result<()> {
@@ -38,7 +39,7 @@ pub fn survey_those_that_answer(
     let lost = if hosts.unnamed {
         Vec::new()
     } else {
-        silent_hosts(hosts, launch, mpi, guard)
+        silent_hosts(hosts, &suite.launch, mpi, guard)
     };
     if lost.len() == hosts.list.len() {
         let (name, cause) = &lost[0];
@@ -55,7 +56,7 @@ pub fn survey_those_that_answer(
     }
     hosts.list.retain(|host| !is_lost(host, &lost));
     hosts.lost = Some(lost);
-    probe::survey(hosts, launch, mpi, guard)
+    probe::survey(hosts, suite, mpi, guard)
 }
 
 /// The hosts on which the worker does not start, each with the cause. A start on the runner's own
@@ -128,7 +129,7 @@ fn job_fault(
     timeout: Duration,
 ) -> Option<JobFault> {
     let alone = hosts.only([host.name.as_str()]).ok()?;
-    let invocation = probe::invocation(&alone, launch, mpi, &[], &[]);
+    let invocation = probe::invocation(&alone, launch, mpi, &probe::Paths::default());
     let program = invocation.program.display();
     match capture(&mut invocation.command(), timeout) {
         Ok(answer) if answer.ending.success() => None,

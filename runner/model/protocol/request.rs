@@ -120,6 +120,23 @@ pub struct Program {
     /// The folder to run in, on the hosts that have it.
     #[serde(skip_serializing_if = "is_default")]
     pub folder: Option<PathBuf>,
+    /// The folder that the other hosts make for themselves.
+    #[serde(skip_serializing_if = "is_default")]
+    pub own_folder: Option<OwnFolder>,
+}
+
+/// The folder `RUN/LAUNCH` that a host makes in its temporary folder, for one launch of a program.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OwnFolder {
+    /// A name that all launches of a run have in common.
+    pub run: String,
+    /// A name that no other launch has.
+    pub launch: String,
+    /// The text of each filled-in template, by its path in the folder.
+    pub templates: BTreeMap<PathBuf, String>,
+    /// The file on the host that each input is copied from, by the input's path in the folder.
+    pub inputs: BTreeMap<PathBuf, PathBuf>,
 }
 
 /// The part of a cell that a rank applies to itself.

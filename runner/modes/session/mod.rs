@@ -171,11 +171,11 @@ pub fn ready_plan(
     if let Some(mpi) = resolver.mpis().next()
         && !hosts.probed
     {
-        let launch = &resolver.suite.launch;
+        let suite = &resolver.suite;
         if may_lose_hosts {
-            execute::survey_those_that_answer(&mut hosts, launch, mpi, guard)?;
+            execute::survey_those_that_answer(&mut hosts, suite, mpi, guard)?;
         } else {
-            execute::survey(&mut hosts, launch, mpi, guard)?;
+            execute::survey(&mut hosts, suite, mpi, guard)?;
         }
     }
     let plan = Plan::new(&resolver, hosts)?;

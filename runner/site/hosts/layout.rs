@@ -47,8 +47,10 @@ pub enum RemoteStart {
 /// The hosts of a run, and what is known of them.
 #[derive(Debug, Clone, Default)]
 pub struct Hosts {
-    /// Whether some host was seen to lack our working folder.
+    /// Whether some host was seen to lack our working folder, or a folder that is made for a program.
     pub unshared: bool,
+    /// The hosts that do not see the folders which are made for programs, by their names in `seen`.
+    pub without_fresh_folders: Vec<String>,
     /// The list is empty if ranks start on this machine, with no batch system or agent in between.
     pub list: Vec<Host>,
     pub allocation: Option<Allocation>,
@@ -156,6 +158,7 @@ impl Hosts {
             seen,
             allocation: self.allocation.clone(),
             lost: self.lost.clone(),
+            without_fresh_folders: self.without_fresh_folders.clone(),
             ..*self
         })
     }

@@ -22,6 +22,12 @@ pub enum SetupFailure {
     MakeFolder(io::Error),
     #[error("cannot write {}: {error}", path.display())]
     WriteTemplate { path: PathBuf, error: io::Error },
+    #[error(
+        "not all hosts share the suite's folder, and templates of over {} KiB cannot be sent; put \
+         the suite on a file system that all hosts share",
+        max_bytes >> 10
+    )]
+    TemplatesTooLarge { max_bytes: usize },
     #[error("cannot copy {} to {}: {error}", from.display(), to.display())]
     CopyInput {
         from: PathBuf,
@@ -76,6 +82,11 @@ impl ProgramFailure {
 pub enum OutputFileFailure {
     #[error("the program did not write {wanted}")]
     NotWritten { wanted: String },
+    #[error(
+        "the program did not write {wanted} here, and what it wrote on {hosts} is not fetched; put the \
+         suite on a file system that all hosts share, or run mpitrial on the host that writes the file"
+    )]
+    NotFetched { wanted: String, hosts: String },
     #[error("the program's output {file} is not a regular file")]
     Irregular { file: String },
     #[error(

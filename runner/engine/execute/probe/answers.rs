@@ -2,7 +2,7 @@
 
 use miette::{Result, bail};
 
-use super::{ELSEWHERE, HERE, UNSEEN};
+use super::{ELSEWHERE, HERE, UNSEEN, UNSHARED};
 use crate::base::machine::HostInfo;
 use crate::engine::execute::advice;
 use crate::engine::execute::agent::{Agent, list_faults};
@@ -22,6 +22,7 @@ pub struct HostAnswer {
     /// What Slurm calls the host.
     pub node: String,
     pub lacks_our_folder: bool,
+    pub lacks_fresh_folder: bool,
     pub info: HostInfo,
 }
 
@@ -104,6 +105,7 @@ fn answers_in(transcript: &Transcript, log: &str) -> Vec<HostAnswer> {
             rank: rank.unwrap_or(usize::MAX),
             node: node.to_owned(),
             lacks_our_folder: marked_lines(log, ELSEWHERE).any(|(name, _)| name == info.name),
+            lacks_fresh_folder: marked_lines(log, UNSHARED).any(|(name, _)| name == info.name),
             info: info.clone(),
         });
     }

@@ -20,16 +20,7 @@ pub fn make(
     suite_folder: &Path,
     output: Option<&OutputName>,
 ) -> Result<TempDir, SetupFailure> {
-    let mut builder = tempfile::Builder::new();
-    builder
-        .prefix(".mpitrial-")
-        .permissions(Permissions::from_mode(0o700));
-    // The folder goes beside the suite, which other hosts are likelier to see than a temporary folder.
-    let fresh = builder
-        .tempdir_in(suite_folder)
-        .or_else(|_| builder.tempdir())
-        .map_err(SetupFailure::MakeFolder)?;
-
+    let fresh = make_empty(suite_folder).map_err(SetupFailure::MakeFolder)?;
     let table = &program.program.table;
     for template in &table.templates {
         let path = fresh.path().join(&template.name);
@@ -56,8 +47,20 @@ pub fn make(
     Ok(fresh)
 }
 
+/// Makes a private folder. It goes beside the suite, which other hosts are likelier to see than a
+/// temporary folder.
+pub fn make_empty(suite_folder: &Path) -> io::Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder
+        .prefix(".mpitrial-")
+        .permissions(Permissions::from_mode(0o700));
+    builder
+        .tempdir_in(suite_folder)
+        .or_else(|_| builder.tempdir())
+}
+
 /// An input's path within the fresh folder. A file outside the suite's folder keeps only its own name.
-fn name_in_folder(file: &Path, suite_folder: &Path) -> PathBuf {
+pub fn name_in_folder(file: &Path, suite_folder: &Path) -> PathBuf {
     match file.strip_prefix(suite_folder) {
         Ok(name) if !name.components().any(|part| part == Component::ParentDir) => name.to_owned(),
         _ => file.file_name().unwrap_or_default().into(),

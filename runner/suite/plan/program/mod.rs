@@ -247,6 +247,7 @@ impl<'p> CellProgram<'p> {
             set_omp_num_threads: self.is_stated("threads") && !sets_omp_num_threads(launcher),
             copies: copies.collect(),
             folder: None,
+            own_folder: None,
         }
     }
 

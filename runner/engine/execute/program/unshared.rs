@@ -1,0 +1,99 @@
+//! Runs a program on hosts that do not see the folder of its launch.
+//!
+//! Each such host makes a folder of its own. The templates travel in the worker's request, and the
+//! inputs are sent before the run, as plugins are. What ranks write there is not fetched.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use tempfile::TempDir;
+
+use super::{folder, needs_fresh_folder};
+use crate::engine::execute::attempt::failure::SetupFailure;
+use crate::model::protocol::OwnFolder;
+use crate::suite::plan::{CellProgram, LaunchSpec};
+use crate::suite::{PluginTable, Suite};
+
+/// Each file takes a login to each host. A program with more inputs, such as a tree of sources, is sent none.
+pub const MAX_SENT_INPUTS: usize = 100;
+/// Open MPI puts all arguments of a rank into one variable, which Linux limits to 128 KiB.
+const MAX_TEMPLATE_BYTES: usize = 64 << 10;
+
+/// The name of the folder in which a host keeps the folders of this process's launches.
+static RUN_NAME: LazyLock<String> = LazyLock::new(|| format!("mpitrial-work-{}", unique_name()));
+
+fn unique_name() -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("{}-{}", std::process::id(), now.as_nanos())
+}
+
+/// A folder like that of a launch, for a probe to look for. It is `None` if the suite has no program.
+/// If no folder can be made, the launch that needs one says why.
+pub fn trial_folder(suite: &Suite) -> Option<TempDir> {
+    let mut tables = suite.plugins.values();
+    if !tables.any(|table| matches!(table, PluginTable::Program(_))) {
+        return None;
+    }
+    folder::make_empty(&suite.folder).ok()
+}
+
+/// The hosts of a launch that do not see a fresh folder.
+pub fn hosts_of(spec: &LaunchSpec) -> Vec<String> {
+    let mut names = Vec::new();
+    for host in spec.hosts.seen.iter().take(spec.ranks.ranks_by_host.len()) {
+        if spec.hosts.without_fresh_folders.contains(&host.name) {
+            names.push(host.name.clone());
+        }
+    }
+    names
+}
+
+/// Whether the program has more inputs than are sent.
+pub fn has_too_many_inputs(program: CellProgram) -> bool {
+    program.program.input_files().count() > MAX_SENT_INPUTS
+}
+
+/// The inputs that hosts need for folders of their own.
+pub fn inputs_to_send(program: CellProgram<'_>) -> Vec<&PathBuf> {
+    if !needs_fresh_folder(program) || has_too_many_inputs(program) {
+        return Vec::new();
+    }
+    program.program.input_files().collect()
+}
+
+/// Describes a folder with nothing in it.
+pub fn empty_folder() -> OwnFolder {
+    OwnFolder {
+        run: RUN_NAME.clone(),
+        launch: unique_name(),
+        ..OwnFolder::default()
+    }
+}
+
+/// Describes a folder that has what the launch's `fresh` folder has.
+pub fn copy_of(
+    fresh: &Path,
+    program: CellProgram,
+    suite_folder: &Path,
+) -> Result<OwnFolder, SetupFailure> {
+    let mut own = empty_folder();
+    for template in &program.program.table.templates {
+        let text = program.fill(&template.text);
+        own.templates.insert(template.name.clone(), text);
+    }
+    if own.templates.values().map(String::len).sum::<usize>() > MAX_TEMPLATE_BYTES {
+        return Err(SetupFailure::TemplatesTooLarge {
+            max_bytes: MAX_TEMPLATE_BYTES,
+        });
+    }
+    for file in inputs_to_send(program) {
+        let name = folder::name_in_folder(file, suite_folder);
+        // The fresh folder leaves out the results of an earlier run. A template wins over an input.
+        if fresh.join(&name).exists() && !own.templates.contains_key(&name) {
+            let on_hosts = program.mpi.kit.path_on_hosts(file);
+            own.inputs.entry(name).or_insert(on_hosts);
+        }
+    }
+    Ok(own)
+}

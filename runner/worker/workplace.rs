@@ -1,0 +1,99 @@
+//! Finds the folder that an existing program runs in, or makes one on a host that lacks it.
+//!
+//! A launcher would start the program in `/` or the home folder instead, where it would miss its
+//! templates, and could read what an earlier launch has left.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::geteuid;
+
+use crate::base::system;
+use crate::model::protocol::{OwnFolder, Program};
+
+/// Why a host could not make its own folder.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot make a folder for the program in {} on {host}: {error}", parent.display())]
+pub struct FolderError {
+    parent: PathBuf,
+    host: String,
+    error: io::Error,
+}
+
+/// The folder to run the program in. It is `None` if the launcher has picked the right one.
+pub fn folder_of(program: &Program) -> Result<Option<PathBuf>, FolderError> {
+    if let Some(folder) = &program.folder
+        && folder.is_dir()
+    {
+        return Ok(Some(folder.clone()));
+    }
+    let Some(own) = &program.own_folder else {
+        return Ok(None);
+    };
+    let mut temporary = std::env::temp_dir();
+    if !temporary.is_dir() {
+        // A launcher may have passed on the `TMPDIR` of another host.
+        temporary = "/tmp".into();
+    }
+    let parent = temporary.join(&own.run);
+    match make(own, &parent) {
+        Ok(folder) => Ok(Some(folder)),
+        Err(error) => Err(FolderError {
+            parent,
+            host: system::host_name(),
+            error,
+        }),
+    }
+}
+
+/// Makes the launch's folder in `parent`, and removes that of the launch before. All ranks of a host
+/// call this, and the first does the work.
+fn make(own: &OwnFolder, parent: &Path) -> io::Result<PathBuf> {
+    make_private(parent)?;
+    let lock = File::create(parent.join("lock"))?;
+    lock.lock()?;
+    let folder = parent.join(&own.launch);
+    if folder.is_dir() {
+        return Ok(folder);
+    }
+    for entry in parent.read_dir()? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            // What cannot be removed takes only space, since no launch uses that name again.
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+    // The folder gets its name last, so that no rank takes one that is half filled for ready.
+    let unfinished = folder.with_extension("new");
+    fs::create_dir(&unfinished)?;
+    for (name, source) in &own.inputs {
+        fs::copy(source, path_with_parent(&unfinished, name)?)?;
+    }
+    for (name, text) in &own.templates {
+        fs::write(path_with_parent(&unfinished, name)?, text)?;
+    }
+    fs::rename(&unfinished, &folder)?;
+    Ok(folder)
+}
+
+/// Makes a folder that only we can use, unless it is there. Its parent is open to all users.
+fn make_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
+    let metadata = folder.symlink_metadata()?;
+    if !metadata.is_dir() || metadata.uid() != geteuid().as_raw() {
+        return Err(io::Error::other("it is another user's"));
+    }
+    Ok(())
+}
+
+/// The path of a file in `folder`, once the folders that lead to it are made.
+fn path_with_parent(folder: &Path, name: &Path) -> io::Result<PathBuf> {
+    let path = folder.join(name);
+    fs::create_dir_all(path.parent().unwrap_or(folder))?;
+    Ok(path)
+}
