@@ -47,7 +47,12 @@ for host in head n1 n2; do
 done
 edit 's/^schedule_interval .*/schedule_interval 0:0:1/' -msconf
 edit 's/^slots .*/slots 99/; s/^allocation_rule .*/allocation_rule 2/; s/^control_slaves .*/control_slaves TRUE/; s/^job_is_first_task .*/job_is_first_task FALSE/' -ap mpi
-edit 's/^hostlist .*/hostlist n1 n2/; s/^slots .*/slots 2/; s/^pe_list .*/pe_list mpi/; s/^load_thresholds .*/load_thresholds NONE/; s|^tmpdir .*|tmpdir /run/tmp|' -aq bench
+# A job on two hosts must pass over these: no queue lists the first, and the second lets no launcher reach a host.
+qconf -sp mpi | sed 's/^pe_name .*/pe_name idle/' >idle
+qconf -sp mpi | sed 's/^pe_name .*/pe_name loose/; s/^control_slaves .*/control_slaves FALSE/' >loose
+qconf -Ap idle
+qconf -Ap loose
+edit 's/^hostlist .*/hostlist n1 n2/; s/^slots .*/slots 2/; s/^pe_list .*/pe_list loose mpi/; s/^load_thresholds .*/load_thresholds NONE/; s|^tmpdir .*|tmpdir /run/tmp|' -aq bench
 for host in n1 n2; do
     "$rig/agent" $host "$variables $programs/sge_execd"
 done

@@ -36,8 +36,22 @@ fn a_job_that_is_submitted_to_grid_engine_runs_on_its_hosts() {
         .shell(&format!("{submit} --partition nowhere"))
         .exits(2)
         .says("nowhere");
+    cluster
+        .shell(&format!("{submit} --nodes 3"))
+        .exits(2)
+        .says("on each of 3 hosts");
+    // The cluster has no ssh, so the kit that n2 lacks must come through Grid Engine.
+    let kit = "$(mpitrial prepare --mpi mpich | cut -d ' ' -f 2)";
+    cluster
+        .shell(&format!(
+            "mkdir -p /tmp/mpitrial-0; $AGENT n2 \"mount -t tmpfs none {kit} && mount -t tmpfs none /tmp/mpitrial-0\""
+        ))
+        .exits(0);
+    let start_on_n1 = "--set \"launch.submit_args=['-masterq', 'bench@n1']\"";
     let job = cluster
-        .shell(&format!("{submit} --partition bench --account lab"))
+        .shell(&format!(
+            "{submit} --partition bench --account lab {start_on_n1}"
+        ))
         .exits(0)
         .stdout;
     cluster
@@ -51,10 +65,48 @@ fn a_job_that_is_submitted_to_grid_engine_runs_on_its_hosts() {
         .shell("cat out/logs/sge-*.log")
         .exits(0)
         .says("report: ");
-    let layouts = cluster.layouts();
+    assert_eq!(cluster.layouts(), ["n1 n1 n2"; 2]);
+}
+
+#[test]
+fn open_mpi_binds_ranks_in_a_pbs_job_that_has_more_cpus_than_mpiprocs() {
+    let (Some(_), Some(_), Some(cluster)) =
+        (needs::two_cores(), needs::mpi("openmpi5"), Cluster::new())
+    else {
+        return;
+    };
+    // This Open MPI reads PBS's node file by itself. Each rank prints the CPUs that it may use.
+    let mpi = crate::evidence::ways::table_of("openmpi5").unwrap();
+    cluster.suite(&format!(
+        "[matrix]\nkernel = 'cpus'\nmpi = 'openmpi5'\nranks = 4\naffinity = 'default'\n{mpi}\
+         [plugin.cpus]\ncommand = ['sh', '-c', 'grep Cpus_allowed_list /proc/self/status >$(uname -n).$OMPI_COMM_WORLD_RANK']\n\
+         preload = false"
+    ));
+    cluster.sandbox.write("7.head", "n1\nn2\n");
+    let qstat =
+        r#"[ "$*" = '-f 7.head' ] && printf 'Job Id: 7.head\n    exec_host = n1/0*2+n\n\t2/0*2\n'"#;
+    cluster.sandbox.script("bin/qstat", qstat);
+    let job =
+        "PATH=$PWD/bin:$PATH PBS_ENVIRONMENT=PBS_BATCH PBS_JOBID=7.head PBS_NODEFILE=$PWD/7.head";
+    cluster
+        .shell(&format!(
+            "{job} mpitrial run suite.toml --out out --set launch.agent=$AGENT"
+        ))
+        .exits(0);
+    let command = cluster.stored().header.cells[0].command.clone().unwrap();
     assert!(
-        layouts == ["n1 n1 n2"; 2] || layouts == ["n2 n2 n1"; 2],
-        "{layouts:?}"
+        command.contains("--host n1:2,n2:2") && !command.contains("oversubscribe"),
+        "{command}"
+    );
+    // The ranks get the same CPUs as outside a job.
+    let plain = format!(
+        "PRTE_MCA_plm_ssh_agent=$AGENT {}/bin/mpiexec --allow-run-as-root -n 2 --host n1:2 \
+         grep Cpus_allowed_list /proc/self/status | sort",
+        needs::mpi("openmpi5").unwrap().display()
+    );
+    assert_eq!(
+        cluster.shell("cat n1.* | sort").stdout,
+        cluster.shell(&plain).exits(0).stdout
     );
 }
 
@@ -161,7 +213,8 @@ fn a_job_that_is_submitted_to_flux_starts_its_ranks_through_flux() {
         return;
     };
     let commands = r#"command=$1; shift
-        case "$command $1" in "getattr hostlist") echo 'n[1-2]'; exit ;; "job timeleft") echo 600; exit ;; esac
+        case "$command $1" in "getattr hostlist") echo 'n[1-2]'; exit ;; "job timeleft") echo 600; exit ;;
+            "getattr security.owner") echo "${OWNER:-$(id -u)}"; exit ;; esac
         while [ "${1#-}" != "$1" ]; do
             case "$command $1" in
             *" --nodes="*) nodes=${1#*=} ;; *" --exclusive" | "run --setopt="*) ;;
@@ -193,6 +246,12 @@ fn a_job_that_is_submitted_to_flux_starts_its_ranks_through_flux() {
             .all(|word| command.contains(word)),
         "{command}"
     );
+    // The instance of a whole cluster is another user's, and its hosts are not ours.
+    let plan =
+        "FLUX_URI=local:///run/flux PATH=$PWD/bin:$PATH mpitrial plan suite.toml --set ranks=2";
+    cluster.shell(plan).exits(0).says("flux run");
+    let outside = cluster.shell(&format!("OWNER=999 {plan}")).exits(0).stdout;
+    assert!(!outside.contains("flux run"), "{outside}");
 }
 
 #[test]
@@ -208,7 +267,7 @@ fn jobs_that_are_submitted_to_pbs_torque_and_lsf_run_on_their_hosts() {
             *"|-V "*) shift; continue ;; Ver*"|-n "*) alone=1; shift; continue ;;
             *"|-j oe" | *"|-r n" | *"|-N mpitrial-"* | *"|-o /"* | *"|-A lab" | *"|-q own") ;;
             *"|-l walltime=00:06:00" | Ver*"|-l naccesspolicy=singlejob") ;; pbs*"|-l place=scatter:excl") alone=1 ;;
-            pbs*"|-l select=2:ncpus=2:mpiprocs=2:ompthreads=1" | Ver*"|-l nodes=2:ppn=2") printf 'n1\nn1\nn2\nn2\n' >/run/nodes ;;
+            pbs*"|-l select=2:ncpus=8:mpiprocs=8:ompthreads=1" | Ver*"|-l nodes=2:ppn=2") printf 'n1\nn1\nn2\nn2\n' >/run/nodes ;;
             *) echo "qsub: illegal $1 value $2" >&2; exit 2 ;;
             esac; shift 2; done
         [ "$alone" ] && cd / && PBS_NODEFILE=/run/nodes sh "$1" >&2 && rm /run/nodes && echo 7.head"#;
@@ -222,6 +281,8 @@ fn jobs_that_are_submitted_to_pbs_torque_and_lsf_run_on_their_hosts() {
     let Some(_) = needs::two_cores() else { return };
     cluster.sandbox.script("bin/qsub", qsub);
     cluster.sandbox.script("bin/bsub", bsub);
+    let pbsnodes = r"printf 'n%s\n     resources_available.ncpus = 8\n\n' 1 2";
+    cluster.sandbox.script("bin/pbsnodes", pbsnodes);
     cluster.suite(&format!(
         "{}[launch]\nagent = 'rig/agent'",
         CELLS.replace("'openmpi', ", "")

@@ -88,15 +88,81 @@ fn a_built_program_and_the_libraries_that_observe_it_are_sent_too() {
     );
 }
 
+/// Writes the files of a program, and returns its table. Each of its ranks fails unless it is in a
+/// new folder with its template and its input. `writes` says where its result goes.
+fn reader_of_files(cluster: &Cluster, folder: &str, writes: &str) -> String {
+    cluster.sandbox.write(&format!("{folder}deck"), "{ranks}");
+    cluster.sandbox.write(&format!("{folder}in/data"), "5");
+    let script =
+        "grep -qx 2 deck && grep -qx 5 in/data && mkdir $(uname -n) && echo took 7 | tee result";
+    format!(
+        "[plugin.app]\ncommand = ['sh', '-c', '{script}']\ntemplates = ['deck']\ninputs = ['in']\n\
+         pattern = 'took (7)'\nunit = 's'\npreload = false\n{writes}"
+    )
+}
+
+#[test]
+fn a_host_with_its_own_folder_at_the_suites_path_gets_a_programs_templates_and_inputs() {
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
+    let app = reader_of_files(&cluster, "own/", "output = 'result'");
+    cluster.suite(&format!(
+        "[matrix]\nkernel = 'app'\nmpi = ['openmpi', 'mpich']\nranks = 2\nranks_per_host = 1\n{app}"
+    ));
+    cluster
+        .shell("mv suite.toml own; for host in n2 n3; do $AGENT $host mount -t tmpfs none $PWD/own; done")
+        .exits(0);
+    let run = "mpitrial run own/suite.toml --out out --set launch.agent=$AGENT";
+    cluster
+        .shell(&format!("{run} --set launch.hosts=n1,n2"))
+        .exits(0);
+    let launches = cluster.stored().launches;
+    assert_eq!(launches.len(), 2);
+    for launch in launches {
+        assert!(launch.no_result.is_none(), "{launch:#?}");
+        let warnings = launch.warnings.join("\n");
+        assert!(warnings.contains("not shared with n2,"), "{warnings}");
+    }
+    // Only the last launch's folder is left.
+    let left = cluster.shell("$AGENT n2 'ls /run/tmp/mpitrial-work-*/*/deck'");
+    assert_eq!(left.exits(0).stdout.lines().count(), 1);
+
+    cluster
+        .shell(&format!(
+            "rm -r out; {run} --set launch.hosts=n2,n3 --set mpi=mpich"
+        ))
+        .exits(3)
+        .says("is not fetched");
+}
+
 #[test]
 #[ignore = "starts Slurm"]
 fn in_a_slurm_job_they_are_sent_through_srun() {
     let Some(cluster) = Cluster::with_slurm() else {
         return;
     };
-    let cluster = unshared(cluster, "kernel = 'pingpong'\nmpi = 'mpich'");
+    let app = reader_of_files(&cluster, "", "");
+    let cluster = unshared(
+        cluster,
+        &format!("kernel = 'pingpong'\nmpi = 'mpich'\n{app}"),
+    );
+    // A step holds all of the job's CPUs, as when mpitrial itself is started by `srun`.
+    cluster.sandbox.script(
+        "work/beside-a-step",
+        r#"srun --chdir=/ --nodes=2 sh -c 'echo up; exec sleep 60' >step.log 2>&1 &
+        until grep -q up step.log; do sleep 0.05; done
+        "$@"; status=$?; kill $!; rm step.log; exit $status"#,
+    );
+    let job = "salloc --nodes=2 --exclusive ./beside-a-step";
+    cluster
+        .shell(&format!(
+            "cd work; {job} {RUN} --set launch.launcher=srun --set kernel=app"
+        ))
+        .exits(0);
+    assert_eq!(cluster.stored().launches[0].no_result, None);
     for launcher in ["srun", "mpiexec"] {
-        let run = format!("salloc --nodes=2 --exclusive {RUN} --set launch.launcher={launcher}");
+        let run = format!("{job} {RUN} --set launch.launcher={launcher}");
         cluster
             .shell(&format!(
                 "rm -rf out; $AGENT n1 'rm -rf /var/tmp/*'; cd work; {run}"
