@@ -1,6 +1,7 @@
 //! Several hosts, Slurm and OpenSM: the real programs, on a cluster of namespaces.
 
 mod causes;
+mod components;
 mod current;
 mod gpus;
 mod hosts;

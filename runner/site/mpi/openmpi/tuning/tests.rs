@@ -128,16 +128,16 @@ fn a_component_of_equal_priority_leaves_the_algorithm_unchecked() {
 #[test]
 fn a_file_turns_off_the_offloads_that_would_take_its_calls() {
     let ucc = [("coll_ucc_enable", "1"), ("coll_ucc_priority", "100")];
-    let cases: [(_, &[(&str, &str)], &[&str]); 6] = [
-        (Allreduce, &[], &["hcoll"]),
-        (Allreduce, &ucc, &["hcoll", "ucc"]),
-        (Scatter, &ucc, &["ucc"]),
-        (Scatter, &ucc[..1], &[]),
-        (Allreduce, &[("coll_hcoll_enable", "0")], &[]),
-        (Allreduce, &[("coll", "^hcoll")], &[]),
+    let cases = [
+        (Allreduce, vec![], vec!["hcoll"]),
+        (Allreduce, ucc.to_vec(), vec!["hcoll", "ucc"]),
+        (Scatter, ucc.to_vec(), vec!["ucc"]),
+        (Scatter, vec![("coll_ucc_enable", "1")], vec![]),
+        (Allreduce, vec![("coll_hcoll_enable", "0")], vec![]),
+        (Allreduce, vec![("coll", "^hcoll")], vec![]),
     ];
     for (collective, site, turned_off) in cases {
-        let deployment = deploy("4.1.7rc1", collective, site);
+        let deployment = deploy("4.1.7rc1", collective, &site);
         for name in ["hcoll", "ucc"] {
             let switch = mca(&format!("coll_{name}_enable"), 0);
             assert_eq!(
