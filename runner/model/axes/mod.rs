@@ -27,7 +27,7 @@ mod wait;
 pub use behaviour::Behaviour;
 pub use evidence::{Claims, Evidence, confirmed, contradicted, judge, unchecked};
 pub use term::{MachineSize, Term};
-pub use transport::{Layer, LayerClaim, Layers, Route};
+pub use transport::{Layer, LayerClaim, Layers, Route, stray_connection};
 
 use crate::base::machine::HostInfo;
 use crate::base::text::Problem;

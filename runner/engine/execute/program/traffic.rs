@@ -4,7 +4,7 @@
 //! watched, so a sign of that leaves `transport` unchecked, and never contradicts it.
 
 use crate::base::text::units;
-use crate::model::axes::{Claims, Layers, Route, Transport};
+use crate::model::axes::{Claims, Layers, Route, Transport, stray_connection};
 use crate::model::{Key, Launch, Observation, Standing};
 
 /// A launcher sends fewer bytes than this to each rank by TCP, so any further bytes come from the program.
@@ -32,6 +32,9 @@ pub fn weigh_own_traffic(launch: &mut Launch, claims: &Claims) {
         } else if received > MAX_LAUNCHER_BYTES_PER_RANK * observed.ranks.len() as u64 {
             doubts.push(text);
         }
+    }
+    if let Some(path) = stray_connection(claims, observed) {
+        doubts.push(format!("the program also had RDMA connections over {path}"));
     }
     let transport = &claims.settings.transport;
     if !matches!(transport, Transport::Default | Transport::Shm) {

@@ -90,6 +90,21 @@ fn judge_test_messages(claims: &Claims, observed: &Observation) -> Evidence {
     }
 }
 
+/// A path on which the ranks had RDMA connections although the label does not allow it. Libraries connect
+/// only when they have something to send, so some traffic has taken that path.
+pub fn stray_connection<'a>(claims: &Claims, observed: &'a Observation) -> Option<&'a RdmaPath> {
+    for traffic in &observed.traffic {
+        for counted in &traffic.devices.queue_pairs {
+            let route = Route::Rdma(vec![counted.path.clone()]);
+            let standing = judge_route(claims, traffic, &route, TrafficRole::Main);
+            if counted.path.service == Some(RdmaService::Rc) && standing == Contradicted {
+                return Some(&counted.path);
+            }
+        }
+    }
+    None
+}
+
 /// The role that one set of test messages has in the launch.
 pub(super) fn role_of(traffic: &Traffic, observed: &Observation) -> TrafficRole {
     let several_hosts = observed.traffic.iter().any(|other| other.between_hosts);

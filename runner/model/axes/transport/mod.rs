@@ -14,6 +14,7 @@ use std::fmt;
 
 use strum::{IntoStaticStr, VariantNames};
 
+pub use check::stray_connection;
 pub use layer::{Layer, LayerClaim, Layers};
 pub use route::Route;
 
