@@ -101,6 +101,7 @@ impl Callbacks {
 /// One thread's state, which the worker passes to the callbacks. It has cache lines of its own,
 /// since `run` writes to it while other threads write to their states.
 #[repr(align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))] // The A64FX has lines of 256 bytes.
 struct State<K> {
     /// An idle thread has no kernel.
     kernel: Option<K>,

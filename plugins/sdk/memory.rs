@@ -1,13 +1,20 @@
 //! Allocates the memory of messages, and lets the host fill and check it. The rest of the SDK only
 //! hands its address to MPI, so the memory may be on a device.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::ptr::null_mut;
 
 use super::{Context, Error, Result, abi};
 
-pub(super) const PAGE: usize = 4096;
+/// The size of an ordinary page of memory, in bytes. On Arm it may be 64 KiB.
+pub(super) fn page_size() -> usize {
+    // The SDK calls the C library itself, so that plugins need not depend on a crate for it.
+    unsafe extern "C" {
+        safe fn getpagesize() -> c_int;
+    }
+    getpagesize() as usize
+}
 
 /// Memory for messages, of the kind that the suite's `memory` asks for. It begins a page, and all
 /// of it has been written to.
@@ -153,5 +160,5 @@ impl Drop for Memory {
 
 /// Rounds an address up to the start of a page.
 pub(super) fn next_page(address: *mut u8) -> *mut u8 {
-    address.wrapping_add(address.addr().wrapping_neg() % PAGE)
+    address.wrapping_add(address.addr().wrapping_neg() % page_size())
 }

@@ -196,12 +196,12 @@ impl Ring {
 mod tests {
     use std::collections::BTreeSet;
 
-    use super::super::memory::{PAGE, next_page};
+    use super::super::memory::{next_page, page_size};
     use super::*;
 
     fn ring(shape: Shape) -> Ring {
         let bytes = shape.memory();
-        let allocation = vec![0; bytes + PAGE].leak();
+        let allocation = vec![0; bytes + page_size()].leak();
         // SAFETY: the allocation is never freed, and has a page to spare.
         let memory = unsafe { Memory::within(next_page(allocation.as_mut_ptr()), bytes) };
         Ring::new(shape, memory)
@@ -212,7 +212,7 @@ mod tests {
         let mut ring = ring(Shape::new(100, 0).unwrap());
         let addresses = [(); 3].map(|()| ring.slot().as_ptr().addr());
         assert_eq!(addresses, [addresses[0]; 3]);
-        assert_eq!(addresses[0] % PAGE, 0);
+        assert_eq!(addresses[0] % page_size(), 0);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use mpi::ffi;
 
 use super::comm::OwnedComm;
-use super::memory::{PAGE, next_page};
+use super::memory::{next_page, page_size};
 use super::optional::skip_on_error;
 use super::{
     Access, Context, Datatype, Epoch, Error, Link, Memory, Result, Synchronisation, WindowKind,
@@ -345,7 +345,8 @@ unsafe fn create_window(
         let info = ffi::RSMPI_INFO_NULL;
         let code = pair.returning_errors(|| match kind {
             WindowKind::Allocate | WindowKind::AllocateUnaligned => {
-                let padded = (bytes + PAGE).next_multiple_of(PAGE) as ffi::MPI_Aint;
+                let page = page_size();
+                let padded = (bytes + page).next_multiple_of(page) as ffi::MPI_Aint;
                 ffi::MPI_Win_allocate(padded, 1, info, comm.raw, (&raw mut base).cast(), &mut raw)
             }
             WindowKind::Create => {

@@ -17,6 +17,7 @@ const MODE: Param = Param::choice(
 
 /// A counter that is alone on its cache line, and on the line that is fetched with it.
 #[repr(align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))] // The A64FX has lines of 256 bytes.
 struct Line(AtomicU64);
 
 impl Line {

@@ -15,7 +15,7 @@ use nix::sys::time::{TimeSpec, TimeVal};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::sys::utsname::uname;
 use nix::time::ClockId;
-use nix::unistd::Pid;
+use nix::unistd::{Pid, SysconfVar, sysconf};
 
 use super::{Refused, Unobserved};
 
@@ -31,6 +31,12 @@ pub(super) fn checked(result: impl Into<i64>) -> io::Result<()> {
 /// A process id of the standard library, as `nix` takes it.
 pub fn process_id(id: u32) -> Pid {
     Pid::from_raw(id as libc::pid_t)
+}
+
+/// The size of an ordinary page of memory, in bytes. On Arm it may be 64 KiB.
+pub fn page_size() -> usize {
+    let size = sysconf(SysconfVar::PAGE_SIZE).ok().flatten();
+    size.expect("every POSIX system tells its page size") as usize
 }
 
 /// Reads a clock, in nanoseconds. This is timed code, so it calls the C library directly.

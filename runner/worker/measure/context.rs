@@ -53,6 +53,7 @@ impl MetricTally {
 
 /// What one thread's kernel has reported. Aligned so that no two threads write to one cache line.
 #[repr(align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))] // The A64FX has lines of 256 bytes.
 pub struct Reports {
     pub kernel: &'static Kernel,
     /// The reason for a skip or an error, from the kernel's `explain`.

@@ -48,6 +48,7 @@ pub struct RunTimes {
 /// Where a rank's threads wait for a common start.
 #[derive(Default)]
 #[repr(align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))] // The A64FX has lines of 256 bytes.
 pub struct StartGate {
     waiting: AtomicUsize,
     /// 0 while closed; then `AT_ONCE`, or the moment of a timed start.

@@ -11,8 +11,6 @@ use crate::base::system::{self, Pages, Unobserved};
 use crate::model::{MemoryKind, Unavailable};
 use crate::worker::output::OrFail;
 
-const PAGE: usize = 4096;
-
 /// A buffer that begins at a page boundary, and has been filled with zeros.
 pub struct Block {
     pub start: *mut u8,
@@ -44,7 +42,7 @@ impl Owner {
     ) -> Result<Owner, Unavailable> {
         let lack = || Unavailable(format!("cannot allocate {bytes} bytes of {kind} memory"));
         let length = bytes.max(1);
-        let padded = length.saturating_add(PAGE);
+        let padded = length.saturating_add(system::page_size());
         if padded >= usize::MAX / 4 {
             return Err(lack());
         }
@@ -93,7 +91,7 @@ impl Block {
         let owner = Owner::allocate(kind, bytes, gpu, host_ranks)?;
         let bytes = bytes.max(1);
         let start = owner.start();
-        let to_page_boundary = start.addr().wrapping_neg() % PAGE;
+        let to_page_boundary = start.addr().wrapping_neg() % system::page_size();
         let block = Block {
             start: start.wrapping_add(to_page_boundary),
             bytes,
@@ -106,7 +104,7 @@ impl Block {
                 Some(gpu) => gpu.write(block.start, None, bytes, block.is_managed())?,
                 None => {
                     block.start.write_bytes(0, bytes);
-                    for offset in (0..bytes).step_by(PAGE) {
+                    for offset in (0..bytes).step_by(system::page_size()) {
                         block.start.add(offset).write_volatile(0);
                     }
                 }

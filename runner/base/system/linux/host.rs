@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::sys::prctl;
 
 use super::held::HeldFile;
-use super::{names_in, number_in, read, stat_field};
+use super::{names_in, number_in, page_size, read, stat_field};
 use crate::base::machine::{CpuUsage, IDLE_TICK};
 use crate::base::system::Unobserved;
 
@@ -27,41 +27,6 @@ const FACT_FILES: [(&str, &str); 7] = [
     ("autogroup", "/proc/sys/kernel/sched_autogroup_enabled"),
 ];
 
-/// The model name of the first CPU.
-pub fn cpu_model() -> Option<String> {
-    // The kernel is slow to produce the whole file on a large host, so only its start is read.
-    let file = BufReader::new(File::open("/proc/cpuinfo").ok()?);
-    for line in file.lines() {
-        let line = line.ok()?;
-        if line.is_empty() {
-            break;
-        }
-        if let Some(rest) = line.strip_prefix("model name")
-            && let Some((_, model)) = rest.split_once(':')
-        {
-            return Some(model.trim().to_owned());
-        }
-    }
-    None
-}
-
-/// The size in bytes of the current CPU's largest cache. hwloc knows it too, but its crate has no
-/// safe way to ask.
-pub fn largest_cache() -> Option<u64> {
-    let folder = format!("/sys/devices/system/cpu/cpu{}/cache", super::current_cpu()?);
-    let caches = names_in(&folder);
-    let kib = caches
-        .iter()
-        .filter_map(|cache| cache_kib(&folder, cache))
-        .max()?;
-    Some(kib * 1024)
-}
-
-fn cache_kib(folder: &str, cache: &str) -> Option<u64> {
-    let size = read(format!("{folder}/{cache}/size")).ok()?;
-    size.strip_suffix('K')?.parse().ok()
-}
-
 /// An identifier that is the same for everything that runs on one kernel, containers included,
 /// until the host is booted again.
 pub fn boot_id() -> Option<String> {
@@ -76,6 +41,7 @@ pub(in crate::base::system) fn host_facts() -> BTreeMap<String, String> {
     let mut readings = vec![
         ("governor", Some(governor)),
         ("boot_id", boot_id()),
+        ("page_size", Some(page_size().to_string())),
         ("memory", memory_kib.map(|kib| (kib * 1024).to_string())),
     ];
     readings.extend(super::container::facts());

@@ -11,6 +11,7 @@ mod host;
 mod network;
 mod numa;
 mod pages;
+mod processor;
 mod queue_pairs;
 mod rdma_counters;
 mod redirect;
@@ -20,8 +21,6 @@ mod scheduling;
 use std::ops::Range;
 use std::path::Path;
 
-use nix::unistd::{SysconfVar, sysconf};
-
 pub use cards::*;
 pub use container::*;
 pub use counters::*;
@@ -29,13 +28,14 @@ pub use host::*;
 pub use network::*;
 pub use numa::*;
 pub use pages::*;
+pub use processor::*;
 pub use queue_pairs::*;
 pub use rdma_counters::*;
 pub use redirect::*;
 pub use sched_ext::*;
 pub use scheduling::*;
 
-use super::Unobserved;
+use super::{Unobserved, page_size};
 
 /// Reads a small file of `/proc` or `/sys`, without its last newline.
 fn read(path: impl AsRef<Path>) -> Result<String, Unobserved> {
@@ -90,12 +90,6 @@ fn parse_address_range(text: &str) -> Option<Range<usize>> {
     let start = usize::from_str_radix(start, 16).ok()?;
     let end = usize::from_str_radix(end, 16).ok()?;
     Some(start..end)
-}
-
-/// The size of an ordinary page of memory, in bytes.
-fn page_size() -> usize {
-    let size = sysconf(SysconfVar::PAGE_SIZE).ok().flatten();
-    size.expect("Linux always tells its page size") as usize
 }
 
 /// A folder with these files, for a made-up `/sys`.

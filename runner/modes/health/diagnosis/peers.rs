@@ -20,7 +20,7 @@ pub const MIN_PEERS: usize = 3;
 const MEMORY_TOLERANCE: f64 = 0.02;
 const BYTES_PER_GIB: f64 = (1 << 30) as f64;
 /// The facts that should be equal on hosts with one processor model, besides cores, memory and network cards.
-const COMPARED_FACTS: [&str; 10] = [
+const COMPARED_FACTS: [&str; 11] = [
     "kernel",
     "sched_ext",
     "mpi_library",
@@ -28,6 +28,7 @@ const COMPARED_FACTS: [&str; 10] = [
     "smt",
     "boost",
     "no_turbo",
+    "page_size",
     "huge_pages",
     "clock_source",
     "cpu_quota",
