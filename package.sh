@@ -1,38 +1,53 @@
 #!/usr/bin/env bash
 # Builds dist/mpitrial: one file, with the kits of both MPI families inside, that needs only glibc.
 # Beside it go a wheel, the licences of what it carries, and checksums. Run it on Debian 12 or later.
+# On x86-64, `package.sh aarch64` builds the same for aarch64, into dist-aarch64.
 set -euo pipefail
 cd "$(dirname "$0")"
-
-glibc=2.28
-machine=$(uname -m)
-target=$machine-unknown-linux-gnu
-work=$PWD/target/package
 
 fail() {
     echo "package.sh: $*" >&2
     exit 1
 }
 
-# Our programs are linked against an old C library, and carry the unwinder that was built for it.
-install_old_glibc() {
-    local platform
-    case $machine in
-    x86_64) platform=linux-64 ;;
-    aarch64) platform=linux-aarch64 ;;
-    *) fail "only x86_64 and aarch64 are packaged, not $machine" ;;
-    esac
-    [ -e "$work/glibc-$glibc/.installed" ] && return
+glibc=2.28
+machine=${1:-$(uname -m)}
+target=$machine-unknown-linux-gnu
+# Both machines' builds share cargo's folder, and so the build scripts and macros that it has compiled.
+cargo_folder=$PWD/target/package/target
+work=$PWD/target/package${1:+/$1}
+sysroot=$work/glibc-$glibc/$machine-conda-linux-gnu/sysroot
+dist=dist${1:+-$1}
+
+[ $# -le 1 ] || fail "usage: package.sh [aarch64]"
+case "$machine on $(uname -m)" in
+"x86_64 on x86_64") platform=linux-64 ;;
+"aarch64 on aarch64" | "aarch64 on x86_64") platform=linux-aarch64 ;;
+*) fail "cannot build for $machine on $(uname -m): x86_64 builds for x86_64 or aarch64, and aarch64 for itself" ;;
+esac
+
+# Installs packages of conda-forge into a folder, unless they are there.
+conda_install() {
+    local prefix=$1
+    shift
+    [ ! -e "$prefix/.installed" ] || return 0
     command -v micromamba >/dev/null || fail "glibc $glibc comes from conda-forge: install micromamba and put it on PATH"
-    rm -rf "$work/glibc-$glibc"
-    micromamba create --quiet --yes --prefix "$work/glibc-$glibc" --override-channels --channel conda-forge \
-        "sysroot_$platform=$glibc" "libgcc-devel_$platform=14"
-    touch "$work/glibc-$glibc/.installed"
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
+    touch "$prefix/.installed"
+}
+
+# Writes a script that runs a command with the script's own arguments appended.
+write_wrapper() {
+    local file=$1
+    shift
+    printf '#!/usr/bin/env bash\nexec %s"$@"\n' "$(printf '%q ' "$@")" >"$file"
+    chmod +x "$file"
 }
 
 # A folder of libraries that take the place of this machine's, and a linker that looks there first.
 make_linker() {
-    local sysroot=$work/glibc-$glibc/$machine-conda-linux-gnu/sysroot renames=() name
+    local renames=() name
     mkdir -p "$work/lib"
     cp "$work/glibc-$glibc"/lib/gcc/*/*/libgcc_eh.a "$work/lib"
     echo 'INPUT(-lgcc_eh -lgcc)' >"$work/lib/libgcc_s.so"
@@ -41,19 +56,18 @@ make_linker() {
     # Newer C libraries rename these, only to read binary numbers as well.
     for name in strtol strtoul strtoull; do renames+=(--redefine-sym "__isoc23_$name=$name"); done
     for name in sscanf fscanf; do renames+=(--redefine-sym "__isoc23_$name=__isoc99_$name"); done
-    objcopy "${renames[@]}" "$(pkg-config --variable=libdir hwloc)/libhwloc.a" "$work/lib/libhwloc.a"
-    cc -O2 -fPIC -Wall -Werror -c package/hwloc-alone.c -o "$work/lib/hwloc-alone.o"
-    ar rs "$work/lib/libhwloc.a" "$work/lib/hwloc-alone.o"
+    "$objcopy" "${renames[@]}" "$hwloc" "$work/lib/libhwloc.a"
+    "$cc" -O2 -fPIC -Wall -Werror -c package/hwloc-alone.c -o "$work/lib/hwloc-alone.o"
+    "$ar" rs "$work/lib/libhwloc.a" "$work/lib/hwloc-alone.o"
 
     # Our hwloc is hidden, so that an MPI library keeps its own. That library needs a newer glibc than ours.
-    printf '#!/usr/bin/env bash\nexec cc %s "$@"\n' "$(printf '%q ' --sysroot="$sysroot" -B"$sysroot/usr/lib64" \
+    write_wrapper "$work/linker" "$cc" --sysroot="$sysroot" -B"$sysroot/usr/lib64" \
         -L"$work/lib" -L"$sysroot/usr/lib64" -L"$sysroot/lib64" \
-        -Wl,--exclude-libs,libhwloc.a -Wl,--allow-shlib-undefined)" >"$work/linker"
-    chmod +x "$work/linker"
+        -Wl,--exclude-libs,libhwloc.a -Wl,--allow-shlib-undefined
 }
 
 build() {
-    cargo build --locked --target "$target" --target-dir "$work/target" "$@"
+    cargo build --locked --target "$target" --target-dir "$cargo_folder" "$@"
 }
 
 # Fails if a program needs more than glibc, apart from the libraries that the pattern names.
@@ -66,23 +80,40 @@ check_needs() {
     [ "$(readelf --wide --dyn-syms "$file" | grep -c hwloc_)" = 0 ] || fail "$file shows its hwloc to other libraries"
 }
 
+# Fails if an aarch64 program could not be loaded by a kernel with pages of 64 KiB, as large Arm servers have.
+check_alignment() {
+    local alignment
+    [ "$machine" = aarch64 ] || return 0
+    for alignment in $(readelf --wide --segments "$1" | awk '$1 == "LOAD" { print $NF }'); do
+        ((alignment >= 65536)) || fail "$1 has a segment that is aligned to only $((alignment)) bytes"
+    done
+}
+
 # Debian's are the oldest MPIs at hand, and a kit runs on its family's later ones.
 build_kit() {
-    local family=$1 built=$work/target/$target/kit file
+    local family=$1 built=$cargo_folder/$target/kit file
     # The bindings are not made again when MPICC changes.
-    cargo clean --quiet --target "$target" --target-dir "$work/target" --profile kit --package mpi-sys
+    cargo clean --quiet --target "$target" --target-dir "$cargo_folder" --profile kit --package mpi-sys
     rm -f "$built"/examples/*.so
-    MPITRIAL_KIT_RPATH='' MPICC=mpicc.$family build --profile kit --no-default-features --features worker --bin mpitrial-worker --examples
+    MPITRIAL_KIT_RPATH='' MPICC=$mpicc.$family build --profile kit --no-default-features --features worker --bin mpitrial-worker --examples
     mkdir -p "$work/kits/$family"
     for file in "$built/mpitrial-worker" "$built"/examples/*.so; do
         case $file in *-????????????????.so) continue ;; esac # cargo's own name for the same file
         check_needs "$file" 'libmpi(ch)?\.so'
+        check_alignment "$file"
         gzip --best --no-name <"$file" >"$work/kits/$family/${file##*/}.gz"
     done
 }
 
 ./install.sh --for-package
-install_old_glibc
+# Our programs are linked against an old C library, and carry the unwinder that was built for it.
+conda_install "$work/glibc-$glibc" "sysroot_$platform=$glibc" "libgcc-devel_$platform=14"
+cc=cc ar=ar objcopy=objcopy mpicc=mpicc
+hwloc=$(pkg-config --variable=libdir hwloc)/libhwloc.a
+if [ "$machine" != "$(uname -m)" ]; then
+    source package/cross.sh
+    prepare_cross_build
+fi
 make_linker
 
 unset MPI_PKG_CONFIG CRAY_MPICH_DIR RUSTFLAGS CARGO_BUILD_BUILD_DIR
@@ -91,15 +122,16 @@ flags=("-Clinker=$work/linker" "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=
 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
 export CARGO_ENCODED_RUSTFLAGS
 
-rm -rf "$work/kits" dist
+rm -rf "$work/kits" "$dist"
 build_kit openmpi
 build_kit mpich
 MPITRIAL_PACKAGED_KITS=$work/kits build --profile dist --bin mpitrial
-check_needs "$work/target/$target/dist/mpitrial"
+check_needs "$cargo_folder/$target/dist/mpitrial"
+check_alignment "$cargo_folder/$target/dist/mpitrial"
 
-mkdir dist
-cp "$work/target/$target/dist/mpitrial" dist
-python3 package/licences.py "$target" >dist/LICENCES.txt
-python3 package/make_wheel.py dist "manylinux_${glibc/./_}_$machine"
-(cd dist && sha256sum mpitrial ./*.whl LICENCES.txt | sed 's| \./| |' >SHA256SUMS)
-ls -l dist
+mkdir "$dist"
+cp "$cargo_folder/$target/dist/mpitrial" "$dist"
+python3 package/licences.py "$target" >"$dist/LICENCES.txt"
+python3 package/make_wheel.py "$dist" "manylinux_${glibc/./_}_$machine"
+(cd "$dist" && sha256sum mpitrial ./*.whl LICENCES.txt | sed 's| \./| |' >SHA256SUMS)
+ls -l "$dist"

@@ -126,6 +126,25 @@ pub fn guests() -> Option<()> {
     )
 }
 
+/// Needs QEMU for aarch64 programs, and the libraries for them. Returns the folder in which they are unpacked.
+#[track_caller]
+pub fn arm() -> Option<PathBuf> {
+    let root = folder_from_env("MPITRIAL_TEST_ARM", "/var/tmp/mpitrial-test-arm");
+    let is_unpacked = root.join("root/.unpacked").exists();
+    let root = required(
+        "the emulator of .ci/install-arm",
+        is_unpacked.then_some(root),
+    )?;
+    // Before Linux 6.7, a namespace cannot have its own rules for foreign programs.
+    let mut probe = Command::new(checkout().join("tests/mpi/package/emulate.sh"));
+    let output = probe.arg(&root).arg("true").output();
+    let can_emulate = output.is_ok_and(|output| output.status.success());
+    required(
+        "Linux 6.7 with user namespaces",
+        can_emulate.then_some(root),
+    )
+}
+
 /// Needs a file of the public data that may lie beside the checkout, which CI may lack. Returns its path.
 pub fn shared(path: &str) -> Option<PathBuf> {
     let path = checkout().join("../shared").join(path);

@@ -1,6 +1,8 @@
 //! The files that `./package.sh` writes. Each test is ignored, since it needs them, and most need root.
 
-use std::path::PathBuf;
+mod arm;
+
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
@@ -17,6 +19,11 @@ fn dist() -> PathBuf {
 
 /// A login node, in a sandbox: a read-only `home`, a copy of the command, and no tools to build with.
 fn login_node() -> Sandbox {
+    login_node_with(&dist())
+}
+
+/// Like [`login_node`], with the command that is in the folder `dist`.
+fn login_node_with(dist: &Path) -> Sandbox {
     let sandbox = Sandbox::new();
     path_without(
         &sandbox,
@@ -29,7 +36,7 @@ fn login_node() -> Sandbox {
         "-ec",
         r#"mkdir -m 555 home; mkdir -m 1777 tmp; cp "$0/mpitrial" bin; chmod 777 ."#,
     ]);
-    Outcome::of(copy.arg(dist()).current_dir(sandbox.path(""))).exits(0);
+    Outcome::of(copy.arg(dist).current_dir(sandbox.path(""))).exits(0);
     sandbox
 }
 
