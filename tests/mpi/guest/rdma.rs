@@ -147,7 +147,7 @@ fn assert_lies_caught_beside_other_traffic(guests: &Guests) {
     let mut suite = format!("{BRIEF}[defaults]\nkernel = 'pingpong'\nsizes = 8\nmpi = 'mpich'\n");
     for (index, (transport, ranks_per_host, told, _)) in cases.iter().enumerate() {
         suite += &format!(
-            "[[matrix]]\ntransport = '{transport}'\nranks_per_host = {ranks_per_host}\naxis.case = 'c{index}'\n\
+            "[[matrix]]\ntransport = '{transport}'\nranks = 2\nranks_per_host = {ranks_per_host}\naxis.case = 'c{index}'\n\
              [axis.case.c{index}]\nenv = {{ {told} }}\n"
         );
     }

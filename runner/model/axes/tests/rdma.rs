@@ -225,3 +225,33 @@ fn the_transports_that_a_gpu_needs_do_not_loosen_a_list() {
     );
     assert_eq!(of_layer("ucx:rc", "UCX_TLS=rc,tcp", traffic), Unchecked);
 }
+
+#[test]
+fn rdma_between_hosts_does_not_vouch_for_a_kernel_that_stayed_within_one() {
+    let of = |is_between_hosts, packets| {
+        let quiet = || counter("mlx5_0", 0.0, 0.0);
+        let operation = OperationTraffic {
+            size: 8,
+            payload: 8,
+            between_hosts: is_between_hosts,
+            devices: serde_json::from_value(with_queue_pairs(quiet(), &[("rc", packets)])).unwrap(),
+            ..OperationTraffic::default()
+        };
+        let observed = Observation {
+            traffic: vec![
+                messages(false, with_lanes(quiet(), &["sysv/memory"])),
+                messages(true, with_queue_pairs(quiet(), &[("rc", 68)])),
+            ],
+            operations: vec![operation],
+            ..two_ranks_on(["a", "b"])
+        };
+        standing(
+            "transport",
+            Transport::Verbs(None),
+            Settings::default(),
+            &observed,
+        )
+    };
+    assert_eq!(of(true, 2), Confirmed);
+    assert_eq!(of(false, 0), Contradicted);
+}

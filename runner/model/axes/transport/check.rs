@@ -17,7 +17,8 @@ pub(super) enum TrafficRole {
     /// The traffic that the label is about.
     Main,
     /// The traffic within the hosts of a launch that has several. It is judged more leniently,
-    /// because there a label that names a network is about the route between the hosts.
+    /// because there a label that names a network is about the route between the hosts. That does not
+    /// hold if the ranks that the kernel timed were all on one host.
     Side,
 }
 
@@ -108,7 +109,9 @@ pub fn stray_connection<'a>(claims: &Claims, observed: &'a Observation) -> Optio
 /// The role that one set of test messages has in the launch.
 pub(super) fn role_of(traffic: &Traffic, observed: &Observation) -> TrafficRole {
     let several_hosts = observed.traffic.iter().any(|other| other.between_hosts);
-    if several_hosts && !traffic.between_hosts {
+    let mut operations = observed.operations.iter();
+    let measured_within_host = operations.any(|operation| !operation.between_hosts);
+    if several_hosts && !traffic.between_hosts && !measured_within_host {
         TrafficRole::Side
     } else {
         TrafficRole::Main
