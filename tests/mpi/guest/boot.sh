@@ -3,8 +3,8 @@
 #
 # Boots emulated Linux hosts, and runs the bash SCRIPT on the first, n1. Without a script it gives a shell there.
 #
-#   pair   n1 and n2. eth0 carries ssh and TCP. The soft-RoCE devices rxe0 and rxe1 are on eth1 and eth2.
-#   one    n1 alone, with rxe0.
+#   pair   n1 and n2, with a CPU each. eth0 carries ssh and TCP. The soft-RoCE devices rxe0 and rxe1 are on eth1 and eth2.
+#   one    n1 alone, with 2 CPUs and rxe0.
 #   numa   n1 alone, with 2 sockets of 2 cores of 2 threads, a NUMA node without CPUs, and a card on node 1.
 #
 # The guests see this machine's files, but only what they write into the current folder lasts. They inherit
@@ -59,7 +59,7 @@ run_qemu() {
     local name=$1 libraries=$root/files/usr/lib/x86_64-linux-gnu
     shift
     # Without random addresses, QEMU can use its translation of a library for every process.
-    local boot="console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests tsc=reliable norandmaps name=$name"
+    local boot="console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests tsc=reliable norandmaps init_on_alloc=0 name=$name"
     LD_LIBRARY_PATH=$libraries:$root/files/lib/x86_64-linux-gnu QEMU_MODULE_DIR=$libraries/qemu \
         exec setpriv --pdeathsig KILL "$root/files/usr/bin/qemu-system-x86_64" \
         -L "$root/files/usr/share/qemu" -L "$root/files/usr/share/seabios" \
@@ -85,13 +85,14 @@ make_initramfs
 # shellcheck disable=SC2046,SC2054,SC2207 # `cards` prints words, and QEMU's options hold commas
 case $layout in
 pair)
-    run_qemu n2 -smp 2 $(cards 2) 2>"$state/n2.errors" &
+    # A second CPU would make a guest half as fast.
+    run_qemu n2 -smp 1 $(cards 2) 2>"$state/n2.errors" &
     others+=($!)
     until [ -S "$state/link2" ]; do
         kill -0 $! 2>/dev/null || { others=() && cat "$state/n2.errors" >&2 && exit 1; }
         sleep 0.1
     done
-    hardware=(-smp 2 $(cards 1))
+    hardware=(-smp 1 $(cards 1))
     ;;
 one)
     hardware=(-smp 2)
