@@ -1,6 +1,7 @@
 //! `mpitrial doctor`: lists the MPIs, build tools and hardware that this machine has and lacks.
 
 mod launch;
+mod rdma;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ pub struct Args {
 }
 
 /// One line of the listing.
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Line {
     /// What was looked for.
     what: String,
@@ -203,7 +205,7 @@ fn hardware(host: &HostInfo) -> Vec<Line> {
     lines
 }
 
-/// A host's interfaces, RDMA devices and network cards.
+/// A host's interfaces, RDMA devices and network cards, and the memory that RDMA may lock.
 fn network(host: &HostInfo) -> Vec<Line> {
     let mut interfaces = Vec::new();
     for interface in &host.interfaces {
@@ -220,9 +222,14 @@ fn network(host: &HostInfo) -> Vec<Line> {
     ];
     for (key, text) in &host.facts {
         if let Some(card) = key.strip_prefix("nic.") {
-            lines.push(line(card, Ok(text.clone())));
+            let found = match rdma::fault_of_card(host, card) {
+                Some(fault) => Err(fault),
+                None => Ok(text.clone()),
+            };
+            lines.push(line(card, found));
         }
     }
+    lines.extend(rdma::own_locked_memory(host));
     lines
 }
 

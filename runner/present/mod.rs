@@ -31,12 +31,13 @@ use std::path::{Path, PathBuf};
 use miette::{Result, bail};
 
 use crate::analysis::Dataset;
+use crate::analysis::findings::{self, FindingKind};
 use crate::base::files::{cannot, create_folders, write_file, write_whole};
 use crate::model::{CompareSpec, Selector};
 pub use best::{best, candidate_name, case_keys, gain_entry};
 pub use compose::{add_provenance, report, summary};
 pub use document::Document;
-use document::Notice;
+use document::{Notice, Tone};
 pub use format::Format;
 pub use history::history;
 use render::Templates;
@@ -69,7 +70,20 @@ pub struct Report {
 /// The notices that a mode must show even if it composes its own document: they say that the numbers
 /// may not be about what was asked for.
 pub fn essential_notices(dataset: &Dataset) -> Vec<Notice> {
-    unchecked::notices(&dataset.cells)
+    let mut notices = unchecked::notices(&dataset.cells);
+    for finding in findings::of_dataset(dataset) {
+        if finding.kind == FindingKind::TcpFallback {
+            notices.push(Notice {
+                kind: "finding",
+                tone: Tone::Caution,
+                title: format!("{}.", finding.kind.title()),
+                text: finding.first_cell_text,
+                next_step: finding.next_step,
+                ..Notice::default()
+            });
+        }
+    }
+    notices
 }
 
 impl Document {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::document::{Notice, Tone};
 use crate::analysis::{Cell, GateResults, grouped};
-use crate::base::text::units::{abbreviated_list, one_line, plural};
+use crate::base::text::units::{one_line, plural};
 use crate::model::{Check, Standing};
 
 /// The kind of a notice about unchecked settings.
@@ -62,7 +62,7 @@ impl<'a> UncheckedSettings<'a> {
 
     /// Such as "transport, in 2 cells: one rank has nobody to send to."
     pub fn text(&self) -> String {
-        let labels = abbreviated_list(self.labels.iter().map(|&label| label.to_owned()));
+        let labels = self.labels.join(", ");
         let cells = plural(self.cells.len(), "cell");
         let reason = one_line(self.reasons[0].trim_end_matches('.'));
         match self.reasons.len() - 1 {

@@ -18,6 +18,7 @@ fn a_topology_or_its_error_survives_the_protocol() {
             topology,
             interfaces: Vec::new(),
             rdma_devices: Vec::new(),
+            verbs_devices: Vec::new(),
             facts: [].into(),
         }),
         Err(error) => Record::Failed {

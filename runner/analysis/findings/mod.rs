@@ -49,6 +49,7 @@ pub enum FindingKind {
     Migration,
     SharedGpu,
     Loopback,
+    TcpFallback,
     AboveLinkSpeed,
     BarrierSkew,
     TwoGroups,
@@ -69,6 +70,7 @@ impl FindingKind {
             FindingKind::Migration => "Frequent migration",
             FindingKind::SharedGpu => "Ranks shared a GPU",
             FindingKind::Loopback => "Traffic crossed loopback",
+            FindingKind::TcpFallback => "TCP was used in place of RDMA",
             FindingKind::AboveLinkSpeed => "Bandwidth above the link's speed",
             FindingKind::BarrierSkew => "The barrier before each operation distorts its time",
             FindingKind::TwoGroups => "Launches fall into two groups",
@@ -115,13 +117,14 @@ struct Rule {
 }
 
 /// The rules, in the order in which their findings are reported.
-const RULES: [Rule; 14] = [
+const RULES: [Rule; 15] = [
     Rule::for_cells(FindingKind::SharedCore, cores::shared_core),
     Rule::for_cells(FindingKind::TooFewCores, cores::too_few_cores),
     Rule::for_cells(FindingKind::UnevenShares, cores::uneven_shares),
     Rule::for_cells(FindingKind::Migration, cores::migration),
     Rule::for_cells(FindingKind::SharedGpu, gpu::shared_gpu),
     Rule::for_cells(FindingKind::Loopback, network::loopback),
+    Rule::for_cells(FindingKind::TcpFallback, network::tcp_fallback),
     Rule::for_cells(FindingKind::AboveLinkSpeed, network::above_link_speed),
     Rule::for_cells(FindingKind::BarrierSkew, start::barrier_skew),
     Rule::for_cells(FindingKind::TwoGroups, spread::two_groups),

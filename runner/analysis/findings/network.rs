@@ -58,6 +58,20 @@ fn compares_all_with_shm(header: &Header) -> bool {
     })
 }
 
+/// Finds a library that was free to choose, and took TCP between hosts that have RDMA devices.
+pub fn tcp_fallback(subject: &Subject) -> Option<Symptom> {
+    let transport = &subject.settings.transport;
+    let fallback = subject
+        .observations()
+        .find_map(|observed| transport.fallback_on_tcp(observed, &subject.header.hosts))?;
+    Some(Symptom {
+        severity: 0.0,
+        round: None,
+        text: format!("{fallback}."),
+        next_step: "`mpitrial doctor --launch` tries each transport. If TCP is meant, write transport = \"tcp\".",
+    })
+}
+
 /// Finds a bandwidth that the cell's link cannot have carried.
 pub fn above_link_speed(subject: &Subject) -> Option<Symptom> {
     let kernel = subject.header.kernel_of(subject.cell)?;

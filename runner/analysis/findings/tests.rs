@@ -110,6 +110,7 @@ fn made_up(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f6
             speed: Some(125e6),
         }],
         rdma_devices: Vec::new(),
+        verbs_devices: Vec::new(),
         facts: [].into(),
     };
     let header = Header {

@@ -8,9 +8,11 @@ mod rdma;
 mod scheduler;
 mod topology;
 mod usage;
+mod verbs;
 
 pub use memory_policy::*;
 pub use rdma::*;
 pub use scheduler::*;
 pub use topology::*;
 pub use usage::*;
+pub use verbs::*;

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::VerbsDevice;
+
 /// A host, as it describes itself.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HostInfo {
@@ -13,6 +15,9 @@ pub struct HostInfo {
     pub topology: Topology,
     pub interfaces: Vec<Interface>,
     pub rdma_devices: Vec<String>,
+    /// The state of those RDMA devices that programs drive through verbs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verbs_devices: Vec<VerbsDevice>,
     /// For provenance, under keys such as `kernel`, `governor` and `boot_id`.
     pub facts: BTreeMap<String, String>,
 }
@@ -21,6 +26,12 @@ impl HostInfo {
     /// How many CPUs' worth of time the control group allows on this host.
     pub fn cpu_quota(&self) -> Option<f64> {
         self.facts.get("cpu_quota")?.parse().ok()
+    }
+
+    /// How many bytes a process may lock. It is `None` if there is no limit, or no verbs device that
+    /// it would matter for.
+    pub fn locked_memory_limit(&self) -> Option<u64> {
+        self.facts.get("locked_memory")?.parse().ok()
     }
 
     /// How many cores can stay busy together: at least one, and no more than the CPU quota allows.

@@ -99,6 +99,12 @@ pub fn host_info() -> Result<HostInfo, Unobserved> {
     {
         facts.insert(SchedExt::FACT.to_owned(), scheduler.name);
     }
+    let verbs_devices = verbs_devices();
+    if !verbs_devices.is_empty()
+        && let Some(limit) = locked_memory()
+    {
+        facts.insert("locked_memory".to_owned(), limit);
+    }
     Ok(HostInfo {
         name: host_name(),
         topology: Topology {
@@ -107,6 +113,7 @@ pub fn host_info() -> Result<HostInfo, Unobserved> {
         },
         interfaces: interfaces(),
         rdma_devices: rdma_devices(),
+        verbs_devices,
         facts,
     })
 }

@@ -419,6 +419,14 @@ pub(super) fn interfaces() -> Vec<Interface> {
     interface_names().into_iter().map(describe).collect()
 }
 
+pub(super) fn verbs_devices() -> Vec<crate::base::machine::VerbsDevice> {
+    Vec::new()
+}
+
+pub(super) fn locked_memory() -> Option<String> {
+    None
+}
+
 pub(super) fn rdma_devices() -> Vec<String> {
     Vec::new()
 }

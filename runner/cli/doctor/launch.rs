@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use miette::{IntoDiagnostic, Result};
 
+use super::{rdma, write_section};
 use crate::base::process::catch_interrupts;
 use crate::base::text::units::one_line;
 use crate::engine::execute::{self, Executor, Inputs, MpiExecutor, Purpose, Stop};
@@ -29,6 +30,8 @@ enum Verdict {
     Ok,
     /// The launch worked, but nothing confirms the transport.
     Unsure,
+    /// The launch worked, but the library fell back on TCP.
+    Slow,
     /// The transport is not available.
     Lacks,
     Fails,
@@ -41,6 +44,7 @@ impl Verdict {
         match self {
             Verdict::Ok => "ok",
             Verdict::Unsure => "unsure",
+            Verdict::Slow => "SLOW",
             Verdict::Lacks => "lacks",
             Verdict::Fails => "FAILS",
             Verdict::Wrong => "WRONG",
@@ -57,6 +61,10 @@ pub fn try_all(set: Vec<String>) -> Result<Exit> {
     let inputs = Inputs::of(&plan)?;
     let provenance = execute::provenance(&plan, &source, &inputs)?;
     catch_interrupts().into_diagnostic()?;
+    let rdma_lines = rdma::of_hosts(&plan.hosts.seen);
+    if !rdma_lines.is_empty() {
+        print(|out| write_section(out, "RDMA, as the ranks find it", &rdma_lines))?;
+    }
     let first_hosts = plan.hosts.seen.iter().take(2);
     let hosts = first_hosts.map(|host| &host.name).join(" and ");
     print(|out| writeln!(out, "Two ranks on {hosts}"))?;
@@ -151,8 +159,14 @@ fn write_outcome(
     launch: &Launch,
 ) -> io::Result<()> {
     let transport = &cell.settings.transport;
-    let (verdict, mut text) = judge(launch);
+    let (mut verdict, mut text) = judge(launch);
     if let Some(observed) = &launch.observed {
+        if matches!(verdict, Verdict::Ok | Verdict::Unsure)
+            && let Some(fallback) = transport.fallback_on_tcp(observed, &plan.hosts.seen)
+        {
+            verdict = Verdict::Slow;
+            text = fallback;
+        }
         for (layer, version) in &observed.layer_versions {
             text += &format!("; {layer} {version} is loaded");
         }
@@ -166,7 +180,7 @@ fn write_outcome(
         one_line(&text)
     )?;
     let advice = match verdict {
-        Verdict::Ok | Verdict::Unsure | Verdict::Lacks => return Ok(()),
+        Verdict::Ok | Verdict::Unsure | Verdict::Slow | Verdict::Lacks => return Ok(()),
         Verdict::Fails => advice_on_failure(transport),
         Verdict::Wrong => {
             "look for a wrapper script, a variable or a file below that overrides the command's options"

@@ -3,9 +3,11 @@
 use itertools::Itertools;
 
 use super::cause::{NO_CONNECTION, TOO_MANY_FILES};
+use super::rdma_advice;
 use crate::base::machine::HostInfo;
 use crate::base::text::units::size;
 use crate::site::mpi;
+use crate::suite::plan::LaunchSpec;
 
 /// A `/dev/shm` of up to so many bytes counts as small. Docker's default is 64 MiB, which a few
 /// ranks fill.
@@ -20,6 +22,22 @@ const SHM_IS_FULL: [&str; 6] = [
     "enough space",
     "enough memory",
 ];
+
+/// The reason for the failure of a cell's launch, with its likely cause. `launcher` is the program
+/// that was started.
+pub fn explain_launch(reason: &str, log: &str, spec: &LaunchSpec, launcher: &str) -> String {
+    let seen = &spec.hosts.seen;
+    let hosts = &seen[..seen.len().min(spec.ranks.ranks_by_host.len())];
+    // RDMA's faults come first, since ranks that have one also fail to connect.
+    match rdma_advice::cause(log, &spec.cell.settings.transport, hosts) {
+        Some(cause) if reason.contains(&cause) => reason.to_owned(),
+        Some(cause) => format!("{reason}; {cause}"),
+        None => {
+            let version = &spec.mpi.shared_library.version;
+            add_cause(reason, log, hosts, version, launcher)
+        }
+    }
+}
 
 /// The reason for a failure, with a likely cause if the launch's output or its hosts show one.
 /// `version` is the library's, and `launcher` the program that was started.

@@ -148,8 +148,7 @@ pub(super) fn try_attempt(
     match &mut attempt.launch.no_result {
         Some(NoResult::Failed(reason)) => {
             let launcher = invocation.program.to_string_lossy();
-            let version = &spec.mpi.shared_library.version;
-            *reason = advice::add_cause(reason, &attempt.log, &plan.hosts.seen, version, &launcher);
+            *reason = advice::explain_launch(reason, &attempt.log, spec, &launcher);
             attempt.launch.fault.get_or_insert(fault);
             attempt.launch.log = tail;
         }

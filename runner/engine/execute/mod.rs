@@ -13,6 +13,7 @@ mod neighbours;
 mod probe;
 mod program;
 mod provenance;
+mod rdma_advice;
 mod readings;
 mod resume;
 mod send;
@@ -41,6 +42,8 @@ pub use silent::survey_those_that_answer;
 pub use transcript::{Start, Transcript};
 
 use crate::base::process::{Guard, interrupted, suspensions};
+use crate::base::system;
+use crate::model::axes::Machine;
 use crate::model::{Fault, Key, LegalCall, NoResult, StoredCell};
 use crate::suite::plan::{LaunchSpec, Plan, PlannedCell};
 
@@ -216,14 +219,36 @@ impl<'a> MpiExecutor<'a> {
         } else if has_failed && plan.hosts.lost.is_some() {
             attempt.silent =
                 silent::silent_hosts(&spec.hosts, &plan.suite.launch, spec.mpi, self.guard);
-        } else if has_failed
-            && !plan.hosts.is_local()
-            && let Err(fault) = probe::check_alive(plan, spec, self.guard)
-        {
+        } else if has_failed && let Err(fault) = self.look_at_hosts_again(spec, attempt) {
             let reason = format!("a launch failed, and not all hosts answer: {fault}");
             attempt.blame_machine(reason);
         } else {
             self.longest_launch_seconds = self.longest_launch_seconds.max(attempt.launch.seconds);
+        }
+        Ok(())
+    }
+
+    /// Fails unless all hosts of a failed launch answer. If they no longer offer its transport, as
+    /// when a port has gone down since the run began, that is added to the launch's reason.
+    fn look_at_hosts_again(&self, spec: &LaunchSpec, attempt: &mut Attempt) -> Result<()> {
+        let transport = &spec.cell.settings.transport;
+        let ranks_by_host = &spec.ranks.ranks_by_host;
+        let is_local = self.plan.hosts.is_local();
+        let mut hosts = if is_local {
+            Vec::from_iter(system::host_info())
+        } else {
+            probe::check_alive(self.plan, spec, self.guard)?
+        };
+        hosts.truncate(ranks_by_host.len());
+        let machine = Machine {
+            ranks_by_host,
+            hosts: &hosts,
+            is_local,
+        };
+        if let Err(lack) = transport.resolve_for(&machine)
+            && let Some(NoResult::Failed(reason)) = &mut attempt.launch.no_result
+        {
+            *reason = format!("a network failed during the run ({lack}); {reason}");
         }
         Ok(())
     }

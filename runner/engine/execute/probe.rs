@@ -21,6 +21,7 @@ use super::send::send;
 use super::transcript::{Start, Transcript};
 use super::waiting::with_progress;
 use crate::base::files::cannot;
+use crate::base::machine::HostInfo;
 use crate::base::process::{Guard, ask};
 use crate::base::text::script::on_one_line;
 use crate::base::text::units::{duration, plural};
@@ -105,11 +106,11 @@ fn host_named(name: &str) -> Host {
     }
 }
 
-/// Fails unless every host of the cell is up and sees the kit.
-pub fn check_alive(plan: &Plan, spec: &LaunchSpec, guard: &Guard) -> Result<()> {
+/// Fails unless every host of the cell is up and sees the kit. Returns what the hosts have now.
+pub fn check_alive(plan: &Plan, spec: &LaunchSpec, guard: &Guard) -> Result<Vec<HostInfo>> {
     let needs = Needs::default();
-    probe(&spec.hosts, &plan.suite.launch, spec.mpi, &needs, guard)?;
-    Ok(())
+    let answers = probe(&spec.hosts, &plan.suite.launch, spec.mpi, &needs, guard)?;
+    Ok(answers.into_iter().map(|answer| answer.info).collect())
 }
 
 /// Whether every host answers a probe in time.

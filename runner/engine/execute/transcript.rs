@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 
 use super::cause::{cause, cause_of_hang};
+use super::rdma_advice::LockWatch;
 use crate::base::process::{Ending, Guard, Log, Stream, Supervised, signal_group};
 use crate::base::system;
 use crate::base::text::units::{duration, plural};
@@ -56,6 +57,7 @@ struct Collector {
     output: [String; 2],
     before_deadline: [Log; 2],
     started_after: Option<f64>,
+    lock_watch: LockWatch,
     /// Whether a record has arrived that ends the worker's work.
     is_over: bool,
 }
@@ -97,7 +99,8 @@ impl Collector {
         if start.program_folder.is_some() && self.output[index].len() <= MAX_OUTPUT {
             self.output[index] += &line;
         }
-        None
+        let reason = self.lock_watch.take_line(&line)?;
+        self.take_record(start, began, Record::Failed { reason })
     }
 
     /// Keeps a record. Returns the launcher's grace at the first record that ends the work.

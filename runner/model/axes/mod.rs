@@ -27,7 +27,9 @@ mod wait;
 pub use behaviour::Behaviour;
 pub use evidence::{Claims, Evidence, confirmed, contradicted, judge, unchecked};
 pub use term::{MachineSize, Term};
-pub use transport::{Layer, LayerClaim, Layers, Route, stray_connection};
+pub use transport::{
+    Layer, LayerClaim, Layers, RdmaFault, Route, likely_rdma_fault, stray_connection,
+};
 
 use crate::base::machine::HostInfo;
 use crate::base::text::Problem;

@@ -79,6 +79,7 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
         topology: Default::default(),
         interfaces: vec![interface("eth0"), interface("ib0")],
         rdma_devices: vec![],
+        verbs_devices: Vec::new(),
         facts: [].into(),
     }];
     let (settings, kernel) = (

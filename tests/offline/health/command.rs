@@ -1,7 +1,7 @@
 //! What the command prints, and what the others make of its run.
 
 use mpitrial::base::machine::HostInfo;
-use mpitrial::model::{Check, Fault, Launch, Standing};
+use mpitrial::model::{Check, Fault, Launch, Standing, Traffic};
 use mpitrial::store::Store;
 use serde_json::json;
 
@@ -49,6 +49,24 @@ fn every_output_names_an_unchecked_setting() {
         });
     });
     assert_every_output_says(&sandbox, "cells: no counter rose.");
+}
+
+#[test]
+fn every_output_says_that_the_library_fell_back_on_tcp() {
+    let describe = |_, info: &mut HostInfo| info.rdma_devices = vec!["mlx5_0".into()];
+    let cluster = Cluster {
+        describe: &describe,
+        ..Cluster::of(4)
+    };
+    let sandbox = stored_with(cluster, |launch| {
+        launch.observed.as_mut().unwrap().traffic = vec![Traffic {
+            between_hosts: true,
+            sent: 1000,
+            tcp: Some([("eth0".to_owned(), 1010)].into()),
+            ..Traffic::default()
+        }];
+    });
+    assert_every_output_says(&sandbox, "The library chose TCP over eth0 between hosts");
 }
 
 #[test]

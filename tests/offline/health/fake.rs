@@ -115,6 +115,7 @@ impl Cluster<'_> {
                 },
                 interfaces: Vec::new(),
                 rdma_devices: Vec::new(),
+                verbs_devices: Vec::new(),
                 facts: BTreeMap::new(),
             };
             (self.describe)(number, &mut info);

@@ -190,6 +190,7 @@ impl MadeUp {
             },
             interfaces: vec![],
             rdma_devices: vec![],
+            verbs_devices: Vec::new(),
             facts: Default::default(),
         }];
         let thread = |share: f64| ThreadUsage {

@@ -17,6 +17,7 @@ mod rdma_counters;
 mod redirect;
 mod sched_ext;
 mod scheduling;
+mod verbs;
 
 use std::ops::Range;
 use std::path::Path;
@@ -34,6 +35,7 @@ pub use rdma_counters::*;
 pub use redirect::*;
 pub use sched_ext::*;
 pub use scheduling::*;
+pub(super) use verbs::*;
 
 use super::{Unobserved, page_size};
 

@@ -1,13 +1,14 @@
 //! The `transport` axis: what carries the messages. Each MPI translates it into its own options.
 //!
-//! This file reads a transport and checks that the hosts offer it. After a launch, `check` judges
-//! whether the transport was used, with the help of the other modules.
+//! This file reads a transport and checks that the hosts offer it, for RDMA through `rdma_faults`.
+//! After a launch, `check` judges whether the transport was used, with the help of the other modules.
 
 mod check;
 mod lanes;
 mod layer;
 mod operation;
 mod rdma;
+mod rdma_faults;
 mod route;
 
 use std::fmt;
@@ -16,6 +17,7 @@ use strum::{IntoStaticStr, VariantNames};
 
 pub use check::stray_connection;
 pub use layer::{Layer, LayerClaim, Layers};
+pub use rdma_faults::{RdmaFault, likely_rdma_fault};
 pub use route::Route;
 
 use super::{AxisInfo, Claims, Evidence, Form, Machine, Meanings, Setting, split_detail, unknown};
@@ -121,7 +123,7 @@ impl Transport {
     }
 
     /// Checks that the hosts have what the transport needs. Returns the transport with an interface
-    /// filled in where the choice cannot be left to the MPI.
+    /// or a port filled in where the choice cannot be left to the MPI.
     pub fn resolve_for(&self, machine: &Machine) -> Result<Transport, Unavailable> {
         let hosts = machine.hosts;
         let host_count = machine.ranks_by_host.len();
@@ -147,15 +149,11 @@ impl Transport {
             Transport::Tcp(Some(name)) | Transport::Ipoib(Some(name)) => {
                 self.check_interface(name, machine)?
             }
-            Transport::Verbs(None) => {
-                require(hosts, "RDMA device", |host| !host.rdma_devices.is_empty())?
+            Transport::Verbs(Some(name)) => {
+                let name = rdma_faults::require_device(hosts, name)?;
+                return Ok(Transport::Verbs(Some(name)));
             }
-            Transport::Verbs(Some(port)) => {
-                let device = port.split(':').next().unwrap_or(port);
-                require(hosts, &format!("RDMA device {device}"), |host| {
-                    host.rdma_devices.iter().any(|found| found == device)
-                })?;
-            }
+            _ if self.needs_verbs(host_count) => rdma_faults::require_any_device(hosts)?,
             _ => {}
         }
         Ok(self.clone())

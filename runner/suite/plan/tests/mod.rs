@@ -37,6 +37,7 @@ fn host(name: &str) -> HostInfo {
         },
         interfaces: Vec::new(),
         rdma_devices: Vec::new(),
+        verbs_devices: Vec::new(),
         facts: Default::default(),
     }
 }
