@@ -108,6 +108,7 @@ fn made_up(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f6
             loopback: false,
             infiniband: false,
             speed: Some(125e6),
+            rdma_port: None,
         }],
         rdma_devices: Vec::new(),
         verbs_devices: Vec::new(),

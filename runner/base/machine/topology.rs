@@ -55,6 +55,9 @@ pub struct Interface {
     pub infiniband: bool,
     /// The link's speed, in B/s.
     pub speed: Option<f64>,
+    /// The RDMA device and port that the interface runs over, such as `mlx5_0:1`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rdma_port: Option<String>,
 }
 
 /// The layout of a host's processors and network cards.

@@ -415,6 +415,7 @@ pub(super) fn interfaces() -> Vec<Interface> {
         name,
         loopback,
         speed: None,
+        rdma_port: None,
     };
     interface_names().into_iter().map(describe).collect()
 }

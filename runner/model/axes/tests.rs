@@ -73,6 +73,7 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
         loopback: false,
         infiniband: name == "ib0",
         speed: None,
+        rdma_port: None,
     };
     let hosts = [HostInfo {
         name: "a".into(),

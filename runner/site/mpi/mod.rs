@@ -11,6 +11,7 @@ mod mvapich;
 mod openmpi;
 mod site;
 pub mod tuning;
+mod verbs;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
@@ -354,6 +355,7 @@ pub fn options(
 ) -> Result<EnvOptions, Unavailable> {
     let transport = flavour.narrow(major, settings.transport.resolve_for(machine)?, machine);
     let mut options = flavour.transport(major, &transport);
+    verbs::name_interface(&mut options, &transport, version, machine.hosts)?;
     options.extend(flavour.options_for_build(version, &settings.transport));
     options.extend(flavour.options_for_windows(major, &transport, windows)?);
     flavour.supports(major, settings, machine)?;

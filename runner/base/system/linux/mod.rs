@@ -14,6 +14,7 @@ mod pages;
 mod processor;
 mod queue_pairs;
 mod rdma_counters;
+mod rdma_ports;
 mod redirect;
 mod sched_ext;
 mod scheduling;

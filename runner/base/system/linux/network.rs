@@ -8,7 +8,7 @@ use std::net::TcpStream;
 use std::os::fd::{FromRawFd, RawFd};
 
 use super::rdma_counters::device_behind;
-use super::{names_in, read};
+use super::{names_in, rdma_ports, read};
 use crate::base::machine::{Interface, LOOPBACK};
 use crate::base::system::posix::{Address, addresses, interface_names};
 use crate::base::system::{Connection, Connections, Unobserved};
@@ -21,13 +21,18 @@ struct TcpCounts {
 
 /// The interfaces that are up and have an address.
 pub(in crate::base::system) fn interfaces() -> Vec<Interface> {
+    let ports = rdma_ports::by_interface("/sys/class".as_ref());
     interface_names()
         .into_iter()
-        .map(|(name, loopback)| describe_interface(name, loopback))
+        .map(|(name, loopback)| describe_interface(name, loopback, &ports))
         .collect()
 }
 
-fn describe_interface(name: String, loopback: bool) -> Interface {
+fn describe_interface(
+    name: String,
+    loopback: bool,
+    ports: &rdma_ports::PortsByInterface,
+) -> Interface {
     /// The hardware type `ARPHRD_INFINIBAND`.
     const INFINIBAND: &str = "32";
     let attribute = |file: &str| read(format!("/sys/class/net/{name}/{file}")).ok();
@@ -39,6 +44,7 @@ fn describe_interface(name: String, loopback: bool) -> Interface {
     Interface {
         infiniband: attribute("type").as_deref() == Some(INFINIBAND),
         speed: bytes_per_second,
+        rdma_port: ports.get(&name).cloned(),
         loopback,
         name,
     }

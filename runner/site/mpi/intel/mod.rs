@@ -142,10 +142,10 @@ impl Flavour for Intel {
             }
             Transport::Ucx(layers) => set([ofi, provider("mlx"), ("UCX_TLS", layers.as_deref())]),
             Transport::Ofi(name) => set([ofi, ("FI_PROVIDER", name.as_deref())]),
-            Transport::Verbs(device) => set([
+            Transport::Verbs(_) => set([
                 ofi,
                 provider("verbs"),
-                ("FI_VERBS_DEVICE_NAME", device.as_deref()),
+                ("FI_VERBS_DEVICE_NAME", transport.card()),
             ]),
         }
     }

@@ -106,7 +106,7 @@ impl Flavour for Mpich {
                 ("UCX_TLS", Some("ib,self")),
                 ("UCX_NET_DEVICES", ucx_port(device).as_deref()),
                 ("FI_PROVIDER", Some("verbs")),
-                ("FI_VERBS_DEVICE_NAME", device.as_deref()),
+                ("FI_VERBS_DEVICE_NAME", transport.card()),
             ]),
         }
     }
