@@ -122,7 +122,7 @@ fn assert_lies_caught_beside_other_traffic(guests: &Guests) {
             "verbs",
             2,
             "UCX_TLS = 'ib,sm,self'",
-            "went by shared memory",
+            "/memory for short messages",
         ),
         (
             "shm",
@@ -229,7 +229,7 @@ fn assert_transport(launch: &Launch, standing: Standing, detail: &str) {
     let check = transport_of(launch);
     assert!(
         check.standing == standing && check.detail.contains(detail),
-        "{check:?}\n{:#?}",
-        launch.observed
+        "{check:?}\n{}",
+        json!(launch.observed)
     );
 }
