@@ -41,7 +41,8 @@ fn one_sided_operations_take_the_transport_whatever_the_site_has_set() {
     let suite = "[matrix]
         kernel = 'put'
         mpi = 'openmpi'
-        transport = ['tcp:eth0', 'ucx:tcp,self', 'ofi:tcp']
+        transport = ['tcp', 'ucx:tcp,self', 'ofi:tcp']
+        ranks = 2
         sizes = '16KiB'
         ranks_per_host = [1, 2]
         env.TUNABLE = 'a=b;c'";
