@@ -107,8 +107,8 @@ numa)
         -object memory-backend-ram,id=other,size=896M -numa node,nodeid=1,cpus=4-7,memdev=other
         -object memory-backend-ram,id=far,size=256M -numa node,nodeid=2,memdev=far
         -numa dist,src=0,dst=1,val=21 -numa dist,src=0,dst=2,val=28 -numa dist,src=1,dst=2,val=14
-        -device pxb-pcie,id=bridge,bus_nr=128,numa_node=1,bus=pcie.0 -device pcie-root-port,id=slot,bus=bridge,chassis=1
-        -netdev hubport,id=link0,hubid=0 -device virtio-net-pci,netdev=link0,bus=slot,romfile=
+        -device pxb-pcie,id=bridge,bus_nr=128,numa_node=1,bus=pcie.0 -device pcie-root-port,id=port1,bus=bridge,chassis=1
+        -netdev hubport,id=link0,hubid=0 -device virtio-net-pci,netdev=link0,bus=port1,romfile=
     )
     ;;
 esac
