@@ -63,7 +63,7 @@ run_qemu() {
     LD_LIBRARY_PATH=$libraries:$root/files/lib/x86_64-linux-gnu QEMU_MODULE_DIR=$libraries/qemu \
         exec setpriv --pdeathsig KILL "$root/files/usr/bin/qemu-system-x86_64" \
         -L "$root/files/usr/share/qemu" -L "$root/files/usr/share/seabios" \
-        -accel tcg,thread=multi -machine q35 -cpu Nehalem -m 2G -nodefaults -nic none -display none -no-reboot \
+        -accel "tcg,thread=$threading" -machine q35 -cpu Nehalem -m 2G -nodefaults -nic none -display none -no-reboot \
         -device virtio-rng-pci -serial "file:$state/$name.console" \
         -kernel "$root/linux-$kernel/vmlinuz" -initrd "$state/initramfs.cpio" -append "$boot" \
         -virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap \
@@ -81,6 +81,7 @@ cards() {
     done
 }
 
+threading=multi
 make_initramfs
 # shellcheck disable=SC2046,SC2054,SC2207 # `cards` prints words, and QEMU's options hold commas
 case $layout in
@@ -101,6 +102,8 @@ one)
     done
     ;;
 numa)
+    # With a thread for each CPU, one of them may run a stale breakpoint while Linux patches its own code, and panic.
+    threading=single
     hardware=(
         -smp 8,sockets=2,cores=2,threads=2
         -object memory-backend-ram,id=near,size=896M -numa node,nodeid=0,cpus=0-3,memdev=near
@@ -115,7 +118,7 @@ esac
 
 # QEMU warns of a card that leads nowhere, which is meant. So its messages are shown only after a failure.
 (run_qemu n1 "${hardware[@]}" -chardev stdio,id=terminal,signal=off \
-    -device virtio-serial-pci -device virtconsole,chardev=terminal 2>"$state/n1.errors") || true
+    -device virtio-serial-pci,bus=pcie.0 -device virtconsole,chardev=terminal 2>"$state/n1.errors") || true
 if [ ! -s "$state/status" ]; then
     echo "boot.sh: n1 ended before its job did" >&2
     tail -n 30 "$state"/*.errors "$state"/*.console >&2

@@ -56,7 +56,8 @@ static mpitrial_status teardown(void *opaque) {
 static const mpitrial_metric TIME = {sizeof TIME, MPITRIAL_SOURCE_CLOCK, "time", "s", "one increment"};
 
 static const mpitrial_kernel KERNEL = {.struct_size = sizeof KERNEL, .name = "touch", .metrics = &TIME, .metric_count = 1,
-                                       .setup = setup, .run = run, .teardown = teardown, .buffers = MPITRIAL_BUFFERS_ADDRESSABLE};
+                                       .default_sizes = "1MiB", .setup = setup, .run = run, .teardown = teardown,
+                                       .buffers = MPITRIAL_BUFFERS_ADDRESSABLE};
 
 const mpitrial_plugin mpitrial_entry = {sizeof mpitrial_entry, MPITRIAL_VERSION, MPITRIAL_FAMILY, 1, &KERNEL, "witness", "1"};
 
