@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: boot.sh [--kernel 6.1] pair|numa|one [SCRIPT]
+# usage: boot.sh [--kernel 6.1] [--cpu max] pair|numa|one [SCRIPT]
 #
 # Boots emulated Linux hosts, and runs the bash SCRIPT on the first, n1. Without a script it gives a shell there.
 #
@@ -20,10 +20,16 @@ usage() {
 }
 
 kernel=6.12
-if [ "${1-}" = --kernel ]; then
-    kernel=${2-}
-    shift 2 || usage
-fi
+# Vector instructions are slow to emulate. Intel MPI needs them, and so `--cpu max`.
+cpu=Nehalem
+while [ $# -gt 2 ]; do
+    case $1 in
+    --kernel) kernel=$2 ;;
+    --cpu) cpu=$2 ;;
+    *) usage ;;
+    esac
+    shift 2
+done
 layout=${1-}
 script=${2:+$(realpath --canonicalize-existing "$2")}
 case $layout in pair | numa | one) ;; *) usage ;; esac
@@ -63,7 +69,7 @@ run_qemu() {
     LD_LIBRARY_PATH=$libraries:$root/files/lib/x86_64-linux-gnu QEMU_MODULE_DIR=$libraries/qemu \
         exec setpriv --pdeathsig KILL "$root/files/usr/bin/qemu-system-x86_64" \
         -L "$root/files/usr/share/qemu" -L "$root/files/usr/share/seabios" \
-        -accel "tcg,thread=$threading" -machine q35 -cpu Nehalem -m 2G -nodefaults -nic none -display none -no-reboot \
+        -accel "tcg,thread=$threading" -machine q35 -cpu "$cpu" -m 2G -nodefaults -nic none -display none -no-reboot \
         -device virtio-rng-pci -serial "file:$state/$name.console" \
         -kernel "$root/linux-$kernel/vmlinuz" -initrd "$state/initramfs.cpio" -append "$boot" \
         -virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap \
