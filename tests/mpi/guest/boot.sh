@@ -66,10 +66,11 @@ run_qemu() {
     shift
     # Without random addresses, QEMU can use its translation of a library for every process.
     local boot="console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests tsc=reliable norandmaps init_on_alloc=0 name=$name"
+    # With a thread for each CPU, one of them may run a stale breakpoint while Linux patches its own code, and panic.
     LD_LIBRARY_PATH=$libraries:$root/files/lib/x86_64-linux-gnu QEMU_MODULE_DIR=$libraries/qemu \
         exec setpriv --pdeathsig KILL "$root/files/usr/bin/qemu-system-x86_64" \
         -L "$root/files/usr/share/qemu" -L "$root/files/usr/share/seabios" \
-        -accel "tcg,thread=$threading" -machine q35 -cpu "$cpu" -m 2G -nodefaults -nic none -display none -no-reboot \
+        -accel tcg,thread=single -machine q35 -cpu "$cpu" -m 2G -nodefaults -nic none -display none -no-reboot \
         -device virtio-rng-pci -serial "file:$state/$name.console" \
         -kernel "$root/linux-$kernel/vmlinuz" -initrd "$state/initramfs.cpio" -append "$boot" \
         -virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap \
@@ -87,7 +88,6 @@ cards() {
     done
 }
 
-threading=multi
 make_initramfs
 # shellcheck disable=SC2046,SC2054,SC2207 # `cards` prints words, and QEMU's options hold commas
 case $layout in
@@ -108,8 +108,6 @@ one)
     done
     ;;
 numa)
-    # With a thread for each CPU, one of them may run a stale breakpoint while Linux patches its own code, and panic.
-    threading=single
     hardware=(
         -smp 8,sockets=2,cores=2,threads=2
         -object memory-backend-ram,id=near,size=896M -numa node,nodeid=0,cpus=0-3,memdev=near
