@@ -2,6 +2,7 @@
 //!
 //! These tests need a build of their own: `MPITRIAL_BUILD_PORTABLE=1 cargo test --test portable`.
 
+#[allow(unused_imports, reason = "the other test programs use them")]
 #[path = "../support/mod.rs"]
 mod support;
 

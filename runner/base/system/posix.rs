@@ -118,7 +118,7 @@ pub(super) fn kernel_build() -> Option<String> {
 pub(super) struct Address {
     pub interface: String,
     pub loopback: bool,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    #[cfg_attr(portable, allow(dead_code))]
     pub ip: IpAddr,
 }
 
