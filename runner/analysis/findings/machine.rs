@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Subject, Symptom, worst};
 use crate::base::machine::{IDLE_TICK, Scheduler};
-use crate::base::text::units::{duration, number, percent};
+use crate::base::text::units::{number, percent, quantity};
 use crate::model::{Header, Observation};
 
 /// Other programs and a hypervisor may take this share of a host's CPUs before the host counts as busy.
@@ -148,8 +148,8 @@ fn most_throttled_host(header: &Header, observed: &Observation) -> Option<Sympto
         text: format!(
             "the control group on {} used up its quota{of_cpus}, and its CPUs were stopped for {} in all during {} of measuring.",
             host.name,
-            duration(time),
-            duration(host.wall_time)
+            quantity(time, "s"),
+            quantity(host.wall_time, "s")
         ),
         next_step: "Give the container a CPU for each rank and thread, or a set of CPUs in place of a quota (`--cpuset-cpus`).",
     })

@@ -25,16 +25,20 @@ transport = 'shm'
 ranks = 2
 ";
 
+/// Follows [`SETTINGS`] in a suite whose cells all run the kernel of `witness.c`.
+const WITNESS_KERNEL: &str = "kernel = 'witness/touch'\n[plugin.witness]\nlibrary = 'witness.so'";
+
 /// A job's control group, whose parent has the limits. The cpuset has one thread of each of three cores, and
-/// forbids the memory of node 1.
+/// forbids the memory of node 1. Reserved huge pages are withheld.
 const ENTER_GROUP: &str = "
 cd /sys/fs/cgroup
-echo +cpuset +cpu +memory >cgroup.subtree_control
+echo +cpuset +cpu +memory +hugetlb >cgroup.subtree_control
 mkdir -p job/step
 echo 1,3,7 >job/cpuset.cpus
 echo 0,2 >job/cpuset.mems
 echo 250000 100000 >job/cpu.max
 echo 1G >job/memory.max
+echo 0 >job/hugetlb.2MB.max
 echo $$ >job/step/cgroup.procs
 cd -
 ";
@@ -109,7 +113,7 @@ impl<'a> Run<'a> {
             assert!(mapping.contains(word), "no {word} in {mapping}");
         }
         let row = only(&self.rows("rank", cell), json!({"rank": rank})).clone();
-        assert_eq!(row["cpus"], json!([cpu]), "{row}");
+        assert_eq!(row["cpus"], cpu.to_string(), "{row}");
         row
     }
 }
@@ -130,8 +134,11 @@ fn cpus_and_memory_are_where_the_labels_and_the_records_say() {
     };
     chosen_memory_overrides_an_inherited_policy(&guests);
     an_inherited_policy_is_recorded_within_a_control_group(&guests);
+    memory_that_a_control_group_withholds_is_done_without(&guests);
 
-    let report = guests.sandbox.mpitrial("compare chosen inherited");
+    let report = guests
+        .sandbox
+        .mpitrial("compare chosen inherited --format md");
     let text = report.stdout + &report.stderr;
     for fact in [
         "ranks.memory_policy",
@@ -145,8 +152,7 @@ fn cpus_and_memory_are_where_the_labels_and_the_records_say() {
 fn chosen_memory_overrides_an_inherited_policy(guests: &Guests) {
     // The one reserved huge page is on the far node.
     let prefix = "echo 1 >/sys/devices/system/node/node2/hugepages/hugepages-2048kB/nr_hugepages\n\
-                  numactl --preferred=1";
-    let tables = "kernel = 'witness/touch'\n[plugin.witness]\nlibrary = 'witness.so'";
+                  numactl --membind=0-2";
     let cells = [
         (
             "spread",
@@ -157,14 +163,14 @@ fn chosen_memory_overrides_an_inherited_policy(guests: &Guests) {
             "affinity = 'near-nic'\nmemory = 'huge'\nsizes = '2MiB'",
         ),
     ];
-    let run = Run::start(guests, "chosen", prefix, tables, &cells);
+    let run = Run::start(guests, "chosen", prefix, WITNESS_KERNEL, &cells);
 
     let interleaved = run.assert_witnessed("spread", 0, 0, "interleave:0-1");
-    assert_eq!(interleaved["buffer_nodes"], json!([0, 1]));
-    assert_eq!(interleaved["memory_policy"], "preferred:1");
+    assert_eq!(interleaved["buffer_nodes"], "0,1");
+    assert_eq!(interleaved["memory_policy"], "bind:0-2");
     assert!(guests.sandbox.read("spread.0").contains("N0=512 N1=512"));
     let bound = run.assert_witnessed("spread", 1, 4, "bind:2 N2=1024");
-    assert_eq!(bound["buffer_nodes"], json!([2]));
+    assert_eq!(bound["buffer_nodes"], "2");
     assert_eq!(
         run.confirmed("spread", "memory"),
         "pages interleaved over NUMA nodes 0-1, NUMA node 2"
@@ -175,15 +181,19 @@ fn chosen_memory_overrides_an_inherited_policy(guests: &Guests) {
     );
     run.assert_skips("spread", 8, "too small to interleave");
     run.assert_skips("spread", 150 * MIB, "NUMA node 2 has only");
+    assert_eq!(run.far_memory("spread"), None);
 
-    run.assert_witnessed("huge", 0, 4, "prefer:1");
-    run.assert_witnessed("huge", 1, 6, "prefer:1");
+    run.assert_witnessed("huge", 0, 4, "bind:0-2");
+    run.assert_witnessed("huge", 1, 6, "bind:0-2");
     assert_eq!(
         run.confirmed("huge", "memory"),
         "reserved huge pages of 2048 KiB on NUMA node 2, transparent huge pages on NUMA node 1"
     );
     let finding = run.far_memory("huge").unwrap();
-    assert!(finding.contains("ran on NUMA node 1, but"), "{finding}");
+    assert!(
+        finding.contains("ran on NUMA node 1, but had a buffer in reserved huge pages"),
+        "{finding}"
+    );
 }
 
 fn an_inherited_policy_is_recorded_within_a_control_group(guests: &Guests) {
@@ -203,9 +213,9 @@ fn an_inherited_policy_is_recorded_within_a_control_group(guests: &Guests) {
     let run = Run::start(guests, "inherited", &prefix, tables, &cells);
 
     let ranks = run.rows("rank", "kernel");
-    for (rank, cpu) in [(0, 1), (1, 7)] {
+    for (rank, cpu) in [(0, "1"), (1, "7")] {
         let expected = json!({
-            "rank": rank, "cpus": [cpu], "memory_policy": "bind:2", "memory_nodes": [0, 2], "buffer_nodes": [2]
+            "rank": rank, "cpus": cpu, "memory_policy": "bind:2", "memory_nodes": "0,2", "buffer_nodes": "2"
         });
         only(&ranks, expected);
     }
@@ -236,4 +246,17 @@ fn an_inherited_policy_is_recorded_within_a_control_group(guests: &Guests) {
     let cpus = &header.hosts[0].topology.cpus;
     let nodes = Vec::from_iter(cpus.iter().map(|cpu| (cpu.id, cpu.numa)));
     assert_eq!(nodes, [(1, Some(0)), (3, Some(0)), (7, Some(1))]);
+}
+
+fn memory_that_a_control_group_withholds_is_done_without(guests: &Guests) {
+    let cells = [
+        ("forbidden", "memory = 'numa:1'"),
+        ("one-node", "memory = 'interleave'"),
+        ("withheld", "memory = 'huge'\naffinity = 'core'"),
+    ];
+    let run = Run::start(guests, "confined", ENTER_GROUP, WITNESS_KERNEL, &cells);
+    run.assert_skips("forbidden", MIB, "only from NUMA nodes 0,2");
+    run.assert_skips("one-node", MIB, "needs two NUMA nodes with CPUs");
+    let detail = run.confirmed("withheld", "memory");
+    assert_eq!(detail, "transparent huge pages on NUMA node 0");
 }
