@@ -56,7 +56,7 @@ pub use limits::{LimitCheck, LimitOutcome, LimitPoint};
 pub use margin::Margins;
 pub use point::{LaunchValue, Metric, Point, Tail, cost_sign, series_mean, series_value};
 pub use profile::{OUTSIDE, Profile, Shift, hot_calls};
-pub use provenance::{Difference, differences, extension, facts_of};
+pub use provenance::{Difference, ObservedFacts, differences, extension, facts_of};
 pub use scaling::Speedup;
 pub use sensitivity::{SelfCheck, Sensitivity};
 pub use sequential::{is_out_of_time, looks, rounds_due, unfinished_cells};

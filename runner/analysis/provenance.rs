@@ -10,7 +10,7 @@ use super::dataset::run_names;
 use crate::base::machine::cpu_list;
 use crate::base::text::units::plural;
 use crate::model::gpu::shared_gpus;
-use crate::model::{Extension, Key};
+use crate::model::{Extension, Header, Key, Launch};
 use crate::store::Run;
 
 /// A fact or a label that is not the same in all runs. A side lists each value that it has.
@@ -21,81 +21,73 @@ pub struct Difference {
     pub new: Vec<String>,
 }
 
-/// A run's labels as `label.NAME`, its provenance, the versions of the layers that its ranks loaded,
-/// the GPUs that they shared, and where their memory was.
+/// A run's labels as `label.NAME`, its provenance, and the [`ObservedFacts`] of its launches.
 pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, String)> {
     let header = &run.header;
+    let mut observed = ObservedFacts::default();
+    for launch in &run.launches {
+        observed.add(header, launch);
+    }
+    let mut provenance = header.provenance.clone();
+    observed.add_to(&mut provenance);
     let labels = header
         .labels
         .iter()
-        .map(|(name, value)| (Key::Label(name).to_string(), value));
-    let provenance = header
-        .provenance
-        .iter()
-        .map(|(key, value)| (key.clone(), value));
-    labels
-        .chain(provenance)
-        .chain(layer_versions(run))
-        .chain(gpus_with_several_ranks(run))
-        .map(|(key, value)| (key, value.clone()))
-        .chain(memory_facts(run))
+        .map(|(name, value)| (Key::Label(name).to_string(), value.clone()));
+    labels.chain(provenance)
 }
 
-/// Each memory policy and set of allowed NUMA nodes that a rank had, and all nodes on which buffers were.
-/// A launcher or a wrapper may give the ranks other ones than their host's facts show.
-fn memory_facts(run: &Run) -> BTreeSet<(String, String)> {
-    let mut facts = BTreeSet::new();
-    let mut buffer_nodes = BTreeSet::new();
-    let observations = run
-        .launches
-        .iter()
-        .filter_map(|launch| launch.observed.as_ref());
-    for rank in observations.flat_map(|observed| &observed.ranks) {
-        if let Some(policy) = &rank.memory_policy {
-            facts.insert(("ranks.memory_policy".to_owned(), policy.to_string()));
-        }
-        if let Some(nodes) = &rank.memory_nodes {
-            facts.insert((
-                "ranks.memory_nodes".to_owned(),
-                cpu_list(nodes.iter().copied()),
-            ));
-        }
-        buffer_nodes.extend(rank.buffer_nodes.iter().flatten().copied());
-    }
-    if !buffer_nodes.is_empty() {
-        facts.insert(("ranks.buffer_nodes".to_owned(), cpu_list(buffer_nodes)));
-    }
-    facts
+/// The facts that only ranks can tell: the versions of the layers that they loaded, the GPUs that they
+/// shared, and where their memory was. A run that is read without its observations has them in its provenance.
+#[derive(Default)]
+pub struct ObservedFacts {
+    /// Each value that a key had in any launch.
+    values: BTreeMap<String, BTreeSet<String>>,
+    /// The NUMA nodes on which any buffer was.
+    buffer_nodes: BTreeSet<u32>,
 }
 
-/// The PCI address of each GPU that ranks of the run shared, under the key `shared_gpus`.
-fn gpus_with_several_ranks(run: &Run) -> BTreeSet<(String, &String)> {
-    let mut addresses = BTreeSet::new();
-    for observed in run
-        .launches
-        .iter()
-        .filter_map(|launch| launch.observed.as_ref())
-    {
-        for gpu in shared_gpus(observed) {
-            addresses.insert(("shared_gpus".to_owned(), gpu.address));
-        }
-    }
-    addresses
-}
-
-/// Each version of each layer that a launch of the run loaded, under the key `mpi.MPI.LAYER`.
-fn layer_versions(run: &Run) -> BTreeSet<(String, &String)> {
-    let mut versions = BTreeSet::new();
-    for launch in &run.launches {
-        if let Some(mpi) = run.header.cells[launch.cell].keys.get(Key::MPI)
-            && let Some(observed) = &launch.observed
+impl ObservedFacts {
+    /// Notes what one launch observed.
+    pub fn add(&mut self, header: &Header, launch: &Launch) {
+        let Some(observed) = &launch.observed else {
+            return;
+        };
+        if let Some(cell) = header.cells.get(launch.cell)
+            && let Some(mpi) = cell.keys.get(Key::MPI)
         {
             for (layer, version) in &observed.layer_versions {
-                versions.insert((format!("mpi.{mpi}.{layer}"), version));
+                self.insert(&format!("mpi.{mpi}.{layer}"), version.clone());
             }
         }
+        for gpu in shared_gpus(observed) {
+            self.insert("shared_gpus", gpu.address.clone());
+        }
+        // A launcher or a wrapper may give the ranks another policy or cpuset than their host's facts show.
+        for rank in &observed.ranks {
+            if let Some(policy) = &rank.memory_policy {
+                self.insert("ranks.memory_policy", policy.to_string());
+            }
+            if let Some(nodes) = &rank.memory_nodes {
+                self.insert("ranks.memory_nodes", cpu_list(nodes.iter().copied()));
+            }
+            self.buffer_nodes.extend(rank.buffer_nodes.iter().flatten());
+        }
     }
-    versions
+
+    fn insert(&mut self, key: &str, value: String) {
+        self.values.entry(key.to_owned()).or_default().insert(value);
+    }
+
+    /// Adds the facts to a run's provenance. Where launches differ in a fact, each value is listed.
+    pub fn add_to(self, provenance: &mut BTreeMap<String, String>) {
+        for (key, values) in self.values {
+            provenance.insert(key, values.iter().join("; "));
+        }
+        if !self.buffer_nodes.is_empty() {
+            provenance.insert("ranks.buffer_nodes".to_owned(), cpu_list(self.buffer_nodes));
+        }
+    }
 }
 
 /// The values that one fact has in the runs of each side.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use miette::Result;
 
-use crate::analysis::{series_mean, stats};
+use crate::analysis::{ObservedFacts, series_mean, stats};
 use crate::model::{Header, Launch, Measurement, Observation, RankUsage, StoredCell, ThreadUsage};
 use crate::store::Run;
 
@@ -24,11 +24,13 @@ struct CheckIdentity {
 ///
 /// Each launch keeps its value and its mean in place of its samples. Any statistic of one sample is that sample, so
 /// every comparison comes out the same. What was printed is dropped, and so is what was observed, except a program's
-/// profile and the threads that it chose. A run for which `needs_observations` holds loses only its logs and
-/// attachments.
+/// profile and the threads that it chose. The [`ObservedFacts`] move into the provenance. A run for which
+/// `needs_observations` holds loses only its logs and attachments.
 pub fn open_shrunk(folder: &Path, needs_observations: fn(&Header) -> bool) -> Result<Run> {
     let mut seen_checks = HashSet::new();
+    let mut facts = ObservedFacts::default();
     let mut run = Run::open_keeping(folder, |header, launch| {
+        facts.add(header, &launch);
         if needs_observations(header) {
             return Launch {
                 log: None,
@@ -38,6 +40,7 @@ pub fn open_shrunk(folder: &Path, needs_observations: fn(&Header) -> bool) -> Re
         }
         shrink_launch(header, launch, &mut seen_checks)
     })?;
+    facts.add_to(&mut run.header.provenance);
     run.header.suite = None;
     if !needs_observations(&run.header) {
         run.header.hosts = Vec::new();

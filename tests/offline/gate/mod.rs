@@ -5,6 +5,7 @@ mod between_runs;
 mod compare;
 mod copies;
 mod export;
+mod facts;
 mod failures;
 mod formats;
 mod history;
