@@ -8,10 +8,11 @@ use itertools::Itertools;
 use miette::{IntoDiagnostic, Result};
 
 use super::{rdma, write_section};
+use crate::base::machine::HostInfo;
 use crate::base::process::catch_interrupts;
 use crate::base::text::units::one_line;
 use crate::engine::execute::{self, Executor, Inputs, MpiExecutor, Purpose, Stop};
-use crate::model::axes::Transport;
+use crate::model::axes::{Transport, likely_rdma_fault};
 use crate::model::{Exit, Key, Launch, NoResult, Standing, SuiteSource};
 use crate::modes::session::ready_plan;
 use crate::present::terminal::print;
@@ -181,7 +182,7 @@ fn write_outcome(
     )?;
     let advice = match verdict {
         Verdict::Ok | Verdict::Unsure | Verdict::Slow | Verdict::Lacks => return Ok(()),
-        Verdict::Fails => advice_on_failure(transport),
+        Verdict::Fails => advice_on_failure(transport, &plan.hosts.seen),
         Verdict::Wrong => {
             "look for a wrapper script, a variable or a file below that overrides the command's options"
         }
@@ -220,8 +221,14 @@ fn judge(launch: &Launch) -> (Verdict, String) {
     }
 }
 
-fn advice_on_failure(transport: &Transport) -> &'static str {
+fn advice_on_failure(transport: &Transport, hosts: &[HostInfo]) -> &'static str {
+    let has_rdma_fault = likely_rdma_fault(&Vec::from_iter(hosts)).is_some();
     match transport {
+        Transport::Default | Transport::Ucx(_) | Transport::Ofi(_) | Transport::Verbs(_)
+            if has_rdma_fault =>
+        {
+            "first mend what RDMA lacks, as listed above"
+        }
         Transport::Tcp(_) | Transport::Ipoib(_) => {
             "name an interface that joins the hosts, like transport = \"tcp:eth0\""
         }
