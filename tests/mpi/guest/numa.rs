@@ -106,9 +106,9 @@ impl<'a> Run<'a> {
     #[track_caller]
     fn assert_witnessed(&self, cell: &str, rank: u32, cpu: u32, words: &str) -> Json {
         let testimony = self.sandbox.read(&format!("{cell}.{rank}"));
-        let seen: Json = serde_json::from_str(testimony.lines().last().unwrap()).unwrap();
-        assert_eq!(seen["cpus"], cpu.to_string(), "{seen}");
-        let mapping = seen["mapping"].as_str().unwrap();
+        let last_line = testimony.lines().last().unwrap();
+        let (cpus, mapping) = last_line.split_once(' ').unwrap();
+        assert_eq!(cpus, cpu.to_string());
         for word in words.split(' ') {
             assert!(mapping.contains(word), "no {word} in {mapping}");
         }

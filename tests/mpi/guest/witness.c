@@ -1,5 +1,5 @@
 /* A kernel and a program that write down what /proc says of their CPUs and memory, without mpitrial's help.
- * Each rank appends a line of JSON to the file WITNESS.RANK. */
+ * Each rank appends a line to the file WITNESS.RANK: its CPUs, and then its buffer's entry in numa_maps. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 
 enum { LINE = 4096 };
 
-static void testify(int rank, uint64_t size, const void *buffer) {
+static void testify(int rank, const void *buffer) {
     char line[LINE], cpus[LINE] = "", mapping[LINE] = "";
     FILE *status = fopen("/proc/thread-self/status", "r");
     while (fgets(line, LINE, status)) sscanf(line, "Cpus_allowed_list: %s", cpus);
@@ -20,7 +20,7 @@ static void testify(int rank, uint64_t size, const void *buffer) {
     char path[LINE];
     snprintf(path, LINE, "%s.%d", getenv("WITNESS"), rank);
     FILE *out = fopen(path, "a");
-    fprintf(out, "{\"size\": %lu, \"cpus\": \"%s\", \"mapping\": \"%s\"}\n", (unsigned long)size, cpus, mapping);
+    fprintf(out, "%s %s\n", cpus, mapping);
     fclose(out);
 }
 
@@ -33,7 +33,7 @@ static mpitrial_status setup(const mpitrial_context *context, mpitrial_instance 
     void *buffer = NULL;
     const char *lack = context->allocate(context, context->size, MPITRIAL_END_BY_RANK, &buffer);
     if (lack) return mpitrial_skip(context, "%s", lack);
-    testify(context->rank, context->size, buffer);
+    testify(context->rank, buffer);
     struct state *state = instance->state = malloc(sizeof *state);
     *state = (struct state){context, buffer};
     return MPITRIAL_OK;
@@ -67,6 +67,6 @@ int main(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     memset(buffer, 1, sizeof buffer);
-    testify(rank, sizeof buffer, buffer + sizeof buffer / 2);
+    testify(rank, buffer + sizeof buffer / 2);
     return MPI_Finalize();
 }
