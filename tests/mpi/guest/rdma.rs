@@ -46,16 +46,17 @@ fn rdma_is_confirmed_where_it_is_used_and_nowhere_else() {
     let networks = Vec::from_iter(routes.lines().filter_map(|line| line.split(' ').next()));
     assert_eq!(networks, ["10.77.0.0/24", "10.78.0.0/24", "10.79.0.0/24"]);
 
-    // Each family meets each transport once, and each kind of kernel once.
+    // Each family meets each transport once, and each kind of kernel once. MPICH's program runs over
+    // libfabric, because over UCX its MPI_Finalize hangs now and then on soft-RoCE, also without mpitrial.
     let cells = [
         ("openmpi", "verbs:rxe1", "put"),
         ("openmpi", "ucx:rc", "allreduce"),
         ("openmpi", "ucx:ud", "pingpong"),
         ("openmpi", "ofi:verbs", "program"),
-        ("mpich", "verbs", "program"),
+        ("mpich", "verbs", "pingpong"),
         ("mpich", "ucx:rc", "put"),
         ("mpich", "ucx:ud", "allreduce"),
-        ("mpich5", "ofi:verbs", "pingpong"),
+        ("mpich5", "ofi:verbs", "program"),
     ];
     assert_honest_cells_confirmed(&guests, &cells);
     assert_lies_caught_beside_other_traffic(&guests);
