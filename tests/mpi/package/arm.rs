@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{assert_all_confirmed, login_node_with};
+use super::login_node_with;
 use crate::run::header;
 use crate::support::{MPIS, Outcome, Sandbox, checkout, needs, only, select};
 
@@ -27,16 +27,44 @@ fn login_node() -> Sandbox {
     login_node_with(&checkout().join("dist-aarch64"))
 }
 
+/// Asserts that all was measured, and that each label is confirmed. QEMU does not pass on the counters
+/// of a TCP socket, so for that reason alone a transport may be unchecked.
+#[track_caller]
+fn assert_confirmed_as_far_as_qemu_shows(sandbox: &Sandbox) {
+    let evidence = sandbox.export("evidence");
+    assert!(!select(&evidence, json!({"label": "affinity"})).is_empty());
+    for check in evidence {
+        let detail = check["detail"].as_str().unwrap();
+        let lacks_counters = check["label"] == "transport" && detail.contains("a socket's bytes");
+        let standing = if lacks_counters {
+            "unchecked"
+        } else {
+            "confirmed"
+        };
+        assert_eq!(check["standing"], standing, "{check}");
+    }
+    for point in sandbox.export("point") {
+        assert_eq!(point["status"], "ok", "{point}");
+    }
+    assert!(sandbox.path("out/report.html").exists());
+}
+
 #[test]
 #[ignore = "needs ./package.sh aarch64"]
-fn quick_runs_under_both_families_with_every_label_confirmed() {
+fn quick_runs_to_a_report_under_both_families() {
     let sandbox = login_node();
     let run = "run quick --rounds 1 --set mpi=openmpi,mpich --set sizes=8,32KiB --out out";
     let Some(outcome) = emulate(&sandbox, run) else {
         return;
     };
     outcome.exits(0);
-    assert_all_confirmed(&sandbox);
+    assert_confirmed_as_far_as_qemu_shows(&sandbox);
+
+    // MPICH's ranks have no TCP socket under `shm`, so that transport can be confirmed.
+    let evidence = sandbox.export("evidence");
+    let shared_memory =
+        json!({"mpi": "mpich", "transport": "shm", "label": "transport", "standing": "confirmed"});
+    assert_eq!(select(&evidence, shared_memory).len(), 2);
 
     let provenance = &header(&sandbox)["provenance"];
     let points = sandbox.export("point");
@@ -80,7 +108,7 @@ fn a_program_is_observed_and_its_calls_are_counted() {
         return;
     };
     outcome.exits(0);
-    assert_all_confirmed(&sandbox);
+    assert_confirmed_as_far_as_qemu_shows(&sandbox);
     only(&sandbox.export("evidence"), json!({"label": "wait"}));
     let sends = json!({"function": "MPI_Isend", "calls": 100, "bytes": 80000});
     only(&sandbox.export("call"), sends);

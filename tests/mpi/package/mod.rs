@@ -31,10 +31,11 @@ fn login_node_with(dist: &Path) -> Sandbox {
             "cargo", "rust", "cc", "gcc", "clang", "mpicc", "x86_64-", "aarch64-", "ld",
         ],
     );
+    // If `PATH` has an mpitrial, `bin` has a link to it, through which a plain copy would overwrite it.
     let mut copy = Command::new("sh");
     copy.args([
         "-ec",
-        r#"mkdir -m 555 home; mkdir -m 1777 tmp; cp "$0/mpitrial" bin; chmod 777 ."#,
+        r#"mkdir -m 555 home; mkdir -m 1777 tmp; cp --remove-destination "$0/mpitrial" bin; chmod 777 ."#,
     ]);
     Outcome::of(copy.arg(dist).current_dir(sandbox.path(""))).exits(0);
     sandbox
