@@ -92,7 +92,9 @@ fn count_ring(rank: &Rank, ring: &Ring, reasons: &mut Reasons) -> Traffic {
     let is_member = ring.neighbours.is_some();
     let counts_host = is_member && rank.host.rank == 0;
     // Libraries connect at the first message, and a queue pair is counted only if it is there beforehand.
+    // The barrier connects here too, or the datagrams that set its connections up could pass for the messages.
     ring.pass_on(1);
+    rank.world.barrier();
     let sockets_before = system::connections();
     let open_devices = match &sockets_before {
         Ok(open) if is_member => open.devices.clone(),

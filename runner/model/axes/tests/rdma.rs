@@ -255,3 +255,29 @@ fn rdma_between_hosts_does_not_vouch_for_a_kernel_that_stayed_within_one() {
     assert_eq!(of(true, 2), Confirmed);
     assert_eq!(of(false, 0), Contradicted);
 }
+
+#[test]
+fn a_stray_datagram_does_not_contradict_connections_that_the_card_hides() {
+    let devices = with_queue_pairs(counter("mlx5_0", 1.04, 0.0), &[("ud", 0)]);
+    let test = messages(true, with_lanes(devices, &["rc_mlx5/mlx5_0:1"]));
+    let with_datagrams = |packets| {
+        let devices = with_queue_pairs(json!({}), &[("ud", packets)]);
+        let operation = OperationTraffic {
+            size: 4096,
+            payload: 4096,
+            between_hosts: true,
+            devices: serde_json::from_value(devices).unwrap(),
+            ..OperationTraffic::default()
+        };
+        let observed = Observation {
+            layers: Some(vec!["UCX_TLS=rc".to_owned()]),
+            traffic: vec![test.clone()],
+            operations: vec![operation],
+            ..two_ranks_on(["a", "b"])
+        };
+        let transport = Transport::Ucx(Some("rc".to_owned()));
+        standing("transport", transport, Settings::default(), &observed)
+    };
+    assert_eq!(with_datagrams(0), Confirmed);
+    assert_eq!(with_datagrams(1), Unchecked);
+}

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::check::{TrafficRole, judge_route};
 use super::rdma;
 use super::route::{NOISE_SHARE, Route, paths_of_queue_pairs};
-use crate::base::machine::LOOPBACK;
+use crate::base::machine::{LOOPBACK, RdmaPath, RdmaService};
 use crate::base::text::units::size;
 use crate::model::Standing::{Confirmed, Unchecked};
 use crate::model::axes::evidence::{confirmed, unchecked, unobserved, worst};
@@ -181,6 +181,9 @@ fn can_contradict(
     if operation.payload < MIN_CONCLUSIVE_PAYLOAD || matches!(route, Route::PartlyTcp(_)) {
         return false;
     }
+    if may_be_only_housekeeping(route, &Route::of(test)) {
+        return false;
+    }
     // A third party's kernel that can run on one rank may count bytes that never leave the rank.
     let kernel = claims.kernel;
     let surely_sends =
@@ -194,6 +197,18 @@ fn can_contradict(
         .traffic
         .iter()
         .all(|traffic| took_tcp(traffic) == took_tcp(test))
+}
+
+/// Whether an operation showed datagrams where the test messages took another service of RDMA.
+///
+/// UCX sets connections up and acknowledges that by datagrams, at times of its own. Where the card
+/// hides the connections, one such packet looks like the whole of a small operation.
+fn may_be_only_housekeeping(route: &Route, test_route: &Route) -> bool {
+    let (Route::Rdma(used), Route::Rdma(tested)) = (route, test_route) else {
+        return false;
+    };
+    let has_datagrams = |path: &RdmaPath| path.service == Some(RdmaService::Ud);
+    used.iter().all(has_datagrams) && !tested.iter().any(has_datagrams)
 }
 
 /// Infers the route of an operation from its counters, and from what they showed of the test messages.
