@@ -3,7 +3,7 @@
 mod rdma;
 
 use super::*;
-use crate::base::machine::{HostInfo, Interface, Scheduler};
+use crate::base::machine::{HostInfo, Interface, RdmaPort, Scheduler, VerbsDevice};
 use crate::model::Standing::{Confirmed, Contradicted, Unchecked};
 use crate::model::*;
 
@@ -75,12 +75,21 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
         speed: None,
         rdma_port: None,
     };
+    let active_port = |number| RdmaPort {
+        number,
+        state: "ACTIVE".into(),
+    };
+    let with_two_ports = VerbsDevice {
+        name: "mlx4_0".into(),
+        ports: vec![active_port(1), active_port(2)],
+        obstacle: None,
+    };
     let hosts = [HostInfo {
         name: "a".into(),
         topology: Default::default(),
         interfaces: vec![interface("eth0"), interface("ib0")],
-        rdma_devices: vec![],
-        verbs_devices: Vec::new(),
+        rdma_devices: vec![with_two_ports.name.clone()],
+        verbs_devices: vec![with_two_ports],
         facts: [].into(),
     }];
     let (settings, kernel) = (

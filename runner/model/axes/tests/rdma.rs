@@ -281,3 +281,14 @@ fn a_stray_datagram_does_not_contradict_connections_that_the_card_hides() {
     assert_eq!(with_datagrams(0), Confirmed);
     assert_eq!(with_datagrams(1), Unchecked);
 }
+
+#[test]
+fn a_counter_confirms_a_port_only_if_the_device_has_no_other() {
+    let verbs = |label: &str, device| {
+        let traffic = messages(true, counter(device, 1.04, 0.0));
+        of_transport(Transport::Verbs(Some(label.to_owned())), &[traffic])
+    };
+    assert_eq!(verbs("mlx4_0", "mlx4_0"), Confirmed);
+    assert_eq!(verbs("mlx4_0:2", "mlx4_0"), Unchecked);
+    assert_eq!(verbs("mlx5_0:1", "mlx5_0"), Confirmed);
+}

@@ -145,7 +145,7 @@ pub(super) fn judge_route(
         Transport::Ipoib(None) => by_interface(traffic, route, |name| is_infiniband(claims, name)),
         Transport::Verbs(_) if role == TrafficRole::Side => Confirmed,
         Transport::Verbs(None) => by_rdma(traffic, route, |_| true),
-        Transport::Verbs(Some(ports)) => by_rdma(traffic, route, |path| is_among(path, ports)),
+        Transport::Verbs(Some(ports)) => by_ports(claims, ports, traffic, route),
         Transport::Ucx(Some(names)) | Transport::Ofi(Some(names)) => {
             by_any_of(names, traffic, route, role)
         }
@@ -207,6 +207,32 @@ fn by_rdma(traffic: &Traffic, route: &Route, is_allowed: impl Fn(&RdmaPath) -> b
         Route::SharedMemory if rdma::queue_pairs_tell(&traffic.devices) => Contradicted,
         _ => Unchecked,
     }
+}
+
+/// Judges the claim that the bytes went by the devices or ports in a list like `mlx5_0,mlx5_1:2`.
+fn by_ports(claims: &Claims, ports: &str, traffic: &Traffic, route: &Route) -> Standing {
+    let standing = by_rdma(traffic, route, |path| is_among(path, ports));
+    let Route::Rdma(paths) = route else {
+        return standing;
+    };
+    // A device's counters do not tell its ports apart.
+    let may_be_another_port = |path: &RdmaPath| {
+        let allows_any_port = ports.split(',').any(|named| named == path.device);
+        path.port.is_none() && !allows_any_port && has_several_active_ports(claims, &path.device)
+    };
+    if paths.iter().any(may_be_another_port) {
+        return standing.max(Unchecked);
+    }
+    standing
+}
+
+/// Whether a device of this name has more than one active port on any host.
+fn has_several_active_ports(claims: &Claims, name: &str) -> bool {
+    let mut devices = claims.hosts.iter().flat_map(|host| &host.verbs_devices);
+    devices.any(|device| {
+        let active_ports = device.ports.iter().filter(|port| port.is_active());
+        device.name == name && active_ports.count() > 1
+    })
 }
 
 /// Whether a path is through one of the devices or ports in a list like `mlx5_0,mlx5_1:2`.
