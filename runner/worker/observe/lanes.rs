@@ -58,7 +58,7 @@ pub fn chosen_for(send: impl FnOnce()) -> BTreeSet<Lane> {
     description.lines().filter_map(parse_lane).collect()
 }
 
-/// Returns `None` unless UCX 1.9 or later is loaded.
+/// Returns `None` unless one copy of UCX 1.9 or later is loaded.
 fn find_ucx() -> Option<Ucx> {
     let files = system::loaded_files().ok()?;
     let find = |name| ucx_function(&files, name);

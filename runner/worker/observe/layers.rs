@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, c_char, c_void};
 
+use itertools::Itertools;
+
 use crate::worker::family;
 
 /// The variables of libfabric and UCX that choose a layer. Libraries obey them, or refuse to start.
@@ -64,10 +66,16 @@ fn version_of(file: &str) -> Option<(String, String)> {
     }
 }
 
-/// The address of one of UCX's functions, if UCX is among these loaded files.
+/// The address of one of UCX's functions, if these loaded files have one copy of UCX.
 pub fn ucx_function(files: &[String], name: &CStr) -> Option<*mut c_void> {
-    let file = files.iter().find(|file| layer_of(file) == Some("ucx"))?;
-    loaded_function(file, name)
+    loaded_function(only_copy_of_ucx(files)?, name)
+}
+
+/// A Python package may bring a second UCX, named like `libucp-1a2b3c4d.so.0`. One copy's function
+/// would crash on an endpoint of the other, so this returns `None` if there are several.
+fn only_copy_of_ucx(files: &[String]) -> Option<&String> {
+    let is_copy = |file: &&String| layer_of(file) == Some("ucx") || file.contains("/libucp-");
+    files.iter().filter(is_copy).all_equal_value().ok()
 }
 
 /// The address of a function in a library that is already loaded.
@@ -84,5 +92,23 @@ fn loaded_function(file: &str, name: &CStr) -> Option<*mut c_void> {
         None
     } else {
         Some(function)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ucx_is_asked_only_if_one_copy_is_loaded() {
+        let files = [
+            "/usr/lib/libucs.so.0",
+            "/usr/lib/libucp.so.0",
+            "/site-packages/libucp-1a2b3c4d.so.0",
+        ];
+        let files = files.map(String::from);
+        assert_eq!(only_copy_of_ucx(&files[..1]), None);
+        assert_eq!(only_copy_of_ucx(&files[..2]), Some(&files[1]));
+        assert_eq!(only_copy_of_ucx(&files), None);
     }
 }
