@@ -204,7 +204,9 @@ fn by_rdma(traffic: &Traffic, route: &Route, is_allowed: impl Fn(&RdmaPath) -> b
         _ if traffic.devices.open_devices.is_empty() => Contradicted,
         // Quiet counters alone prove nothing, since a card may not count what it sends to itself.
         Route::SharedMemory if traffic.devices.sent_on_lanes > 0 => Contradicted,
-        Route::SharedMemory if rdma::queue_pairs_tell(&traffic.devices) => Contradicted,
+        Route::SharedMemory if rdma::queue_pairs_would_show_packets(&traffic.devices) => {
+            Contradicted
+        }
         _ => Unchecked,
     }
 }
@@ -281,9 +283,7 @@ fn by_provider(name: &str, traffic: &Traffic, route: &Route) -> Option<Standing>
     let base_name = name.split([';', '_']).next().unwrap_or(name);
     let standing = match base_name {
         "tcp" | "sockets" | "net" => by_tcp(route),
-        "sm" | "sm2" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem" => {
-            by_memory(route)
-        }
+        kind if layer::uses_shared_memory(kind) => by_memory(route),
         "rc" => by_service(RdmaService::Rc, traffic, route),
         "ud" => by_service(RdmaService::Ud, traffic, route),
         "dc" => by_service(RdmaService::Dc, traffic, route),

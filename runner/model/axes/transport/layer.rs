@@ -129,6 +129,14 @@ pub(super) fn serves_gpu(transport: &str) -> bool {
     ["cuda", "rocm", "gdr", "ze"].contains(&kind)
 }
 
+/// Whether one of UCX's transports or libfabric's providers works through shared memory.
+pub(super) fn uses_shared_memory(name: &str) -> bool {
+    let names = [
+        "sm", "sm2", "shm", "mm", "posix", "sysv", "cma", "knem", "xpmem",
+    ];
+    names.contains(&name)
+}
+
 /// The providers in a list, in lower case and without their helpers. For example, `tcp;ofi_rxm` is
 /// the provider `tcp` under a helper. UCX's transports for GPUs are left out, as a cell's `memory` adds those.
 fn core_providers(list: &str) -> Vec<String> {

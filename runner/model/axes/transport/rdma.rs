@@ -45,9 +45,9 @@ fn carriers_among(candidates: &[&QueuePairTraffic], bytes: f64) -> Option<Vec<Rd
     Some(paths)
 }
 
-/// Whether any packets of the ranks' would have shown on their queue pairs. A driver's own kind of
-/// queue pair may have no sequence numbers.
-pub(super) fn queue_pairs_tell(rdma: &RdmaTraffic) -> bool {
+/// Whether the ranks could list their queue pairs, and each has sequence numbers, which a driver's own
+/// kind may lack. This is also true if none was listed. It cannot tell that a card hides some.
+pub(super) fn queue_pairs_would_show_packets(rdma: &RdmaTraffic) -> bool {
     let mut paths = rdma.queue_pairs.iter().map(|counted| &counted.path);
     !rdma.unlisted_queue_pairs && paths.all(|path| path.service.is_some())
 }
@@ -82,7 +82,7 @@ pub(super) fn may_have_carried(rdma: &RdmaTraffic, sent: f64) -> bool {
     let is_live_connection = |counted: &QueuePairTraffic| {
         counted.path.service == Some(RdmaService::Rc) && counted.sent > 0
     };
-    if queue_pairs_tell(rdma) && rdma.queue_pairs.iter().any(is_live_connection) {
+    if queue_pairs_would_show_packets(rdma) && rdma.queue_pairs.iter().any(is_live_connection) {
         return by_queue_pairs(rdma, sent / 2.0).is_some();
     }
     let open = || rdma.open_devices.iter().map(String::as_str);

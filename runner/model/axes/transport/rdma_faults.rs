@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Route, Transport};
+use super::{Route, Transport, layer};
 use crate::base::machine::{HostInfo, RdmaPort, VerbsDevice, VerbsObstacle};
 use crate::base::text::units::{abbreviated_list, size};
 use crate::model::{Observation, Unavailable};
@@ -249,7 +249,7 @@ fn fault_of_odd_device(hosts: &[&HostInfo]) -> Option<String> {
 }
 
 impl Transport {
-    /// Whether the transport leaves ranks on so many hosts no other way than verbs.
+    /// Whether the ranks of `host_count` hosts can reach each other only through verbs under this transport.
     pub fn needs_verbs(&self, host_count: usize) -> bool {
         let names = match self {
             Transport::Verbs(_) => return true,
@@ -261,17 +261,17 @@ impl Transport {
             // What follows the first word names a variant, as in `rc_x`, `ud:aux` or `verbs;ofi_rxm`.
             match name.split([';', '_', ':']).next().unwrap_or(name) {
                 "ib" | "rc" | "ud" | "dc" | "srd" | "verbs" | "efa" => has_verbs = true,
-                "self" | "cuda" | "rocm" | "gdr" | "ze" => {}
-                "sm" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem"
-                    if host_count > 1 => {}
+                kind if kind == "self" || layer::serves_gpu(kind) => {}
+                // Shared memory is another way only if all ranks are on one host.
+                kind if layer::uses_shared_memory(kind) && host_count > 1 => {}
                 _ => return false,
             }
         }
         has_verbs
     }
 
-    /// Says so, and why, if the library was free to choose, and took TCP between hosts that have RDMA
-    /// devices. `hosts` are those of the run.
+    /// Describes a fallback on TCP, with its likely cause. There was one if the library was free to
+    /// choose, and took TCP between hosts that have RDMA devices. `hosts` are those of the run.
     pub fn fallback_on_tcp(&self, observed: &Observation, hosts: &[HostInfo]) -> Option<String> {
         let was_free = matches!(
             self,

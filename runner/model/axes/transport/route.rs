@@ -6,7 +6,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::rdma;
+use super::{layer, rdma};
 use crate::base::machine::{LOOPBACK, RdmaPath, RdmaService};
 use crate::model::{Lane, Traffic};
 
@@ -64,7 +64,7 @@ impl<'a> Route<'a> {
     /// The route of one of UCX's lanes. Returns `None` for a lane to a GPU, or of an unknown transport.
     pub(super) fn of_lane(lane: &'a Lane) -> Option<Route<'a>> {
         let service = match lane.transport.split('_').next()? {
-            "posix" | "sysv" | "xpmem" | "cma" | "knem" => return Some(Route::SharedMemory),
+            kind if layer::uses_shared_memory(kind) => return Some(Route::SharedMemory),
             "tcp" => return Some(Route::Tcp(vec![&lane.device])),
             "rc" => Some(RdmaService::Rc),
             "ud" => Some(RdmaService::Ud),
@@ -127,7 +127,8 @@ fn paths_of_devices(traffic: &Traffic) -> Option<Vec<RdmaPath>> {
     // Within a host, another program's burst may look like the test messages. That is likelier than
     // that the ranks sent past the queue pairs which they are seen to have.
     let devices = &traffic.devices;
-    let has_idle_queue_pairs = !devices.queue_pairs.is_empty() && rdma::queue_pairs_tell(devices);
+    let has_idle_queue_pairs =
+        !devices.queue_pairs.is_empty() && rdma::queue_pairs_would_show_packets(devices);
     if has_idle_queue_pairs && can_share_memory(traffic) {
         return None;
     }
