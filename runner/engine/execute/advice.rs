@@ -31,7 +31,11 @@ pub fn explain_launch(reason: &str, log: &str, spec: &LaunchSpec, launcher: &str
     // RDMA's faults come first, since ranks that have one also fail to connect.
     match rdma_advice::cause(log, &spec.cell.settings.transport, hosts) {
         Some(cause) if reason.contains(&cause) => reason.to_owned(),
-        Some(cause) => format!("{reason}; {cause}"),
+        // A container may have too little of everything, so a fault of RDMA must not hide a shortage.
+        Some(cause) => match shortage(reason, log, hosts) {
+            Some(shortage) => format!("{reason}; {shortage}; {cause}"),
+            None => format!("{reason}; {cause}"),
+        },
         None => {
             let version = &spec.mpi.shared_library.version;
             add_cause(reason, log, hosts, version, launcher)
@@ -48,19 +52,8 @@ pub fn add_cause(
     version: &str,
     launcher: &str,
 ) -> String {
-    if shows_any(reason, log, &SHM_IS_FULL)
-        && let Some((bytes, host)) = smallest_shm(hosts)
-        && (bytes <= SMALL_SHM_BYTES || shows_any(reason, log, &["/dev/shm"]))
-    {
-        return format!(
-            "{reason}; /dev/shm on {host} holds only {}, which is likely too little: enlarge it, as with `docker run --shm-size=1g`",
-            size(bytes)
-        );
-    }
-    if shows_any(reason, log, &TOO_MANY_FILES) {
-        return format!(
-            "{reason}; the limit on open files is too low for this job: raise it with `ulimit -n`"
-        );
+    if let Some(shortage) = shortage(reason, log, hosts) {
+        return format!("{reason}; {shortage}");
     }
     // Ranks also fail to connect to one that has died, so the log alone is not enough.
     if hosts.len() > 1 && NO_CONNECTION.iter().any(|sign| reason.contains(sign)) {
@@ -74,6 +67,24 @@ pub fn add_cause(
         Some(cause) => format!("{alone}; {cause}"),
         None => reason.to_owned(),
     }
+}
+
+/// Says what the job ran out of, if that was shared memory or open files.
+fn shortage(reason: &str, log: &str, hosts: &[HostInfo]) -> Option<String> {
+    if shows_any(reason, log, &SHM_IS_FULL)
+        && let Some((bytes, host)) = smallest_shm(hosts)
+        && (bytes <= SMALL_SHM_BYTES || shows_any(reason, log, &["/dev/shm"]))
+    {
+        return Some(format!(
+            "/dev/shm on {host} holds only {}, which is likely too little: enlarge it, as with `docker run --shm-size=1g`",
+            size(bytes)
+        ));
+    }
+    if shows_any(reason, log, &TOO_MANY_FILES) {
+        let advice = "the limit on open files is too low for this job: raise it with `ulimit -n`";
+        return Some(advice.to_owned());
+    }
+    None
 }
 
 /// Asks the launchers, and then the MPIs, why each rank took itself for the whole job.
