@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::base::machine::SchedExt;
 use crate::engine::execute::Attempt;
-use crate::model::{HostUsage, Launch, StoredCell};
+use crate::model::{HostUsage, Key, Launch, StoredCell};
 use crate::store::Run;
 
 /// The name of each host's scheduler, by the name of the host.
@@ -71,16 +71,25 @@ impl ExpectedSchedulers {
     }
 }
 
-/// The schedulers of a launch's hosts, spelt as the provenance spells them. Returns `None` if none was observed.
+/// The schedulers of a launch's hosts, spelt as the provenance spells them. Returns `None` if none was
+/// observed, or if the launch failed, since it may then have had any.
 pub(super) fn of_launch(launch: &Launch) -> Option<String> {
+    if launch.fault.is_some() {
+        return None;
+    }
     let names = hosts(launch).filter_map(|host| host.sched_ext.as_deref());
     let list = names.sorted().dedup().join("; ");
     if list.is_empty() { None } else { Some(list) }
 }
 
-/// The cell's values that run commands or give the launcher arguments. For most cells it is empty.
+/// The cell's values of a user's axes that run commands or give the launcher arguments. For most cells
+/// it is empty.
 fn own_setup(cell: &StoredCell) -> String {
-    let keys = cell.disturbing.iter();
+    // An MPI counts as disturbing only for its launcher's arguments, which load no scheduler.
+    let keys = cell
+        .disturbing
+        .iter()
+        .filter(|key| Key::of(key) != Key::MPI);
     keys.filter_map(|key| Some(format!("{key}={}", cell.keys.get(key)?)))
         .join(" ")
 }

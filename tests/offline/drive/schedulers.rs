@@ -3,7 +3,7 @@
 use mpitrial::analysis::why_failed;
 use mpitrial::engine::drive::Rounds;
 use mpitrial::engine::execute::{Attempt, Stop};
-use mpitrial::model::{Fault, HostUsage, Observation, StoredCell};
+use mpitrial::model::{Fault, HostUsage, Key, NoResult, Observation, StoredCell};
 
 use super::fake::{Folder, taking};
 
@@ -75,4 +75,37 @@ fn an_axis_may_load_a_scheduler_which_its_cells_must_keep_even_after_a_resume() 
     assert_eq!(good.filter(|launch| launch.cell == 1).count(), 2);
     assert_eq!(run.header.cells[0].sched_ext, None);
     assert_eq!(run.header.cells[1].sched_ext.as_deref(), Some("lavd"));
+}
+
+#[test]
+fn a_failed_launch_keeps_its_fault_and_does_not_rename_its_cells_scheduler() {
+    let folder = Folder::new(1, 2, |_| {});
+    let mut is_first = true;
+    let script = |cell: &StoredCell, _| {
+        if std::mem::take(&mut is_first) {
+            return under(cell, ("lavd", "lavd", 0));
+        }
+        let mut attempt = under(cell, ("built-in", "built-in", 0))?;
+        attempt.launch.no_result = Some(NoResult::Failed("wrong data".to_owned()));
+        attempt.launch.fault = Some(Fault::WrongData);
+        Ok(attempt)
+    };
+    folder.drive(Rounds::default(), script).unwrap();
+
+    let run = folder.run();
+    assert_eq!(run.launches[1].fault, Some(Fault::WrongData));
+    assert_eq!(run.header.cells[0].sched_ext.as_deref(), Some("lavd"));
+}
+
+#[test]
+fn an_mpi_with_arguments_for_its_launcher_gets_no_scheduler_of_its_own() {
+    let folder = Folder::new(2, 1, |header| {
+        header.cells[1].keys.set(Key::MPI, "mine");
+        header.cells[1].disturbing.insert(Key::MPI.to_string());
+    });
+    let outcome = folder.drive(Rounds::default(), |cell, _| {
+        let name = ["lavd", "built-in"][cell.planned_cell.unwrap()];
+        under(cell, (name, name, 0))
+    });
+    assert!(matches!(outcome, Err(Stop::Broken(_))));
 }
