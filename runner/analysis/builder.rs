@@ -271,7 +271,7 @@ impl<'a, 's> Builder<'a, 's> {
         };
         partners.retain(|(at, _)| at.cell.scheduler == *kept);
         self.note(format!(
-            "only the baselines with one CPU scheduler count: {kept}"
+            "the baselines had different CPU schedulers, so those that did not have {kept} are left out"
         ));
     }
 

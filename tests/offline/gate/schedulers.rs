@@ -53,7 +53,7 @@ fn a_gate_takes_the_baselines_of_one_scheduler_and_prefers_that_of_the_new_run()
     let rows = sandbox
         .mpitrial("compare baselines slow --margin 10% --format json")
         .exits(1)
-        .says("only the baselines with one CPU scheduler count: lavd on Linux 6.12")
+        .says("those that did not have lavd on Linux 6.12 are left out")
         .rows();
     assert_eq!(column(&rows, "baseline_launches"), ["20"]);
 
