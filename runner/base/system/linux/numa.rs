@@ -127,6 +127,10 @@ fn nodes_in_effect(flags: c_int, stated: &[u32], allowed: &[u32]) -> Vec<u32> {
             nodes.push(node);
         }
     }
+    // The cpuset has come to forbid all the stated nodes, so the kernel uses the allowed ones.
+    if nodes.is_empty() {
+        return allowed.to_vec();
+    }
     nodes.sort_unstable();
     nodes.dedup();
     nodes
@@ -285,6 +289,7 @@ mod tests {
     #[test]
     fn static_and_relative_nodes_are_resolved_within_the_cpuset() {
         assert_eq!(nodes_in_effect(STATIC_NODES, &[0, 4], &[4, 5]), [4]);
+        assert_eq!(nodes_in_effect(STATIC_NODES, &[0], &[4, 5]), [4, 5]);
         assert_eq!(nodes_in_effect(RELATIVE_NODES, &[1, 3], &[4, 5]), [5]);
     }
 }
