@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Subject, Symptom};
-use crate::base::machine::{PolicyMode, numa_nodes};
+use crate::base::machine::{PolicyMode, describe_nodes};
 use crate::model::{Header, MemoryKind, Observation, RankUsage};
 
 /// Finds ranks whose memory was on a NUMA node on which they did not run.
@@ -18,7 +18,7 @@ fn far_ranks(header: &Header, observed: &Observation) -> Option<Symptom> {
             && let Some(far) = far_buffers(usage, &own).or_else(|| far_limits(usage, &own))
         {
             let host = &usage.host;
-            let own = numa_nodes(own);
+            let own = describe_nodes(own);
             let policy = describe_policy(usage);
             descriptions.push(format!(
                 "rank {rank} on {host} ran on {own}, but {far}{policy}."
@@ -67,7 +67,7 @@ fn far_buffers(usage: &RankUsage, own: &BTreeSet<u32>) -> Option<String> {
     // Only a cell with the key `memory` lists its buffers' places.
     let nodes = usage.buffer_nodes.as_ref()?;
     if usage.buffers.is_empty() && has_far_node(nodes) {
-        let nodes = numa_nodes(nodes.iter().copied());
+        let nodes = describe_nodes(nodes.iter().copied());
         return Some(format!("had buffers on {nodes}"));
     }
     None
@@ -87,7 +87,7 @@ fn far_limits(usage: &RankUsage, own: &BTreeSet<u32>) -> Option<String> {
     let lacks_own_node = own.iter().any(|node| !nodes.contains(node));
     let has_far_node = nodes.iter().any(|node| !own.contains(node));
     if lacks_own_node || (is_interleaved && has_far_node) {
-        let nodes = numa_nodes(nodes.iter().copied());
+        let nodes = describe_nodes(nodes.iter().copied());
         return Some(format!("was made to take its memory from {nodes}"));
     }
     None

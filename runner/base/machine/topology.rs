@@ -171,7 +171,7 @@ pub fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
 }
 
 /// Names NUMA nodes in a sentence: `NUMA node 2`, or `NUMA nodes 0-1`.
-pub fn numa_nodes(ids: impl IntoIterator<Item = u32>) -> String {
+pub fn describe_nodes(ids: impl IntoIterator<Item = u32>) -> String {
     let ids = BTreeSet::from_iter(ids);
     let noun = if ids.len() == 1 { "node" } else { "nodes" };
     format!("NUMA {noun} {}", cpu_list(ids))

@@ -16,12 +16,18 @@ use nix::unistd::geteuid;
 use super::posix::{checked, interface_names, usage_of};
 use super::{Connections, Refused, ThreadTotals, Unobserved};
 use crate::base::machine::{
-    CpuUsage, DeviceCounts, Interface, Nic, QueuePair, SchedExt, Scheduler,
+    CpuUsage, DeviceCounts, Interface, MemoryPolicy, Nic, QueuePair, SchedExt, Scheduler,
+    VerbsDevice,
 };
 
 /// The error for anything that only Linux lets us observe.
 fn unseen<T>() -> Result<T, Unobserved> {
     Err(Unobserved("observed only on Linux".to_owned()))
+}
+
+/// The error for any request for memory on chosen NUMA nodes.
+fn no_numa_nodes<T>() -> Result<T, Refused> {
+    Err(Refused("NUMA nodes are offered only on Linux".to_owned()))
 }
 
 /// Stands for specially placed memory, which cannot be had here.
@@ -35,11 +41,11 @@ impl Pages {
     }
 
     pub fn on_node(_: usize, _: u32, _: usize) -> Result<Pages, Refused> {
-        Err(Refused("NUMA nodes are offered only on Linux".to_owned()))
+        no_numa_nodes()
     }
 
     pub fn interleaved(_: usize, _: &[u32], _: usize) -> Result<Pages, Refused> {
-        Err(Refused("NUMA nodes are offered only on Linux".to_owned()))
+        no_numa_nodes()
     }
 
     pub fn count(&self) -> usize {
@@ -51,7 +57,7 @@ impl Pages {
     }
 }
 
-pub fn memory_nodes() -> Vec<u32> {
+pub fn nodes_with_memory() -> Vec<u32> {
     Vec::new()
 }
 
@@ -63,7 +69,7 @@ pub fn allowed_nodes() -> Result<Vec<u32>, Unobserved> {
     unseen()
 }
 
-pub fn memory_policy() -> Result<crate::base::machine::MemoryPolicy, Unobserved> {
+pub fn memory_policy() -> Result<MemoryPolicy, Unobserved> {
     unseen()
 }
 
@@ -72,7 +78,7 @@ pub fn confining_nodes() -> Option<Vec<u32>> {
 }
 
 pub fn interleaved_nodes() -> Result<Vec<u32>, Refused> {
-    Err(Refused("NUMA nodes are offered only on Linux".to_owned()))
+    no_numa_nodes()
 }
 
 pub fn room_on_node(_node: u32) -> Option<u64> {
@@ -420,7 +426,7 @@ pub(super) fn interfaces() -> Vec<Interface> {
     interface_names().into_iter().map(describe).collect()
 }
 
-pub(super) fn verbs_devices() -> Vec<crate::base::machine::VerbsDevice> {
+pub(super) fn verbs_devices() -> Vec<VerbsDevice> {
     Vec::new()
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::machine::numa_nodes;
+use crate::base::machine::describe_nodes;
 use crate::base::system::{self, Unobserved};
 use crate::model::MemoryKind;
 use crate::worker::comm::Comm;
@@ -45,10 +45,10 @@ impl Spread {
 
     /// Adds the nodes to the description of a place, if the host has several.
     pub fn name_nodes_after(&self, place: String) -> String {
-        if self.0.is_empty() || system::memory_nodes().len() < 2 {
+        if self.0.is_empty() || system::nodes_with_memory().len() < 2 {
             return place;
         }
-        format!("{place} on {}", numa_nodes(self.nodes()))
+        format!("{place} on {}", describe_nodes(self.nodes()))
     }
 
     /// The kind and description of a buffer that was to be on one node.
@@ -57,7 +57,7 @@ impl Spread {
             [node] => MemoryKind::Numa(node),
             _ => MemoryKind::Host,
         };
-        (kind, numa_nodes(self.nodes()))
+        (kind, describe_nodes(self.nodes()))
     }
 
     /// The kind and description of a buffer that was to be interleaved over `nodes`.
@@ -67,7 +67,7 @@ impl Spread {
         let has_share = |node| self.0.get(node).copied().unwrap_or(0) as f64 >= least;
         let has_other_node = self.0.keys().any(|node| !nodes.contains(node));
         if nodes.iter().all(has_share) && !has_other_node {
-            let nodes = numa_nodes(nodes.iter().copied());
+            let nodes = describe_nodes(nodes.iter().copied());
             return (
                 MemoryKind::Interleave,
                 format!("pages interleaved over {nodes}"),

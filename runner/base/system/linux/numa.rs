@@ -9,7 +9,7 @@ use std::path::Path;
 use std::ptr::null;
 
 use super::{names_in, number_in, page_size, read};
-use crate::base::machine::{MemoryPolicy, PolicyMode, cpu_list, numa_nodes, parse_cpu_list};
+use crate::base::machine::{MemoryPolicy, PolicyMode, cpu_list, describe_nodes, parse_cpu_list};
 use crate::base::system::{Refused, Unobserved};
 
 const NODES_FOLDER: &str = "/sys/devices/system/node";
@@ -50,7 +50,7 @@ fn list_in(path: &Path) -> Vec<u32> {
 }
 
 /// The host's nodes that have memory. The list is empty if the kernel knows no nodes.
-pub fn memory_nodes() -> Vec<u32> {
+pub fn nodes_with_memory() -> Vec<u32> {
     list_in(&Path::new(NODES_FOLDER).join("has_memory"))
 }
 
@@ -143,7 +143,7 @@ pub fn confining_nodes() -> Option<Vec<u32>> {
         Ok(policy) if policy.mode == PolicyMode::Bind => policy.nodes,
         _ => allowed_nodes().ok()?,
     };
-    if nodes.len() < memory_nodes().len() {
+    if nodes.len() < nodes_with_memory().len() {
         Some(nodes)
     } else {
         None
@@ -159,7 +159,7 @@ pub fn interleaved_nodes() -> Result<Vec<u32>, Refused> {
     if nodes.len() < 2 {
         return Err(Refused(format!(
             "interleave needs two NUMA nodes with CPUs, and memory may come only from {}",
-            numa_nodes(allowed)
+            describe_nodes(allowed)
         )));
     }
     Ok(nodes)

@@ -10,7 +10,7 @@ use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, m
 
 use super::numa::{allowed_nodes, room_on_node, set_range_policy};
 use super::{number_in, page_size, parse_address_range, read};
-use crate::base::machine::{MemoryPolicy, PolicyMode, numa_nodes};
+use crate::base::machine::{MemoryPolicy, PolicyMode, describe_nodes};
 use crate::base::system::{Refused, Unobserved};
 
 /// Memory in a mapping of its own.
@@ -161,7 +161,7 @@ fn check_node(node: u32, bytes: usize, sharers: usize) -> Result<(), Refused> {
     {
         return Err(Refused(format!(
             "memory may come only from {}: node {node} has none, or the cpuset forbids it",
-            numa_nodes(allowed)
+            describe_nodes(allowed)
         )));
     }
     if bytes as u64 > room / 5 * 4 / sharers as u64 {
