@@ -1,4 +1,4 @@
-//! RDMA devices, and the ways through them.
+//! The paths that packets take through RDMA devices, and what is counted on them.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -5,6 +5,7 @@
 //! measurement.
 
 mod collectives;
+mod counts;
 mod host;
 mod lanes;
 mod layers;

@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::counts::add_counts;
 use super::rdma::{self, QueuePairs};
-use super::traffic::add_counts;
 use crate::base::machine::DeviceCounts;
 use crate::base::system::{self, Unobserved};
 use crate::model::OperationTraffic;
@@ -18,6 +18,9 @@ use crate::worker::rank::Rank;
 /// An RDMA device counts the bytes of all programs, and may take milliseconds to read. So it is read only
 /// for a payload of at least so many bytes.
 const MIN_DEVICE_PAYLOAD: u64 = 64 * 1024;
+/// In one reading, the ranks of a host together may have the cards asked about so many queue pairs. It is
+/// less than for the test messages, since each size takes two readings.
+const MAX_QUEUE_PAIRS: usize = 256;
 /// A short send returns as soon as it is queued. The device gets this long to send its packet.
 const SENDING_TIME: Duration = Duration::from_millis(1);
 
@@ -33,7 +36,8 @@ pub struct Operations {
 pub struct Meter {
     counted: OperationTraffic,
     reads_devices: bool,
-    ranks_on_host: usize,
+    /// This rank's share of [`MAX_QUEUE_PAIRS`].
+    queue_pair_limit: usize,
     sockets: Vec<Socket>,
     open_devices: BTreeSet<String>,
     /// The rank's queue pairs at the start.
@@ -74,7 +78,7 @@ impl Operations {
                 ..OperationTraffic::default()
             },
             reads_devices: first_here == Some(&me) && payload >= MIN_DEVICE_PAYLOAD,
-            ranks_on_host: rank.host.size,
+            queue_pair_limit: MAX_QUEUE_PAIRS / rank.host.size,
             sockets: Vec::new(),
             open_devices: BTreeSet::new(),
             queue_pairs: None,
@@ -116,7 +120,7 @@ impl Meter {
 
     /// Reads the sockets and queue pairs, just before the iteration.
     pub fn start(&mut self) {
-        self.queue_pairs = Some(QueuePairs::read(&self.open_devices, self.ranks_on_host));
+        self.queue_pairs = Some(QueuePairs::read(&self.open_devices, self.queue_pair_limit));
         self.sockets.retain_mut(|socket| {
             // A socket that the library has closed since `prepare` carries nothing.
             let Ok([written, received]) = system::socket_totals(socket.descriptor) else {

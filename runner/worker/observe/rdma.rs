@@ -2,41 +2,40 @@
 //! numbers of this rank's own queue pairs.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::traffic::{add_counts, rises};
+use super::counts::{add_counts, rises};
 use crate::base::machine::{DeviceCounts, QueuePair};
 use crate::base::system;
 use crate::model::{QueuePairTraffic, RdmaTraffic};
 
-/// In one reading, the ranks of a host together may have the cards asked about so many queue pairs.
-const MAX_QUEUE_PAIRS_PER_HOST: usize = 1024;
-
 /// A rank's queue pairs at one moment.
 pub struct QueuePairs {
     open_devices: BTreeSet<String>,
-    ranks_on_host: usize,
+    limit: usize,
     /// This is `None` if they could not be listed.
     found: Option<Vec<QueuePair>>,
 }
 
 impl QueuePairs {
-    /// Lists this rank's queue pairs on the devices that it has open.
-    pub fn read(open_devices: &BTreeSet<String>, ranks_on_host: usize) -> QueuePairs {
-        // A list that was too long once would only cost time again.
-        static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+    /// Lists this rank's queue pairs on the devices that it has open, unless those have more than `limit`
+    /// for all programs together.
+    pub fn read(open_devices: &BTreeSet<String>, limit: usize) -> QueuePairs {
+        // A limit that was too low once would only cost time again.
+        static HIGHEST_FAILED_LIMIT: AtomicUsize = AtomicUsize::new(0);
         let found = if open_devices.is_empty() {
             Some(Vec::new())
-        } else if HAS_FAILED.load(Ordering::Relaxed) {
+        } else if limit <= HIGHEST_FAILED_LIMIT.load(Ordering::Relaxed) {
             None
         } else {
-            let limit = MAX_QUEUE_PAIRS_PER_HOST / ranks_on_host;
             system::queue_pairs(|device| open_devices.contains(device), limit).ok()
         };
-        HAS_FAILED.fetch_or(found.is_none(), Ordering::Relaxed);
+        if found.is_none() {
+            HIGHEST_FAILED_LIMIT.fetch_max(limit, Ordering::Relaxed);
+        }
         QueuePairs {
             open_devices: open_devices.clone(),
-            ranks_on_host,
+            limit,
             found,
         }
     }
@@ -48,7 +47,7 @@ impl QueuePairs {
 
     /// Reads the queue pairs again, and tells what they have sent and received since.
     pub fn traffic_since(self) -> RdmaTraffic {
-        let now = QueuePairs::read(&self.open_devices, self.ranks_on_host);
+        let now = QueuePairs::read(&self.open_devices, self.limit);
         let mut traffic = RdmaTraffic {
             open_devices: self.open_devices,
             ..RdmaTraffic::default()

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::counts::{Counts, add_if_known, rises};
 use super::rdma::{self, QueuePairs};
 use super::{Reasons, lanes};
 use crate::base::machine::DeviceCounts;
@@ -18,11 +19,10 @@ const BYTES: usize = 128 * 1024;
 /// A host's devices also count the barriers of all its ranks. So a message between hosts has [`BYTES`]
 /// for each so many ranks of the fullest host.
 const RANKS_PER_MESSAGE: usize = 8;
+/// In one reading, the ranks of a host together may have the cards asked about so many queue pairs.
+const MAX_QUEUE_PAIRS: usize = 4096;
 /// The devices are watched at rest for as long as the test messages took, but no longer than this.
 const MAX_REST: Duration = Duration::from_millis(200);
-
-/// Bytes, by the name of an interface or a device.
-type Counts = BTreeMap<String, u64>;
 
 /// This rank's part of a ring within each host, and of a ring through the hosts' first ranks.
 pub fn count(rank: &Rank, reasons: &mut Reasons) -> Vec<Traffic> {
@@ -152,7 +152,7 @@ fn send_and_watch_devices(
 
     let before = read_counters();
     let began = Instant::now();
-    let queue_pairs = QueuePairs::read(open_devices, rank.host.size);
+    let queue_pairs = QueuePairs::read(open_devices, MAX_QUEUE_PAIRS / rank.host.size);
     rank.world.barrier();
     let lanes = if open_devices.is_empty() {
         ring.pass_on(ring.bytes);
@@ -191,31 +191,6 @@ fn tcp_rises(before: &Connections, after: Connections) -> Counts {
         }
     }
     rises
-}
-
-/// By how much each counter rose. A counter that is new, or has gone backwards, has risen by 0.
-pub fn rises(before: &Counts, mut after: Counts) -> Counts {
-    for (name, count) in &mut after {
-        *count = before
-            .get(name)
-            .map_or(0, |earlier| count.saturating_sub(*earlier));
-    }
-    after
-}
-
-/// Adds each count to the sum of the same name.
-pub fn add_counts(sums: &mut Counts, more: impl IntoIterator<Item = (String, u64)>) {
-    for (name, bytes) in more {
-        *sums.entry(name).or_default() += bytes;
-    }
-}
-
-/// Like [`add_counts`], but the sums become unknown if either side is.
-fn add_if_known(sums: &mut Option<Counts>, more: Option<Counts>) {
-    match (sums.as_mut(), more) {
-        (Some(sums), Some(more)) => add_counts(sums, more),
-        _ => *sums = None,
-    }
 }
 
 /// Adds one rank's part to the sums. What any rank could not count has no sum.
