@@ -13,6 +13,9 @@ use nix::unistd::geteuid;
 use crate::base::system;
 use crate::model::protocol::{OwnFolder, Program};
 
+/// A larger copy is written back to the disk before the program starts.
+const MAX_UNSYNCED_BYTES: u64 = 1 << 20;
+
 /// Why a host could not make its own folder.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot make a folder for the program in {} on {host}: {error}", parent.display())]
@@ -37,7 +40,8 @@ pub fn folder_of(program: &Program) -> Result<Option<PathBuf>, FolderError> {
         // A launcher may have passed on the `TMPDIR` of another host.
         temporary = "/tmp".into();
     }
-    let parent = temporary.join(&own.run);
+    // All folders in this one get removed, so no request may make it the temporary folder itself.
+    let parent = temporary.join(format!("mpitrial-work-{}", own.run));
     match make(own, &parent) {
         Ok(folder) => Ok(Some(folder)),
         Err(error) => Err(FolderError {
@@ -69,13 +73,21 @@ fn make(own: &OwnFolder, parent: &Path) -> io::Result<PathBuf> {
     let unfinished = folder.with_extension("new");
     fs::create_dir(&unfinished)?;
     for (name, source) in &own.inputs {
-        fs::copy(source, path_with_parent(&unfinished, name)?)?;
+        copy_input(source, &path_with_parent(&unfinished, name)?)?;
     }
     for (name, text) in &own.templates {
         fs::write(path_with_parent(&unfinished, name)?, text)?;
     }
     fs::rename(&unfinished, &folder)?;
     Ok(folder)
+}
+
+/// Copies an input. Writing a large copy back to the disk must not fall into the program's own time.
+fn copy_input(source: &Path, copy: &Path) -> io::Result<()> {
+    if fs::copy(source, copy)? > MAX_UNSYNCED_BYTES {
+        File::open(copy)?.sync_data()?;
+    }
+    Ok(())
 }
 
 /// Makes a folder that only we can use, unless it is there. Its parent is open to all users.
@@ -96,4 +108,36 @@ fn path_with_parent(folder: &Path, name: &Path) -> io::Result<PathBuf> {
     let path = folder.join(name);
     fs::create_dir_all(path.parent().unwrap_or(folder))?;
     Ok(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_share_a_launchs_folder_and_the_next_launch_removes_only_that() {
+        let temporary = tempfile::tempdir().unwrap();
+        let sent = temporary.path().join("sent/data");
+        fs::create_dir(temporary.path().join("sent")).unwrap();
+        let data = vec![5; 2 * MAX_UNSYNCED_BYTES as usize];
+        fs::write(&sent, &data).unwrap();
+        let parent = temporary.path().join("run");
+        let folder_for = |launch: &str| {
+            let own = OwnFolder {
+                launch: launch.to_owned(),
+                inputs: [("in/data".into(), sent.clone())].into(),
+                ..OwnFolder::default()
+            };
+            make(&own, &parent).unwrap()
+        };
+
+        let first = folder_for("1");
+        fs::write(first.join("result"), "7").unwrap();
+        assert!(folder_for("1").join("result").exists());
+
+        let second = folder_for("2");
+        assert!(!first.exists() && !second.join("result").exists());
+        assert!(fs::read(second.join("in/data")).unwrap() == data);
+        assert!(sent.exists());
+    }
 }

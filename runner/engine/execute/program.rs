@@ -40,7 +40,7 @@ pub struct Workplace<'a> {
     fresh: Option<TempDir>,
     output: Option<OutputFile>,
     /// The launch's hosts that do not see the fresh folder, if there is one.
-    unsharing_hosts: Vec<String>,
+    hosts_with_own_folder: Vec<String>,
 }
 
 impl<'a> Workplace<'a> {
@@ -62,7 +62,7 @@ impl<'a> Workplace<'a> {
                 suite_folder,
                 fresh: None,
                 output: None,
-                unsharing_hosts: Vec::new(),
+                hosts_with_own_folder: Vec::new(),
             });
         }
         let name = output_name(program).as_deref().map(OutputName::new);
@@ -73,7 +73,7 @@ impl<'a> Workplace<'a> {
             suite_folder,
             output,
             fresh: Some(fresh),
-            unsharing_hosts: unshared::hosts_of(spec),
+            hosts_with_own_folder: unshared::hosts_without_fresh_folder(spec),
         })
     }
 
@@ -81,7 +81,7 @@ impl<'a> Workplace<'a> {
     pub fn with_folders(&self, request: &Program) -> Result<Program, SetupFailure> {
         let own_folder = if self.fresh.is_none() {
             Some(unshared::empty_folder())
-        } else if self.unsharing_hosts.is_empty() {
+        } else if self.hosts_with_own_folder.is_empty() {
             None
         } else {
             let copy = unshared::copy_of(self.folder(), self.program, self.suite_folder)?;
@@ -146,7 +146,7 @@ impl<'a> Workplace<'a> {
 
     /// The warning that some hosts had folders of their own, if that may bear on the result.
     fn warning_of_own_folders(&self) -> Option<String> {
-        if self.unsharing_hosts.is_empty() {
+        if self.hosts_with_own_folder.is_empty() {
             return None;
         }
         let mut effects = Vec::new();
@@ -156,6 +156,9 @@ impl<'a> Workplace<'a> {
                 "it lacked the `inputs`, which are over {max} files"
             ));
         }
+        if !unshared::inputs_to_send(self.program).is_empty() {
+            effects.push("`wall` includes the copying of its `inputs`".to_owned());
+        }
         if self.output.is_some() {
             effects.push("what was written there was not read".to_owned());
         }
@@ -164,7 +167,7 @@ impl<'a> Workplace<'a> {
         }
         Some(format!(
             "the suite's folder is not shared with {}, where the program had a folder of its own: {}",
-            abbreviated_list(self.unsharing_hosts.clone()),
+            abbreviated_list(self.hosts_with_own_folder.clone()),
             effects.join(", and ")
         ))
     }
@@ -172,8 +175,10 @@ impl<'a> Workplace<'a> {
     /// The text of the file that the program wrote its results to.
     fn read_output(&self, file: &OutputFile) -> Result<String, OutputFileFailure> {
         match file.read() {
-            Err(OutputFileFailure::NotWritten { wanted }) if !self.unsharing_hosts.is_empty() => {
-                let hosts = abbreviated_list(self.unsharing_hosts.clone());
+            Err(OutputFileFailure::NotWritten { wanted })
+                if !self.hosts_with_own_folder.is_empty() =>
+            {
+                let hosts = abbreviated_list(self.hosts_with_own_folder.clone());
                 Err(OutputFileFailure::NotFetched { wanted, hosts })
             }
             result => result,

@@ -125,7 +125,7 @@ pub struct Program {
     pub own_folder: Option<OwnFolder>,
 }
 
-/// The folder `RUN/LAUNCH` that a host makes in its temporary folder, for one launch of a program.
+/// The folder `mpitrial-work-RUN/LAUNCH` that a host makes in its temporary folder, for one launch of a program.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnFolder {

@@ -20,8 +20,8 @@ pub const MAX_SENT_INPUTS: usize = 100;
 /// Open MPI puts all arguments of a rank into one variable, which Linux limits to 128 KiB.
 const MAX_TEMPLATE_BYTES: usize = 64 << 10;
 
-/// The name of the folder in which a host keeps the folders of this process's launches.
-static RUN_NAME: LazyLock<String> = LazyLock::new(|| format!("mpitrial-work-{}", unique_name()));
+/// Tells the folders of this process's launches from those of other runs on a host.
+static RUN_NAME: LazyLock<String> = LazyLock::new(unique_name);
 
 fn unique_name() -> String {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -39,7 +39,7 @@ pub fn trial_folder(suite: &Suite) -> Option<TempDir> {
 }
 
 /// The hosts of a launch that do not see a fresh folder.
-pub fn hosts_of(spec: &LaunchSpec) -> Vec<String> {
+pub fn hosts_without_fresh_folder(spec: &LaunchSpec) -> Vec<String> {
     let mut names = Vec::new();
     for host in spec.hosts.seen.iter().take(spec.ranks.ranks_by_host.len()) {
         if spec.hosts.without_fresh_folders.contains(&host.name) {
