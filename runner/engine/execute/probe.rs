@@ -56,8 +56,8 @@ const GRACE: Duration = Duration::from_secs(5);
 /// What hosts need beside the worker.
 #[derive(Default)]
 struct Needs {
-    /// Files that are sent to the hosts where they are missing, or differ from the runner's copy.
-    plugins: BTreeSet<PathBuf>,
+    /// Plugins, built programs and inputs. They are sent where they are missing, or differ from the runner's copy.
+    sendable: BTreeSet<PathBuf>,
     /// Files that each host must be able to read. They are never sent.
     programs: BTreeSet<PathBuf>,
     /// A folder like those that are made for programs. A host may lack it, and then says so.
@@ -152,7 +152,7 @@ fn needs_of(plan: &Plan, mpi: &Mpi) -> Result<Needs> {
         if used_kernels.contains(&kernel.name)
             && let Some(file) = plan.resolver.file(kernel, mpi)
         {
-            needs.plugins.insert(file);
+            needs.sendable.insert(file);
         }
     }
     let mut inputs = BTreeSet::new();
@@ -161,13 +161,13 @@ fn needs_of(plan: &Plan, mpi: &Mpi) -> Result<Needs> {
             continue;
         }
         for name in program.kit_libraries() {
-            needs.plugins.insert(mpi.kit.folder.join(name));
+            needs.sendable.insert(mpi.kit.folder.join(name));
         }
         if let Some(build) = program.build()? {
             build.ensure(&plan.suite.folder, mpi)?;
             let built = build.out();
             if built.is_file() {
-                needs.plugins.insert(built);
+                needs.sendable.insert(built);
             }
         }
         needs.programs.insert(program.file()?);
@@ -177,9 +177,9 @@ fn needs_of(plan: &Plan, mpi: &Mpi) -> Result<Needs> {
     }
     needs
         .programs
-        .retain(|program| !needs.plugins.contains(program));
+        .retain(|program| !needs.sendable.contains(program));
     // A program that is among its own inputs is still started from its own path.
-    needs.plugins.append(&mut inputs);
+    needs.sendable.append(&mut inputs);
     Ok(needs)
 }
 
@@ -199,14 +199,14 @@ fn probe(
     }
     let worker = mpi.kit.worker();
     // Files that were sent before are checked again, since a host that has restarted has lost them.
-    let mut plugins = needs.plugins.clone();
-    plugins.extend(sent_files(mpi));
-    plugins.remove(&worker);
-    let plugins = Vec::from_iter(&plugins);
+    let mut sendable = needs.sendable.clone();
+    sendable.extend(sent_files(mpi));
+    sendable.remove(&worker);
+    let sendable = Vec::from_iter(&sendable);
     let programs = Vec::from_iter(&needs.programs);
     let timeout = needs.timeout.unwrap_or(DEFAULT_TIMEOUT);
     let paths = Paths {
-        plugins: &plugins,
+        sendable: &sendable,
         programs: &programs,
         fresh_folder: needs.fresh_folder.as_deref(),
     };
@@ -215,7 +215,7 @@ fn probe(
     let transcript = run_probe(&first_job, hosts, timeout, guard)?;
     let log = transcript.log.unmasked();
     let mut unseen = vec![&worker];
-    unseen.extend(&plugins);
+    unseen.extend(&sendable);
     unseen.retain(|file| is_unseen(file, &log, mpi));
     if unseen.is_empty() {
         return read_answers(&transcript, hosts, launch);
@@ -281,7 +281,7 @@ fn run_probe(
 /// What one probe looks for beside the worker. [`Needs`] says what each kind is.
 #[derive(Default)]
 pub(super) struct Paths<'a> {
-    plugins: &'a [&'a PathBuf],
+    sendable: &'a [&'a PathBuf],
     programs: &'a [&'a PathBuf],
     fresh_folder: Option<&'a Path>,
 }
@@ -307,7 +307,7 @@ pub(super) fn invocation(
     invocation.args([working_folder.display().to_string()]);
     let fresh_folder = paths.fresh_folder.unwrap_or(Path::new("/"));
     invocation.args([fresh_folder.display().to_string()]);
-    for file in [&mpi.kit.worker()].iter().chain(paths.plugins) {
+    for file in [&mpi.kit.worker()].iter().chain(paths.sendable) {
         invocation.args([
             checksum(file),
             mpi.kit.path_on_hosts(file).display().to_string(),

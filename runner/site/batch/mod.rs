@@ -1,6 +1,6 @@
 //! Talks to batch systems: it finds the hosts of the job that we run in, and submits new jobs.
 //!
-//! Each batch system is one file that implements [`BatchSystem`], and has an entry in [`ALL`].
+//! Each batch system is one module that implements [`BatchSystem`], and has an entry in [`ALL`].
 
 mod flux;
 mod lsf;
@@ -8,7 +8,6 @@ mod oar;
 mod pbs;
 mod sge;
 mod slurm;
-mod slurm_gpus;
 
 use std::ffi::OsStr;
 use std::path::Path;

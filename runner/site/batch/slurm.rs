@@ -1,12 +1,14 @@
 //! Slurm. A job's hosts are in its environment, and `sbatch` submits a job.
 
+mod gpus;
+
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use miette::{Report, Result};
 use thiserror::Error;
 
-use super::{About, BatchSystem, Environment, Submission, since_1970, slurm_gpus};
+use super::{About, BatchSystem, Environment, Submission, since_1970};
 use crate::base::process::ask;
 use crate::site::hosts::{
     Allocation, Host, HostError, HostList, MAX_HOSTS, expand_nodelist, parse_slots,
@@ -60,7 +62,7 @@ impl BatchSystem for Slurm {
             task_shape,
             ..Allocation::default()
         };
-        slurm_gpus::share_with_steps(&mut allocation, env);
+        gpus::share_with_steps(&mut allocation, env);
         Ok(allocation)
     }
 

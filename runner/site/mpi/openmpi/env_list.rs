@@ -13,14 +13,14 @@ const DELIMITER: &str = "mca_base_env_list_delimiter";
 /// Moves each `-x` of the command into the list, if there is a list. `site_value` looks up the
 /// variable of a parameter in the shell and the configuration files.
 pub(super) fn absorb_flags(command: &mut Invocation, site_value: &dyn Fn(&str) -> Option<String>) {
-    let Some(list) = value_of(LIST, command, site_value) else {
+    let Some(list) = parameter_value(LIST, command, site_value) else {
         return;
     };
     let operands = take_operands(command);
     if operands.is_empty() {
         return;
     }
-    let delimiter = value_of(DELIMITER, command, site_value).unwrap_or(";".to_owned());
+    let delimiter = parameter_value(DELIMITER, command, site_value).unwrap_or(";".to_owned());
     let mut old_entries = Vec::from_iter(list.split(&delimiter).filter(|entry| !entry.is_empty()));
     // The new entries come first, because `mpiexec` stops at an entry whose variable is unset.
     let mut entries = Vec::new();
@@ -58,7 +58,7 @@ fn position_of_value(parameter: &str, command: &Invocation) -> Option<usize> {
 }
 
 /// The value that `mpiexec` will find for an MCA parameter.
-fn value_of(
+fn parameter_value(
     parameter: &str,
     command: &Invocation,
     site_value: &dyn Fn(&str) -> Option<String>,
@@ -106,7 +106,7 @@ fn entry_for(operand: &str, number: usize, command: &mut Invocation) -> String {
         }
         assignment = format!("{operand}={value}");
     }
-    let carrier = format!("MPITRIAL_PASS_{number}");
+    let carrier = format!("MPITRIAL_CARRIER_{number}");
     command.assign(Assignment {
         name: carrier.clone(),
         value: assignment,
@@ -161,8 +161,8 @@ mod tests {
     fn a_value_with_an_equals_sign_travels_inside_another_variable() {
         assert_eq!(
             absorbed(&[("A", "k=v")], "-x A -x B=2", &[(LIST, "C")]),
-            "A=k=v MPITRIAL_PASS_0=A=k=v MPITRIAL_PASS_1=B=2 mpiexec \
-             --mca mca_base_env_list MPITRIAL_PASS_0;MPITRIAL_PASS_1;C"
+            "A=k=v MPITRIAL_CARRIER_0=A=k=v MPITRIAL_CARRIER_1=B=2 mpiexec \
+             --mca mca_base_env_list MPITRIAL_CARRIER_0;MPITRIAL_CARRIER_1;C"
         );
     }
 }

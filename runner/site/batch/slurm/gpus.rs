@@ -8,8 +8,8 @@
 
 use std::process::Command;
 
-use super::Environment;
 use crate::base::process::ask;
+use crate::site::batch::Environment;
 use crate::site::hosts::Allocation;
 
 /// The variables that make a step's GPUs depend on its shape.
