@@ -157,7 +157,7 @@ impl<'a> Workplace<'a> {
             ));
         }
         if !unshared::inputs_to_send(self.program).is_empty() {
-            effects.push("`wall` includes the copying of its `inputs`".to_owned());
+            effects.push("`wall` and `startup` include the copying of its `inputs`".to_owned());
         }
         if self.output.is_some() {
             effects.push("what was written there was not read".to_owned());

@@ -67,7 +67,8 @@ pub(super) fn send(
 /// The routes by which the hosts may be reached, the best first.
 fn routes(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi) -> Vec<Route> {
     let one_rank_each = vec![1; hosts.list.len()];
-    if mpi.launcher_kind(launch, hosts).asks_for_hosts() {
+    let launcher = mpi.launcher_kind(launch, hosts);
+    if launcher.asks_for_hosts() {
         // The job is started as the probe was, so it has all that the site and the suite require.
         let options = LaunchOptions {
             ranks_by_host: one_rank_each,
@@ -75,13 +76,19 @@ fn routes(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi) -> Vec<Route> {
             probe: true,
             ..LaunchOptions::default()
         };
-        return vec![Route::Job(mpi.launcher(launch, hosts, &options))];
+        return vec![Route::Job {
+            launcher: mpi.launcher(launch, hosts, &options),
+            max_input_bytes: launcher.max_input_bytes(),
+        }];
     }
     if let Some(agent) = launch.agent(hosts) {
         return vec![Route::Login(vec![agent.display().to_string()])];
     }
     if std::env::var_os("SLURM_JOB_ID").is_some() {
-        return vec![Route::Job(slurm_step(hosts, &one_rank_each, launch, mpi))];
+        return vec![Route::Job {
+            launcher: slurm_step(hosts, &one_rank_each, launch, mpi),
+            max_input_bytes: Srun.max_input_bytes(),
+        }];
     }
     let mut routes = Vec::new();
     match hosts.allocation.as_ref().and_then(|job| job.remote_start) {

@@ -73,6 +73,11 @@ impl Launcher for Flux {
         true
     }
 
+    /// Flux ends a job whose input exceeds 10 MB.
+    fn max_input_bytes(&self) -> u64 {
+        7_000_000
+    }
+
     /// Flux deals ranks as evenly as it can, the first hosts first. Uneven numbers need a core for each rank.
     fn is_available(&self, hosts: &Hosts, ranks_by_host: &[u32]) -> Result<(), Unavailable> {
         let may_be_uneven = !hosts.probed || ranks_by_host[0] <= hosts.cores();

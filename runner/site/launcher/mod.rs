@@ -71,6 +71,11 @@ pub trait Launcher: Debug + Sync {
     ) {
     }
 
+    /// The most standard input that one job may be given.
+    fn max_input_bytes(&self) -> u64 {
+        u64::MAX
+    }
+
     /// Lets ranks start on hosts that lack the runner's working folder. Most launchers pick
     /// another folder by themselves.
     fn start_anywhere(&self, _: &mut Invocation) {}

@@ -19,8 +19,6 @@ use crate::site::launcher::Invocation;
 
 /// How long one command may take to copy a piece.
 const TIMEOUT: Duration = Duration::from_secs(300);
-/// The most standard input that one job gets. Flux ends a job whose input exceeds 10 MB.
-const MAX_JOB_INPUT_BYTES: u64 = 7_000_000;
 /// Linux refuses an argument above 128 KiB, and by default a command above 2 MiB.
 const MAX_ARGUMENT_CHARS: usize = 100_000;
 const MAX_ARGUMENTS: usize = 9;
@@ -30,7 +28,10 @@ const RECEIVE: &str = include_str!("receive.sh");
 /// A way to run a command on hosts and to hand it data.
 pub enum Route {
     /// A batch system's launcher, which starts one task on each host and hands its input to all.
-    Job(Invocation),
+    Job {
+        launcher: Invocation,
+        max_input_bytes: u64,
+    },
     /// A program like ssh, with its options.
     Login(Vec<String>),
     /// A program that starts a command on one host without a shell and without input.
@@ -70,7 +71,10 @@ impl Route {
         let transfer = format!("{}-{}", std::process::id(), now.as_nanos());
         let whole = to.receive(&transfer, 1, 1);
         match self {
-            Route::Job(launcher) => copy_by_job(launcher, file, to, &transfer),
+            Route::Job {
+                launcher,
+                max_input_bytes,
+            } => copy_by_job(launcher, *max_input_bytes, file, to, &transfer),
             Route::Login(agent) => Ok(on_each_host(hosts, file, &whole, |host| {
                 let quoted: Vec<_> = whole.iter().map(|word| quote(word)).collect();
                 let mut login = command_of(agent);
@@ -111,20 +115,27 @@ fn on_each_host(
 /// Starts a job for each piece of the file, with that piece as its input.
 fn copy_by_job(
     launcher: &Invocation,
+    max_input_bytes: u64,
     file: &Path,
     to: &Destination,
     transfer: &str,
 ) -> Result<Option<String>> {
     let source = File::open(file).map_err(cannot("read", file))?;
     let length = source.metadata().map_err(cannot("read", file))?.len();
-    let pieces = length.div_ceil(MAX_JOB_INPUT_BYTES).max(1) as usize;
-    for piece in 1..=pieces {
-        let mut input = scratch_file()?;
-        std::io::copy(&mut (&source).take(MAX_JOB_INPUT_BYTES), &mut input)
-            .map_err(cannot("copy", file))?;
+    let pieces = length.div_ceil(max_input_bytes).max(1) as usize;
+    let job_for = |piece| {
         let mut job = launcher.clone();
         job.args(to.receive(transfer, piece, pieces));
-        if let Some(fault) = run(job, input.path()) {
+        job
+    };
+    if pieces == 1 {
+        return Ok(run(job_for(1), file));
+    }
+    for piece in 1..=pieces {
+        let mut input = scratch_file()?;
+        std::io::copy(&mut (&source).take(max_input_bytes), &mut input)
+            .map_err(cannot("copy", file))?;
+        if let Some(fault) = run(job_for(piece), input.path()) {
             return Ok(Some(fault));
         }
     }
@@ -199,6 +210,7 @@ mod tests {
 
     use super::*;
     use crate::site::hosts::from_list;
+    use crate::site::launcher::nameable_launchers;
 
     /// A folder with a file to send, and the private folder of a host that is not this machine.
     struct Transfer {
@@ -266,10 +278,14 @@ mod tests {
 
     #[test]
     fn a_file_arrives_whole_through_jobs_that_take_only_10_mb_of_input() {
+        let launcher = nameable_launchers().find(|kind| kind.is_required_under("Flux"));
         for bytes in [0, 15_000_000] {
             let transfer = Transfer::of(bytes);
-            let flux = command_of(&stand_in(r#"head -c 10000000 | "$@""#));
-            assert_eq!(transfer.by(Route::Job(flux)), None);
+            let flux = Route::Job {
+                launcher: command_of(&stand_in(r#"head -c 10000000 | "$@""#)),
+                max_input_bytes: launcher.unwrap().max_input_bytes(),
+            };
+            assert_eq!(transfer.by(flux), None);
             transfer.assert_arrived();
         }
     }
