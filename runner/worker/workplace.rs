@@ -72,18 +72,15 @@ fn make(own: &OwnFolder, parent: &Path) -> io::Result<PathBuf> {
     // The folder gets its name last, so that no rank takes one that is half filled for ready.
     let unfinished = folder.with_extension("new");
     fs::create_dir(&unfinished)?;
-    for (name, source) in &own.inputs {
-        copy_input(source, &path_with_parent(&unfinished, name)?)?;
-    }
-    for (name, text) in &own.templates {
-        fs::write(path_with_parent(&unfinished, name)?, text)?;
+    for (name, source) in &own.files {
+        copy_file(source, &path_with_parent(&unfinished, name)?)?;
     }
     fs::rename(&unfinished, &folder)?;
     Ok(folder)
 }
 
-/// Copies an input. Writing a large copy back to the disk must not fall into the program's own time.
-fn copy_input(source: &Path, copy: &Path) -> io::Result<()> {
+/// Copies a file that was sent. Writing a large copy back to the disk must not fall into the program's own time.
+fn copy_file(source: &Path, copy: &Path) -> io::Result<()> {
     if fs::copy(source, copy)? > MAX_UNSYNCED_BYTES {
         File::open(copy)?.sync_data()?;
     }
@@ -125,7 +122,7 @@ mod tests {
         let folder_for = |launch: &str| {
             let own = OwnFolder {
                 launch: launch.to_owned(),
-                inputs: [("in/data".into(), sent.clone())].into(),
+                files: [("in/data".into(), sent.clone())].into(),
                 ..OwnFolder::default()
             };
             make(&own, &parent).unwrap()

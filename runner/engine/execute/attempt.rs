@@ -113,7 +113,7 @@ pub(super) fn try_attempt(
         }
         _ => None,
     };
-    let mut invocation = invocation_in(workplace.as_ref(), spec, request)?;
+    let mut invocation = invocation_in(workplace.as_ref(), plan, spec, request)?;
     use_own_scratch(&mut invocation, plan, spec, guard);
     let input = match &workplace {
         Some(workplace) => workplace.open_stdin()?,
@@ -165,6 +165,7 @@ pub(super) fn try_attempt(
 /// The command of a launch. Ranks that may start in any folder are told the program's folder.
 fn invocation_in(
     workplace: Option<&Workplace>,
+    plan: &Plan,
     spec: &LaunchSpec,
     request: &Request,
 ) -> Result<Invocation, SetupFailure> {
@@ -172,7 +173,7 @@ fn invocation_in(
         && let Some(workplace) = workplace
         && spec.ranks.anywhere
     {
-        let request = Request::Exec(workplace.with_folders(exec)?);
+        let request = Request::Exec(workplace.with_folders(exec, plan, spec)?);
         return Ok(spec.invocation(&request));
     }
     Ok(spec.invocation(request))

@@ -27,7 +27,7 @@ use crate::base::text::units::abbreviated_list;
 use crate::model::protocol::{Program, Record};
 use crate::model::{Check, Fault, Key, Launch, NoResult, Observation, ProgramTime, Standing};
 use crate::store::import::{Abort, LogFormat};
-use crate::suite::plan::{CellProgram, LaunchSpec};
+use crate::suite::plan::{CellProgram, LaunchSpec, Plan};
 
 /// The most characters of a program's output that a reason quotes.
 const MAX_QUOTED_CHARS: usize = 300;
@@ -77,14 +77,20 @@ impl<'a> Workplace<'a> {
         })
     }
 
-    /// Adds to a request where the program is to run, for ranks that may start in any folder.
-    pub fn with_folders(&self, request: &Program) -> Result<Program, SetupFailure> {
+    /// Adds to a request where the program is to run, for ranks that may start in any folder. Hosts
+    /// that do not see that folder are sent its templates.
+    pub fn with_folders(
+        &self,
+        request: &Program,
+        plan: &Plan,
+        spec: &LaunchSpec,
+    ) -> Result<Program, SetupFailure> {
         let own_folder = if self.fresh.is_none() {
             Some(unshared::empty_folder())
         } else if self.hosts_with_own_folder.is_empty() {
             None
         } else {
-            let copy = unshared::copy_of(self.folder(), self.program, self.suite_folder)?;
+            let copy = unshared::copy_of(self.folder(), self.program, plan, spec)?;
             Some(copy)
         };
         Ok(Program {

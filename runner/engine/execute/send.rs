@@ -28,11 +28,27 @@ pub(super) fn send(
     launch: &LaunchTable,
     mpi: &Mpi,
 ) -> Result<()> {
+    let copies = copy_to_hosts(files, hosts, launch, mpi)?;
+    let mut sent = mpi.kit.sent.lock().expect("nothing panics with the lock");
+    for (file, copy) in files.iter().zip(copies) {
+        sent.insert(file.to_path_buf(), copy);
+    }
+    Ok(())
+}
+
+/// Puts each file at one path on all hosts, in a folder that only the user can read. Returns those paths.
+pub(super) fn copy_to_hosts(
+    files: &[&PathBuf],
+    hosts: &Hosts,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+) -> Result<Vec<PathBuf>> {
     // Each route is tried with each temporary folder. A pair that has failed is not tried for later files.
     let routes = routes(hosts, launch, mpi);
     let roots = TEMPORARY.map(|root| Path::new(root).join(private_name()));
     let mut choices = iproduct!(&routes, &roots).peekable();
     let mut faults = Vec::new();
+    let mut copies = Vec::new();
     for file in files {
         let hash = hash_file(file)?;
         let name = file.file_name().unwrap_or_default();
@@ -58,10 +74,9 @@ pub(super) fn send(
             }
             choices.next();
         };
-        let mut sent = mpi.kit.sent.lock().expect("nothing panics with the lock");
-        sent.insert(file.to_path_buf(), copy);
+        copies.push(copy);
     }
-    Ok(())
+    Ok(copies)
 }
 
 /// The routes by which the hosts may be reached, the best first.

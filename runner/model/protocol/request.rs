@@ -133,10 +133,8 @@ pub struct OwnFolder {
     pub run: String,
     /// A name that no other launch has.
     pub launch: String,
-    /// The text of each filled-in template, by its path in the folder.
-    pub templates: BTreeMap<PathBuf, String>,
-    /// The file on the host that each input is copied from, by the input's path in the folder.
-    pub inputs: BTreeMap<PathBuf, PathBuf>,
+    /// The file on the host that each template or input is copied from, by its path in the folder.
+    pub files: BTreeMap<PathBuf, PathBuf>,
 }
 
 /// The part of a cell that a rank applies to itself.

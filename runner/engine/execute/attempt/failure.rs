@@ -22,12 +22,9 @@ pub enum SetupFailure {
     MakeFolder(io::Error),
     #[error("cannot write {}: {error}", path.display())]
     WriteTemplate { path: PathBuf, error: io::Error },
-    #[error(
-        "not all hosts share the suite's folder, and templates of over {} KiB cannot be sent; put \
-         the suite on a file system that all hosts share",
-        max_bytes >> 10
-    )]
-    TemplatesTooLarge { max_bytes: usize },
+    /// A filled-in template could not be sent to the hosts.
+    #[error("{0}")]
+    SendTemplate(Report),
     #[error("cannot copy {} to {}: {error}", from.display(), to.display())]
     CopyInput {
         from: PathBuf,

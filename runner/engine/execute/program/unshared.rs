@@ -1,7 +1,7 @@
 //! Runs a program on hosts that do not see the folder of its launch.
 //!
-//! Each such host makes a folder of its own. The templates travel in the worker's request, and the
-//! inputs are sent before the run, as plugins are. What ranks write there is not fetched.
+//! Each such host makes a folder of its own. The inputs are sent before the run, as plugins are, and
+//! the filled-in templates before each launch. What ranks write there is not fetched.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -11,14 +11,13 @@ use tempfile::TempDir;
 
 use super::{folder, needs_fresh_folder};
 use crate::engine::execute::attempt::failure::SetupFailure;
+use crate::engine::execute::send::copy_to_hosts;
 use crate::model::protocol::OwnFolder;
-use crate::suite::plan::{CellProgram, LaunchSpec};
+use crate::suite::plan::{CellProgram, LaunchSpec, Plan};
 use crate::suite::{PluginTable, Suite};
 
 /// Each file takes a login to each host. A program with more inputs, such as a tree of sources, is sent none.
 pub const MAX_SENT_INPUTS: usize = 100;
-/// Open MPI puts all arguments of a rank into one variable, which Linux limits to 128 KiB.
-const MAX_TEMPLATE_BYTES: usize = 64 << 10;
 
 /// Tells the folders of this process's launches from those of other runs on a host.
 static RUN_NAME: LazyLock<String> = LazyLock::new(unique_name);
@@ -71,28 +70,28 @@ pub fn empty_folder() -> OwnFolder {
     }
 }
 
-/// Describes a folder that has what the launch's `fresh` folder has.
+/// Describes a folder that has what the launch's `fresh` folder has, and sends the templates for it.
 pub fn copy_of(
     fresh: &Path,
     program: CellProgram,
-    suite_folder: &Path,
+    plan: &Plan,
+    spec: &LaunchSpec,
 ) -> Result<OwnFolder, SetupFailure> {
     let mut own = empty_folder();
-    for template in &program.program.table.templates {
-        let text = program.fill(&template.text);
-        own.templates.insert(template.name.clone(), text);
-    }
-    if own.templates.values().map(String::len).sum::<usize>() > MAX_TEMPLATE_BYTES {
-        return Err(SetupFailure::TemplatesTooLarge {
-            max_bytes: MAX_TEMPLATE_BYTES,
-        });
+    let templates = &program.program.table.templates;
+    let filled = Vec::from_iter(templates.iter().map(|template| fresh.join(&template.name)));
+    let filled = Vec::from_iter(&filled);
+    let copies = copy_to_hosts(&filled, &spec.hosts, &plan.suite.launch, spec.mpi)
+        .map_err(SetupFailure::SendTemplate)?;
+    for (template, copy) in templates.iter().zip(copies) {
+        own.files.insert(template.name.clone(), copy);
     }
     for file in inputs_to_send(program) {
-        let name = folder::name_in_folder(file, suite_folder);
+        let name = folder::name_in_folder(file, &plan.suite.folder);
         // The fresh folder leaves out the results of an earlier run. A template wins over an input.
-        if fresh.join(&name).exists() && !own.templates.contains_key(&name) {
+        if fresh.join(&name).exists() {
             let on_hosts = program.mpi.kit.path_on_hosts(file);
-            own.inputs.entry(name).or_insert(on_hosts);
+            own.files.entry(name).or_insert(on_hosts);
         }
     }
     Ok(own)
