@@ -238,7 +238,7 @@ impl<'a> Workplace<'a> {
     /// The reason for a launch whose launcher did not end well.
     fn why_dead(&self, transcript: &Transcript) -> ProgramFailure {
         if let Some(input) = self.program.stdin()
-            && has_choked_on_input(transcript)
+            && has_choked_on_input(transcript, &self.folder().join(&input))
         {
             return ProgramFailure::InputNotPassed { input };
         }
@@ -360,11 +360,18 @@ fn accept_own_threads(check: &mut Check, observed: &Observation) -> String {
     format!("{OWN_CHOICE}: {threads} in each rank; state `threads` to set them")
 }
 
-/// Whether the launcher died of passing on its standard input. The message is that of MPICH's proxy.
-fn has_choked_on_input(transcript: &Transcript) -> bool {
+/// Whether the launcher died of passing on its standard input. The messages are those of MPICH's.
+fn has_choked_on_input(transcript: &Transcript, input: &Path) -> bool {
+    const MAX_WAITING_BYTES: u64 = 64 << 10;
     let has_broken_pipe = match transcript.ending {
         Ending::Exited(status) => status.signal() == Some(libc::SIGPIPE),
         _ => false,
     };
-    has_broken_pipe || transcript.log.text().contains("reading stdin too slowly")
+    let log = transcript.log.text();
+    // `mpiexec` may notice that its proxy is gone before the proxy's own complaint is written.
+    let has_lost_proxy = log.contains("assert (!closed) failed");
+    let is_large = input
+        .metadata()
+        .is_ok_and(|file| file.len() > MAX_WAITING_BYTES);
+    has_broken_pipe || log.contains("reading stdin too slowly") || (has_lost_proxy && is_large)
 }
