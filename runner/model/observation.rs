@@ -34,9 +34,9 @@ pub struct Observation {
     /// Whether a program made a window on a rank that shares its host with another.
     #[serde(skip_serializing_if = "is_default")]
     pub window_within_host: bool,
-    /// The test collectives, like `MPI_Bcast of 8 B`, that avoided TCP within a host where messages took it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub collectives_off_tcp: Vec<String>,
+    /// The test collectives, like `MPI_Bcast of 8 B`, that avoided TCP or RDMA within a host where messages took it.
+    #[serde(rename = "collectives_off_tcp", skip_serializing_if = "is_default")]
+    pub collectives_off_network: Vec<String>,
     /// The values that the ranks had for the settings which the cell's labels name.
     #[serde(skip_serializing_if = "is_default")]
     pub read_back: ReadBack,

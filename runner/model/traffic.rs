@@ -51,7 +51,7 @@ pub struct OperationTraffic {
 }
 
 /// What shows whether some messages went through RDMA devices, or others that bypass the kernel.
-/// It is empty if no rank had such a device open.
+/// If no rank had such a device open, it is empty but for a program's lanes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RdmaTraffic {

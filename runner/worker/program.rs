@@ -157,6 +157,7 @@ impl Counters {
             reasons.add("threads", reason);
         }
         Counted {
+            is_program: true,
             threads,
             cpu_time,
             host,

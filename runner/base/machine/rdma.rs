@@ -5,6 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// No RDMA packet holds more bytes of a message than this.
+pub const MAX_RDMA_PACKET_BYTES: u64 = 4096;
+
 /// How an RDMA device delivers packets. `Display` gives the usual abbreviation.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,

@@ -28,7 +28,7 @@ pub use behaviour::Behaviour;
 pub use evidence::{Claims, Evidence, confirmed, contradicted, judge, unchecked};
 pub use term::{MachineSize, Term};
 pub use transport::{
-    Layer, LayerClaim, Layers, RdmaFault, Route, likely_rdma_fault, stray_connection,
+    Layer, LayerClaim, Layers, RdmaFault, Route, doubts_about_rdma, likely_rdma_fault,
 };
 
 use crate::base::machine::HostInfo;

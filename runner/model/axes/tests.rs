@@ -160,6 +160,13 @@ fn an_interface_is_confirmed_only_if_addresses_and_counters_do_not_disagree() {
     let routed_elsewhere = [between_hosts(&[("eth0", 1010)], &[("ib0", 1050)])];
     assert_eq!(of_transport(tcp("eth0"), &routed_elsewhere), Unchecked);
     assert_eq!(of_transport(tcp("ib0"), &routed_elsewhere), Unchecked);
+    let observed = Observation {
+        traffic: routed_elsewhere.into(),
+        ..two_ranks_on(["a", "b"])
+    };
+    let checks = checks(tcp("eth0"), Settings::default(), Some(&observed));
+    let gives_reason = |check: &Check| check.detail.contains("counters do not bear that out");
+    assert!(checks.iter().any(gives_reason), "{checks:?}");
 }
 
 #[test]

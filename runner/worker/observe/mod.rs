@@ -86,6 +86,8 @@ struct RankReport {
 
 /// What a rank counted while it measured.
 pub struct Counted {
+    /// Whether the rank is an existing program, and not the worker with a kernel.
+    pub is_program: bool,
     pub threads: Vec<ThreadUsage>,
     pub cpu_time: f64,
     /// Only a host's first rank has this.
@@ -185,6 +187,7 @@ impl Watch {
             .collect();
         let host = host.map(|host| HostUsage { load, ..host });
         let counted = Counted {
+            is_program: false,
             threads,
             cpu_time,
             host,
@@ -208,6 +211,7 @@ impl Watch {
 /// Runs the tests that send messages, and gives rank 0 what all ranks saw. It serves kernels and programs alike.
 pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observation> {
     let Counted {
+        is_program,
         threads,
         cpu_time,
         host,
@@ -237,7 +241,7 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
     };
     let mut traffic = Vec::new();
     if observe.evidence {
-        traffic = traffic::count(rank, &mut reasons);
+        traffic = traffic::count(rank, is_program, &mut reasons);
         usage.yields = yields::count(rank.world, &mut reasons);
     }
     if let Some(fault) = operations.fault {

@@ -5,7 +5,6 @@
 //! is the kernel's alone, however the ranks are scheduled, so a single small message shows.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::counts::add_counts;
 use super::rdma::{self, QueuePairs};
@@ -21,8 +20,6 @@ const MIN_DEVICE_PAYLOAD: u64 = 64 * 1024;
 /// In one reading, the ranks of a host together may have the cards asked about so many queue pairs. It is
 /// less than for the test messages, since each size takes two readings.
 const MAX_QUEUE_PAIRS: usize = 256;
-/// A short send returns as soon as it is queued. The device gets this long to send its packet.
-const SENDING_TIME: Duration = Duration::from_millis(1);
 
 /// This rank's part of the counts. Every rank has entries for the same sizes.
 #[derive(Default)]
@@ -148,9 +145,6 @@ impl Meter {
             self.counted.received += received.saturating_sub(socket.received);
         }
         if let Some(queue_pairs) = self.queue_pairs.take() {
-            if queue_pairs.exist() {
-                std::thread::sleep(SENDING_TIME);
-            }
             self.counted.devices = queue_pairs.traffic_since();
         }
         if self.counted.payload >= MIN_DEVICE_PAYLOAD {

@@ -3,11 +3,15 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use super::counts::{add_counts, rises};
 use crate::base::machine::{DeviceCounts, QueuePair};
 use crate::base::system;
 use crate::model::{QueuePairTraffic, RdmaTraffic};
+
+/// A short send returns as soon as it is queued. The device gets this long to send its packet.
+const SENDING_TIME: Duration = Duration::from_millis(1);
 
 /// A rank's queue pairs at one moment.
 pub struct QueuePairs {
@@ -40,13 +44,11 @@ impl QueuePairs {
         }
     }
 
-    /// Whether any queue pair was found.
-    pub fn exist(&self) -> bool {
-        self.found.as_ref().is_some_and(|found| !found.is_empty())
-    }
-
     /// Reads the queue pairs again, and tells what they have sent and received since.
     pub fn traffic_since(self) -> RdmaTraffic {
+        if self.found.as_ref().is_some_and(|found| !found.is_empty()) {
+            std::thread::sleep(SENDING_TIME);
+        }
         let now = QueuePairs::read(&self.open_devices, self.limit);
         let mut traffic = RdmaTraffic {
             open_devices: self.open_devices,

@@ -20,12 +20,12 @@ const BYTES: usize = 128 * 1024;
 /// for each so many ranks of the fullest host.
 const RANKS_PER_MESSAGE: usize = 8;
 /// In one reading, the ranks of a host together may have the cards asked about so many queue pairs.
-const MAX_QUEUE_PAIRS: usize = 4096;
+pub(super) const MAX_QUEUE_PAIRS: usize = 4096;
 /// The devices are watched at rest for as long as the test messages took, but no longer than this.
 const MAX_REST: Duration = Duration::from_millis(200);
 
 /// This rank's part of a ring within each host, and of a ring through the hosts' first ranks.
-pub fn count(rank: &Rank, reasons: &mut Reasons) -> Vec<Traffic> {
+pub fn count(rank: &Rank, is_program: bool, reasons: &mut Reasons) -> Vec<Traffic> {
     let me = rank.world.rank;
     let mut ranks_by_host = BTreeMap::<usize, Vec<usize>>::new();
     for (other, &first) in rank.host_of.iter().enumerate() {
@@ -36,7 +36,7 @@ pub fn count(rank: &Rank, reasons: &mut Reasons) -> Vec<Traffic> {
     let mut parts = Vec::new();
     if most_on_a_host > 1 {
         let ring = Ring::through(rank.world, &ranks_by_host[&rank.host_of[me]], BYTES);
-        parts.push(count_ring(rank, &ring, reasons));
+        parts.push(count_ring(rank, &ring, is_program, reasons));
     }
     if firsts.len() > 1 {
         let bytes = BYTES * most_on_a_host.div_ceil(RANKS_PER_MESSAGE);
@@ -44,7 +44,7 @@ pub fn count(rank: &Rank, reasons: &mut Reasons) -> Vec<Traffic> {
         parts.push(Traffic {
             between_hosts: true,
             one_kernel: rank.one_kernel,
-            ..count_ring(rank, &ring, reasons)
+            ..count_ring(rank, &ring, is_program, reasons)
         });
     }
     parts
@@ -88,7 +88,7 @@ impl Ring {
 
 /// Sends the test messages, and counts where they went. What the barriers of other ranks than the members
 /// send is left out: on a full host, it would weigh as much as a message.
-fn count_ring(rank: &Rank, ring: &Ring, reasons: &mut Reasons) -> Traffic {
+fn count_ring(rank: &Rank, ring: &Ring, is_program: bool, reasons: &mut Reasons) -> Traffic {
     let is_member = ring.neighbours.is_some();
     let counts_host = is_member && rank.host.rank == 0;
     // Libraries connect at the first message, and a queue pair is counted only if it is there beforehand.
@@ -109,7 +109,9 @@ fn count_ring(rank: &Rank, ring: &Ring, reasons: &mut Reasons) -> Traffic {
     };
 
     let interfaces_before = read_interfaces();
-    let devices = send_and_watch_devices(rank, ring, &open_devices);
+    // Without a device, a kernel's own calls show all that lanes could. A program's calls are not counted.
+    let asks_ucx = is_member && (is_program || !open_devices.is_empty());
+    let devices = send_and_watch_devices(rank, ring, &open_devices, asks_ucx);
     let sockets_after = system::connections();
     let interfaces_after = read_interfaces();
 
@@ -140,6 +142,7 @@ fn send_and_watch_devices(
     rank: &Rank,
     ring: &Ring,
     open_devices: &BTreeSet<String>,
+    asks_ucx: bool,
 ) -> RdmaTraffic {
     let reads_counters = rank.host.rank == 0 && !open_devices.is_empty();
     let read_counters = || {
@@ -154,11 +157,11 @@ fn send_and_watch_devices(
     let began = Instant::now();
     let queue_pairs = QueuePairs::read(open_devices, MAX_QUEUE_PAIRS / rank.host.size);
     rank.world.barrier();
-    let lanes = if open_devices.is_empty() {
+    let lanes = if asks_ucx {
+        lanes::chosen_for(|| ring.pass_on(ring.bytes))
+    } else {
         ring.pass_on(ring.bytes);
         BTreeSet::new()
-    } else {
-        lanes::chosen_for(|| ring.pass_on(ring.bytes))
     };
     rank.world.barrier();
     let duration = began.elapsed();

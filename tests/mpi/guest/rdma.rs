@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use mpitrial::model::Standing::{self, Confirmed, Contradicted};
+use mpitrial::model::Standing::{self, Confirmed, Contradicted, Unchecked};
 use mpitrial::model::{Check, Launch};
 use mpitrial::store::Run;
 use serde_json::json;
@@ -60,6 +60,7 @@ fn rdma_is_confirmed_where_it_is_used_and_nowhere_else() {
     ];
     assert_honest_cells_confirmed(&guests, &cells);
     assert_lies_caught_beside_other_traffic(&guests);
+    assert_shared_collectives_leave_a_program_unchecked(&guests);
     assert_bundled_suites_reach_a_report(&guests);
 }
 
@@ -172,6 +173,19 @@ fn assert_lies_caught_beside_other_traffic(guests: &Guests) {
             "the neighbour was silent"
         );
     }
+}
+
+/// Open MPI's component `sm` takes a program's collectives, while its messages go by RDMA.
+fn assert_shared_collectives_leave_a_program_unchecked(guests: &Guests) {
+    let plugin = program_for(&guests.sandbox, "openmpi");
+    let matrix = "kernel = 'known-openmpi'\nmpi = 'openmpi'\ntransport = 'verbs:rxe0'\nhosts = 'n1'\nranks = 2";
+    let suite = format!("{BRIEF}{plugin}[matrix]\n{matrix}");
+    guests.sandbox.write("shared.toml", suite);
+    guests
+        .shell("OMPI_MCA_coll_sm_priority=100 mpitrial run shared.toml --out shared")
+        .exits(0);
+    let launch = &opened(guests, "shared").launches[0];
+    assert_transport(launch, Unchecked, "go through shared memory");
 }
 
 fn assert_bundled_suites_reach_a_report(guests: &Guests) {

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::planted;
+use crate::evidence::ways::isolated;
 use crate::support::{Json, Sandbox, only};
 
 /// The check of `transport` in the one cell that is like this.
@@ -59,4 +60,17 @@ fn collectives_through_shared_memory_do_not_confirm_tcp() {
         transport(&sandbox, json!({ "mca.coll_sm_priority": 100 }))["standing"],
         "unchecked"
     );
+}
+
+#[test]
+fn a_lane_that_only_long_messages_take_does_not_confirm_tcp() {
+    let env = "[launch.env]\nUCX_TLS = 'tcp,cma,self'\nUCX_RNDV_THRESH = '2m'";
+    let sandbox = planted("mpi = 'mpich'\ntransport = 'tcp:lo'", "'bcast'", env);
+    // Over TCP, MPICH 4.0 now and then hangs in MPI_Finalize.
+    let patience = "--set measure.timeout=5s --set measure.tolerate=5";
+    let Some(outcome) = isolated(&sandbox, "", patience) else {
+        return;
+    };
+    outcome.says("UCX may also use cma/memory");
+    assert_eq!(transport(&sandbox, json!({}))["standing"], "unchecked");
 }

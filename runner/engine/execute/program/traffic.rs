@@ -4,7 +4,7 @@
 //! watched, so a sign of that leaves `transport` unchecked, and never contradicts it.
 
 use crate::base::text::units;
-use crate::model::axes::{Claims, Layers, Route, Transport, stray_connection};
+use crate::model::axes::{Claims, Layers, Route, Transport, doubts_about_rdma};
 use crate::model::{Key, Launch, Observation, Standing};
 
 /// A launcher sends fewer bytes than this to each rank by TCP, so any further bytes come from the program.
@@ -33,9 +33,7 @@ pub fn weigh_own_traffic(launch: &mut Launch, claims: &Claims) {
             doubts.push(text);
         }
     }
-    if let Some(path) = stray_connection(claims, observed) {
-        doubts.push(format!("the program also had RDMA connections over {path}"));
-    }
+    doubts.extend(doubts_about_rdma(claims, observed));
     let transport = &claims.settings.transport;
     if !matches!(transport, Transport::Default | Transport::Shm) {
         for shortcut in shortcuts(observed, claims) {
@@ -68,7 +66,7 @@ fn shortcuts(observed: &Observation, claims: &Claims) -> Vec<String> {
                 .to_owned(),
         );
     }
-    if let Some(first) = observed.collectives_off_tcp.first() {
+    if let Some(first) = observed.collectives_off_network.first() {
         shortcuts.push(format!(
             "within a host, collectives such as {first} go through shared memory"
         ));

@@ -292,3 +292,14 @@ fn a_counter_confirms_a_port_only_if_the_device_has_no_other() {
     assert_eq!(verbs("mlx4_0:2", "mlx4_0"), Unchecked);
     assert_eq!(verbs("mlx5_0:1", "mlx5_0"), Confirmed);
 }
+
+#[test]
+fn a_lane_on_another_interface_casts_doubt_on_tcp() {
+    let over = |lanes: &[&str]| Traffic {
+        devices: serde_json::from_value(with_lanes(json!({}), lanes)).unwrap(),
+        ..between_hosts(&[("eth0", 1010)], &[("eth0", 1050)])
+    };
+    assert_eq!(of("tcp:eth0", &over(&["tcp/eth0"])), Confirmed);
+    assert_eq!(of("tcp:eth0", &over(&["tcp/eth0", "tcp/eth1"])), Unchecked);
+    assert_eq!(of("tcp", &over(&["tcp/eth0", "tcp/eth1"])), Confirmed);
+}

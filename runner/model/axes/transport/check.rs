@@ -77,12 +77,13 @@ fn judge_test_messages(claims: &Claims, observed: &Observation) -> Evidence {
         } else {
             ""
         };
-        details.push(format!("{route}{place}"));
         let standing = if route == Route::SharedMemory && traffic.between_hosts {
             Contradicted
         } else {
             judge_route(claims, traffic, &route, role_of(traffic, observed))
         };
+        let reason = reason_for(standing, &claims.settings.transport, traffic, &route);
+        details.push(format!("{route}{place}{reason}"));
         worst = worst.max(standing);
     }
     Evidence {
@@ -91,19 +92,30 @@ fn judge_test_messages(claims: &Claims, observed: &Observation) -> Evidence {
     }
 }
 
-/// A path on which the ranks had RDMA connections although the label does not allow it. Libraries connect
-/// only when they have something to send, so some traffic has taken that path.
-pub fn stray_connection<'a>(claims: &Claims, observed: &'a Observation) -> Option<&'a RdmaPath> {
-    for traffic in &observed.traffic {
-        for counted in &traffic.devices.queue_pairs {
-            let route = Route::Rdma(vec![counted.path.clone()]);
-            let standing = judge_route(claims, traffic, &route, TrafficRole::Main);
-            if counted.path.service == Some(RdmaService::Rc) && standing == Contradicted {
-                return Some(&counted.path);
-            }
+/// Words that follow a route's name, if that name alone does not explain its standing.
+fn reason_for(
+    standing: Standing,
+    transport: &Transport,
+    traffic: &Traffic,
+    route: &Route,
+) -> &'static str {
+    let names_interface = matches!(transport, Transport::Tcp(_) | Transport::Ipoib(_));
+    let has_device = !traffic.devices.open_devices.is_empty();
+    match (standing, route) {
+        (Unchecked, Route::Tcp(_)) if names_subnet(transport) => ", but a subnet cannot be checked",
+        (Unchecked, Route::Tcp(_)) if names_interface => {
+            " by the sockets' addresses, but the interfaces' counters do not bear that out"
         }
+        (Contradicted, Route::NotTcp) if !names_interface && !has_device => {
+            ", and no rank had an RDMA device open"
+        }
+        _ => "",
     }
-    None
+}
+
+/// Whether the transport names a subnet in place of interfaces, which Open MPI allows.
+pub(super) fn names_subnet(transport: &Transport) -> bool {
+    matches!(transport, Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) if names.contains('/'))
 }
 
 /// The role that one set of test messages has in the launch.
@@ -132,10 +144,7 @@ pub(super) fn judge_route(
         Transport::Shm => by_memory(route),
         Transport::Tcp(None) => by_tcp(route),
         Transport::Tcp(_) | Transport::Ipoib(_) if role == TrafficRole::Side => by_tcp(route),
-        // Open MPI also takes a subnet, which cannot be compared with the names of interfaces.
-        Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) if names.contains('/') => {
-            by_tcp(route).max(Unchecked)
-        }
+        transport if names_subnet(transport) => by_tcp(route).max(Unchecked),
         Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) => {
             by_interface(traffic, route, |name| {
                 names.split(',').any(|named| named == name)

@@ -3,7 +3,7 @@
 //! The test messages are long, and UCX may give short ones another lane. It may also keep further
 //! lanes for still longer ones.
 
-use super::check::{judge_route, role_of};
+use super::check::{judge_route, names_subnet, role_of};
 use super::route::Route;
 use crate::model::Observation;
 use crate::model::Standing::{Confirmed, Contradicted, Unchecked};
@@ -12,12 +12,13 @@ use crate::model::axes::{Claims, Evidence, Transport};
 
 /// The detail is empty unless a lane does not fit the label.
 pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
-    // The other labels are about sockets, which show more than a lane does, or allow any lane.
-    let names_medium = matches!(
-        claims.settings.transport,
-        Transport::Shm | Transport::Verbs(_) | Transport::Ucx(Some(_))
-    );
-    if !names_medium {
+    // These labels allow any lane, and a subnet cannot be compared with a lane's interface.
+    let transport = &claims.settings.transport;
+    if matches!(
+        transport,
+        Transport::Default | Transport::Ucx(None) | Transport::Ofi(_)
+    ) || names_subnet(transport)
+    {
         return confirmed("");
     }
     let mut objections = Vec::new();

@@ -7,6 +7,7 @@ mod check;
 mod lanes;
 mod layer;
 mod operation;
+mod program;
 mod rdma;
 mod rdma_faults;
 mod route;
@@ -15,8 +16,8 @@ use std::fmt;
 
 use strum::{IntoStaticStr, VariantNames};
 
-pub use check::stray_connection;
 pub use layer::{Layer, LayerClaim, Layers};
+pub use program::doubts_about_rdma;
 pub use rdma_faults::{RdmaFault, likely_rdma_fault};
 pub use route::Route;
 

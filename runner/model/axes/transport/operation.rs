@@ -68,7 +68,7 @@ fn one_sided_bypass(claims: &Claims, observed: &Observation) -> Option<Evidence>
 /// Leaves the label unchecked if a collective may have taken TCP between hosts, and shared memory
 /// within each.
 fn hierarchical_collectives(claims: &Claims, observed: &Observation) -> Option<Evidence> {
-    let first = observed.collectives_off_tcp.first()?;
+    let first = observed.collectives_off_network.first()?;
     let spans_hosts = observed
         .operations
         .iter()

@@ -4,11 +4,10 @@
 //! UCX's lanes say what the library chose. A device's counters are the weakest, since they also rise
 //! for every other program on the host.
 
-use crate::base::machine::{DeviceCounts, RdmaPath, RdmaService};
+use crate::base::machine::{DeviceCounts, MAX_RDMA_PACKET_BYTES, RdmaPath, RdmaService};
 use crate::model::{QueuePairTraffic, RdmaTraffic};
 
-/// No packet holds more bytes of a message than this.
-const MAX_PACKET_BYTES: f64 = 4096.0;
+const MAX_PACKET_BYTES: f64 = MAX_RDMA_PACKET_BYTES as f64;
 /// A long message fills packets of at least 1 KiB, and each of them may be acknowledged by another.
 const MIN_PACKET_BYTES: f64 = 512.0;
 /// A path that has this share of the packets or bytes is one of the carriers.
