@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, c_char, c_void};
 
-use itertools::Itertools;
-
 use crate::worker::family;
 
 /// The variables of libfabric and UCX that choose a layer. Libraries obey them, or refuse to start.
@@ -75,7 +73,9 @@ pub fn ucx_function(files: &[String], name: &CStr) -> Option<*mut c_void> {
 /// would crash on an endpoint of the other, so this returns `None` if there are several.
 fn only_copy_of_ucx(files: &[String]) -> Option<&String> {
     let is_copy = |file: &&String| layer_of(file) == Some("ucx") || file.contains("/libucp-");
-    files.iter().filter(is_copy).all_equal_value().ok()
+    let mut copies = files.iter().filter(is_copy);
+    let first = copies.next()?;
+    copies.all(|other| other == first).then_some(first)
 }
 
 /// The address of a function in a library that is already loaded.
