@@ -57,9 +57,9 @@ fn cells_that_need_rdma_are_skipped_and_a_fallback_on_tcp_is_told(guests: &Guest
     const DOWN: &str = "on n2, port 1 of rxe0 is down";
     const NO_FILE: &str = "rxe1 has no file in /dev/infiniband";
     guests.sandbox.write("suite.toml", SUITE);
-    // If n1 kept its address on that link, UCX might choose it for TCP.
+    // Left to itself, UCX might choose that link for TCP too, and fail.
     let script = "
-        ip address flush dev eth1
+        export UCX_NET_DEVICES=eth0,rxe0:1,rxe1:1
         ssh n2 'ip link set eth1 down && rm /dev/infiniband/uverbs1'
         mpitrial run suite.toml --out out";
     guests
