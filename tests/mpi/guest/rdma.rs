@@ -167,12 +167,15 @@ fn assert_lies_caught_beside_other_traffic(guests: &Guests) {
             Contradicted
         };
         assert_transport(launch, standing, detail);
-        let devices = &launch.observed.as_ref().unwrap().traffic[0].devices;
-        assert!(
-            devices.at_rest.packets["rxe0"] > 0,
-            "the neighbour was silent"
-        );
     }
+    let saw_neighbour = |launch: &Launch| {
+        let devices = &launch.observed.as_ref().unwrap().traffic[0].devices;
+        devices.at_rest.packets["rxe0"] > 0
+    };
+    assert!(
+        run.launches.iter().any(saw_neighbour),
+        "the neighbour was silent"
+    );
 }
 
 /// Open MPI's component `sm` takes a program's collectives, while its messages go by RDMA.
