@@ -49,6 +49,29 @@ fn with_queue_pairs(mut devices: Json, queue_pairs: &[(&str, u64)]) -> Json {
     devices
 }
 
+/// One iteration of a kernel that moved `payload` bytes, with the JSON form of its [`RdmaTraffic`].
+fn operation(is_between_hosts: bool, payload: u64, devices: Json) -> OperationTraffic {
+    OperationTraffic {
+        size: payload,
+        payload,
+        between_hosts: is_between_hosts,
+        devices: serde_json::from_value(devices).unwrap(),
+        ..OperationTraffic::default()
+    }
+}
+
+/// The standing of a label in a launch with these test messages and one operation. UCX was held to `rc`.
+fn of_launch(label: &str, tests: &[Traffic], operation: OperationTraffic) -> Standing {
+    let observed = Observation {
+        layers: Some(vec!["UCX_TLS=rc".to_owned()]),
+        traffic: tests.to_vec(),
+        operations: vec![operation],
+        ..two_ranks_on(["a", "b"])
+    };
+    let transport = Transport::parse(label).unwrap();
+    standing("transport", transport, Settings::default(), &observed)
+}
+
 /// The standing of a label whose ranks were told what the label says.
 fn of(label: &str, traffic: &Traffic) -> Standing {
     let detail = label.split_once(':').map_or("", |(_, detail)| detail);
@@ -169,24 +192,8 @@ fn the_providers_of_fast_fabrics_are_confirmed_by_their_devices() {
 #[test]
 fn an_operation_must_show_where_the_test_messages_did() {
     let of = |test: &Traffic, payload: u64, devices: Json| {
-        let operations = vec![OperationTraffic {
-            size: payload,
-            payload,
-            between_hosts: test.between_hosts,
-            devices: serde_json::from_value(devices).unwrap(),
-            ..OperationTraffic::default()
-        }];
-        let observed = Observation {
-            traffic: vec![test.clone()],
-            operations,
-            ..two_ranks_on(["a", "b"])
-        };
-        standing(
-            "transport",
-            Transport::Verbs(None),
-            Settings::default(),
-            &observed,
-        )
+        let operation = operation(test.between_hosts, payload, devices);
+        of_launch("verbs", std::slice::from_ref(test), operation)
     };
     let busy = || counter("mlx5_0", 40.0, 39.0);
     let shown = messages(false, with_queue_pairs(busy(), &[("rc", 68)]));
@@ -230,27 +237,12 @@ fn the_transports_that_a_gpu_needs_do_not_loosen_a_list() {
 fn rdma_between_hosts_does_not_vouch_for_a_kernel_that_stayed_within_one() {
     let of = |is_between_hosts, packets| {
         let quiet = || counter("mlx5_0", 0.0, 0.0);
-        let operation = OperationTraffic {
-            size: 8,
-            payload: 8,
-            between_hosts: is_between_hosts,
-            devices: serde_json::from_value(with_queue_pairs(quiet(), &[("rc", packets)])).unwrap(),
-            ..OperationTraffic::default()
-        };
-        let observed = Observation {
-            traffic: vec![
-                messages(false, with_lanes(quiet(), &["sysv/memory"])),
-                messages(true, with_queue_pairs(quiet(), &[("rc", 68)])),
-            ],
-            operations: vec![operation],
-            ..two_ranks_on(["a", "b"])
-        };
-        standing(
-            "transport",
-            Transport::Verbs(None),
-            Settings::default(),
-            &observed,
-        )
+        let tests = [
+            messages(false, with_lanes(quiet(), &["sysv/memory"])),
+            messages(true, with_queue_pairs(quiet(), &[("rc", 68)])),
+        ];
+        let devices = with_queue_pairs(quiet(), &[("rc", packets)]);
+        of_launch("verbs", &tests, operation(is_between_hosts, 8, devices))
     };
     assert_eq!(of(true, 2), Confirmed);
     assert_eq!(of(false, 0), Contradicted);
@@ -262,21 +254,11 @@ fn a_stray_datagram_does_not_contradict_connections_that_the_card_hides() {
     let test = messages(true, with_lanes(devices, &["rc_mlx5/mlx5_0:1"]));
     let with_datagrams = |packets| {
         let devices = with_queue_pairs(json!({}), &[("ud", packets)]);
-        let operation = OperationTraffic {
-            size: 4096,
-            payload: 4096,
-            between_hosts: true,
-            devices: serde_json::from_value(devices).unwrap(),
-            ..OperationTraffic::default()
-        };
-        let observed = Observation {
-            layers: Some(vec!["UCX_TLS=rc".to_owned()]),
-            traffic: vec![test.clone()],
-            operations: vec![operation],
-            ..two_ranks_on(["a", "b"])
-        };
-        let transport = Transport::Ucx(Some("rc".to_owned()));
-        standing("transport", transport, Settings::default(), &observed)
+        of_launch(
+            "ucx:rc",
+            std::slice::from_ref(&test),
+            operation(true, 4096, devices),
+        )
     };
     assert_eq!(with_datagrams(0), Confirmed);
     assert_eq!(with_datagrams(1), Unchecked);
@@ -302,4 +284,21 @@ fn a_lane_on_another_interface_casts_doubt_on_tcp() {
     assert_eq!(of("tcp:eth0", &over(&["tcp/eth0"])), Confirmed);
     assert_eq!(of("tcp:eth0", &over(&["tcp/eth0", "tcp/eth1"])), Unchecked);
     assert_eq!(of("tcp", &over(&["tcp/eth0", "tcp/eth1"])), Confirmed);
+}
+
+#[test]
+fn an_operation_on_another_device_or_on_tcp_does_not_confirm_a_device() {
+    let tests = [messages(true, counter("mlx5_0", 1.04, 0.0))];
+    let of = |operation| of_launch("verbs:mlx5_0", &tests, operation);
+    let counted = |first: u64, second: u64| {
+        let devices = json!({"counted": {"bytes": {"mlx5_0": first, "mlx5_1": second}}});
+        operation(true, 1 << 20, devices)
+    };
+    assert_eq!(of(counted(1 << 20, 0)), Confirmed);
+    assert_eq!(of(counted(0, 1 << 20)), Unchecked);
+    let by_tcp = OperationTraffic {
+        written: counts(&[("eth0", 4200)]),
+        ..operation(true, 4096, json!({}))
+    };
+    assert_eq!(of(by_tcp), Contradicted);
 }
