@@ -56,6 +56,11 @@ pub struct BufferPlace {
 }
 
 impl MemoryKind {
+    /// Whether the rank's own memory policy decides on which NUMA nodes such buffers are.
+    pub fn follows_policy(self) -> bool {
+        matches!(self, MemoryKind::Host | MemoryKind::Mpi | MemoryKind::Huge)
+    }
+
     pub fn is_on_gpu(self) -> bool {
         matches!(
             self,

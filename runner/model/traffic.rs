@@ -51,7 +51,7 @@ pub struct OperationTraffic {
 }
 
 /// What shows whether some messages went through RDMA devices, or others that bypass the kernel.
-/// If no rank had such a device open, it is empty but for a program's lanes.
+/// If no rank had such a device open, only the lanes are filled in, and only for a program.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RdmaTraffic {

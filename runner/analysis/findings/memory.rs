@@ -56,11 +56,8 @@ fn nodes_run_on(header: &Header, usage: &RankUsage) -> Option<BTreeSet<u32>> {
 fn far_buffers(usage: &RankUsage, own: &BTreeSet<u32>) -> Option<String> {
     let has_far_node = |nodes: &[u32]| nodes.iter().any(|node| !own.contains(node));
     for place in &usage.buffers {
-        let is_left_to_linux = matches!(
-            place.kind,
-            Some(MemoryKind::Host | MemoryKind::Mpi | MemoryKind::Huge)
-        );
-        if is_left_to_linux && has_far_node(&place.nodes) {
+        let follows_policy = place.kind.is_some_and(MemoryKind::follows_policy);
+        if follows_policy && has_far_node(&place.nodes) {
             return Some(format!("had a buffer in {}", place.detail));
         }
     }

@@ -16,7 +16,8 @@ pub struct MemoryPolicy {
 }
 
 /// The modes of set_mempolicy(2).
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub enum PolicyMode {
     Default,
     Local,
@@ -28,28 +29,6 @@ pub enum PolicyMode {
 }
 
 impl PolicyMode {
-    const ALL: [PolicyMode; 7] = [
-        PolicyMode::Default,
-        PolicyMode::Local,
-        PolicyMode::Bind,
-        PolicyMode::Preferred,
-        PolicyMode::PreferredMany,
-        PolicyMode::Interleave,
-        PolicyMode::WeightedInterleave,
-    ];
-
-    fn name(self) -> &'static str {
-        match self {
-            PolicyMode::Default => "default",
-            PolicyMode::Local => "local",
-            PolicyMode::Bind => "bind",
-            PolicyMode::Preferred => "preferred",
-            PolicyMode::PreferredMany => "preferred-many",
-            PolicyMode::Interleave => "interleave",
-            PolicyMode::WeightedInterleave => "weighted-interleave",
-        }
-    }
-
     /// Whether pages go to all of the policy's nodes in turn, and not to the nearest of them.
     pub fn interleaves(self) -> bool {
         matches!(
@@ -61,7 +40,7 @@ impl PolicyMode {
 
 impl fmt::Display for MemoryPolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.mode.name())?;
+        write!(f, "{}", self.mode)?;
         if self.nodes.is_empty() {
             return Ok(());
         }
@@ -88,7 +67,7 @@ impl TryFrom<String> for MemoryPolicy {
             Some((name, list)) => (name, parse_cpu_list(list)),
             None => (text.as_str(), Some(Vec::new())),
         };
-        let mode = PolicyMode::ALL.into_iter().find(|mode| mode.name() == name);
+        let mode = name.parse().ok();
         match (mode, nodes) {
             (Some(mode), Some(nodes)) => Ok(MemoryPolicy { mode, nodes }),
             _ => Err(UnknownPolicy(text)),

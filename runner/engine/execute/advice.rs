@@ -26,8 +26,7 @@ const SHM_IS_FULL: [&str; 6] = [
 /// The reason for the failure of a cell's launch, with its likely cause. `launcher` is the program
 /// that was started.
 pub fn explain_launch(reason: &str, log: &str, spec: &LaunchSpec, launcher: &str) -> String {
-    let seen = &spec.hosts.seen;
-    let hosts = &seen[..seen.len().min(spec.ranks.ranks_by_host.len())];
+    let hosts = spec.hosts_with_ranks();
     // RDMA's faults come first, since ranks that have one also fail to connect.
     match rdma_advice::cause(log, &spec.cell.settings.transport, hosts) {
         Some(cause) if reason.contains(&cause) => reason.to_owned(),

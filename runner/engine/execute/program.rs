@@ -360,7 +360,7 @@ fn accept_own_threads(check: &mut Check, observed: &Observation) -> String {
     format!("{OWN_CHOICE}: {threads} in each rank; state `threads` to set them")
 }
 
-/// Whether the launcher died of passing on its standard input. The messages are those of MPICH's.
+/// Whether the launcher died of passing on its standard input. The texts are those that MPICH's `mpiexec` prints.
 fn has_choked_on_input(transcript: &Transcript, input: &Path) -> bool {
     const MAX_WAITING_BYTES: u64 = 64 << 10;
     let has_broken_pipe = match transcript.ending {

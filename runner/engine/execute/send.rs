@@ -6,6 +6,7 @@
 mod route;
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use itertools::iproduct;
 use miette::{Result, bail};
@@ -77,6 +78,12 @@ pub(super) fn copy_to_hosts(
         copies.push(copy);
     }
     Ok(copies)
+}
+
+/// A name for something temporary on the hosts. It is made of this process's id and the time.
+pub(super) fn unique_name() -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("{}-{}", std::process::id(), now.as_nanos())
 }
 
 /// The routes by which the hosts may be reached, the best first.

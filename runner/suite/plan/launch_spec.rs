@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Plan, PlannedCell};
+use crate::base::machine::HostInfo;
 use crate::model::axes::Machine;
 use crate::model::protocol::{self, Job, Request, Sizes};
 use crate::model::{Affinity, TrafficKind, Unavailable};
@@ -58,6 +59,12 @@ impl<'p> LaunchSpec<'p> {
             payload,
             ranks,
         })
+    }
+
+    /// What is known of the hosts that get ranks. They are the first of the cell's hosts.
+    pub fn hosts_with_ranks(&self) -> &[HostInfo] {
+        let count = self.hosts.seen.len().min(self.ranks.ranks_by_host.len());
+        &self.hosts.seen[..count]
     }
 
     /// What the worker is asked for, to measure the cell once.

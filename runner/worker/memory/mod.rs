@@ -184,10 +184,8 @@ pub fn kind_for_kernels() -> u64 {
 /// The bytes that this rank's buffers can take from the NUMA nodes to which it is confined. Returns
 /// `None` if its buffers are not confined. Collective over `host`.
 pub fn confined_room(host: Comm) -> Option<u64> {
-    let follows_policy =
-        |kind| matches!(kind, MemoryKind::Host | MemoryKind::Mpi | MemoryKind::Huge);
     let MemoryEnds(kinds) = ends();
-    if kinds.into_iter().any(follows_policy) {
+    if kinds.into_iter().any(MemoryKind::follows_policy) {
         nodes::share_of_confining_nodes(host)
     } else {
         None

@@ -7,6 +7,7 @@ use std::mem::ManuallyDrop;
 use std::net::TcpStream;
 use std::os::fd::{FromRawFd, RawFd};
 
+use super::cards::CLASSES;
 use super::rdma_counters::device_behind;
 use super::{names_in, rdma_ports, read};
 use crate::base::machine::{Interface, LOOPBACK};
@@ -21,7 +22,7 @@ struct TcpCounts {
 
 /// The interfaces that are up and have an address.
 pub(in crate::base::system) fn interfaces() -> Vec<Interface> {
-    let ports = rdma_ports::by_interface("/sys/class".as_ref());
+    let ports = rdma_ports::by_interface(CLASSES.as_ref());
     interface_names()
         .into_iter()
         .map(|(name, loopback)| describe_interface(name, loopback, &ports))

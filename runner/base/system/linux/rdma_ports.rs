@@ -53,24 +53,20 @@ fn guid_in(file: &Path) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::made_up;
     use super::*;
 
     #[test]
     fn interfaces_of_infiniband_and_of_roce_are_matched_with_their_ports() {
-        let classes = tempfile::tempdir().unwrap();
-        for line in [
+        let lines = [
             "infiniband/mlx4_0/ports/1/gids/0 fe80:0000:0000:0000:0002:c903:0010:aa01",
             "infiniband/mlx4_0/ports/2/gids/0 fe80:0000:0000:0000:0002:c903:0010:aa02",
             "net/ib1/address 80:00:02:09:fe:80:00:00:00:00:00:00:00:02:c9:03:00:10:aa:02",
             "infiniband/mlx5_0/ports/1/gid_attrs/ndevs/0 eth1",
             "infiniband/mlx5_0/ports/1/gid_attrs/ndevs/4 eth1.100",
             "net/eth0/address 52:54:00:12:34:56",
-        ] {
-            let (name, text) = line.split_once(' ').unwrap();
-            let path = classes.path().join(name);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, format!("{text}\n")).unwrap();
-        }
+        ];
+        let classes = made_up(&lines.map(|line| line.split_once(' ').unwrap()));
         let found = by_interface(classes.path());
         let pairs = Vec::from_iter(found.iter().map(|(name, port)| format!("{name} {port}")));
         assert_eq!(

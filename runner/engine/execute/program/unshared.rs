@@ -5,13 +5,12 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::SystemTime;
 
 use tempfile::TempDir;
 
 use super::{folder, needs_fresh_folder};
 use crate::engine::execute::attempt::failure::SetupFailure;
-use crate::engine::execute::send::copy_to_hosts;
+use crate::engine::execute::send::{copy_to_hosts, unique_name};
 use crate::model::protocol::OwnFolder;
 use crate::suite::plan::{CellProgram, LaunchSpec, Plan};
 use crate::suite::{PluginTable, Suite};
@@ -21,11 +20,6 @@ pub const MAX_SENT_INPUTS: usize = 100;
 
 /// Tells the folders of this process's launches from those of other runs on a host.
 static RUN_NAME: LazyLock<String> = LazyLock::new(unique_name);
-
-fn unique_name() -> String {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    format!("{}-{}", std::process::id(), now.as_nanos())
-}
 
 /// A folder like that of a launch, for a probe to look for. It is `None` if the suite has no program.
 /// If no folder can be made, the launch that needs one says why.
@@ -40,7 +34,7 @@ pub fn trial_folder(suite: &Suite) -> Option<TempDir> {
 /// The hosts of a launch that do not see a fresh folder.
 pub fn hosts_without_fresh_folder(spec: &LaunchSpec) -> Vec<String> {
     let mut names = Vec::new();
-    for host in spec.hosts.seen.iter().take(spec.ranks.ranks_by_host.len()) {
+    for host in spec.hosts_with_ranks() {
         if spec.hosts.without_fresh_folders.contains(&host.name) {
             names.push(host.name.clone());
         }

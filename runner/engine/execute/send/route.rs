@@ -5,10 +5,11 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use miette::{Result, bail};
 
+use super::unique_name;
 use crate::base::files::cannot;
 use crate::base::process::capture;
 use crate::base::text::escape::quote;
@@ -67,8 +68,7 @@ impl Route {
     /// Copies a file to all hosts, and says what went wrong on the way or there, if anything did.
     /// An error means that the file could not be prepared on this machine.
     pub fn copy(&self, file: &Path, to: &Destination, hosts: &[Host]) -> Result<Option<String>> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let transfer = format!("{}-{}", std::process::id(), now.as_nanos());
+        let transfer = unique_name();
         let whole = to.receive(&transfer, 1, 1);
         match self {
             Route::Job {

@@ -115,7 +115,10 @@ fn reason_for(
 
 /// Whether the transport names a subnet in place of interfaces, which Open MPI allows.
 pub(super) fn names_subnet(transport: &Transport) -> bool {
-    matches!(transport, Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) if names.contains('/'))
+    match transport {
+        Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) => names.contains('/'),
+        _ => false,
+    }
 }
 
 /// The role that one set of test messages has in the launch.

@@ -6,19 +6,19 @@
 use super::check::{judge_route, names_subnet, role_of};
 use super::route::Route;
 use crate::model::Observation;
-use crate::model::Standing::{Confirmed, Contradicted, Unchecked};
-use crate::model::axes::evidence::{confirmed, worst};
+use crate::model::Standing::{Confirmed, Contradicted};
+use crate::model::axes::evidence::{confirmed, contradicted, unchecked, worst};
 use crate::model::axes::{Claims, Evidence, Transport};
 
 /// The detail is empty unless a lane does not fit the label.
 pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
-    // These labels allow any lane, and a subnet cannot be compared with a lane's interface.
     let transport = &claims.settings.transport;
-    if matches!(
+    let allows_any_lane = matches!(
         transport,
         Transport::Default | Transport::Ucx(None) | Transport::Ofi(_)
-    ) || names_subnet(transport)
-    {
+    );
+    // A subnet cannot be compared with a lane's interface.
+    if allows_any_lane || names_subnet(transport) {
         return confirmed("");
     }
     let mut objections = Vec::new();
@@ -28,20 +28,13 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
                 continue;
             };
             let standing = judge_route(claims, traffic, &route, role_of(traffic, observed));
-            if standing == Confirmed {
-                continue;
+            if standing == Contradicted && lane.for_short_messages {
+                objections.push(contradicted(format!(
+                    "but UCX chose {lane} for short messages"
+                )));
+            } else if standing != Confirmed {
+                objections.push(unchecked(format!("but UCX may also use {lane}")));
             }
-            objections.push(if lane.for_short_messages && standing == Contradicted {
-                Evidence {
-                    standing,
-                    detail: format!("but UCX chose {lane} for short messages"),
-                }
-            } else {
-                Evidence {
-                    standing: Unchecked,
-                    detail: format!("but UCX may also use {lane}"),
-                }
-            });
         }
     }
     worst(objections).unwrap_or_else(|| confirmed(""))

@@ -227,8 +227,8 @@ fn route_of<'a>(operation: &'a OperationTraffic, test: &'a Traffic) -> Route<'a>
     if paths_of_queue_pairs(test).is_some() && !operation.devices.unlisted_queue_pairs {
         return Route::NotTcp;
     }
-    // Only the devices' counters are left. Between hosts the bytes had no third way. Within a host they had,
-    // and another program's traffic must not vouch for them.
+    // Only the devices' counters are left. Between hosts, bytes that avoided TCP must have crossed a device.
+    // Within a host they may have taken shared memory, so there the counters are trusted only if they were quiet.
     let were_quiet = rdma::were_quiet_at_rest(&test.devices, test.sent as f64);
     let can_be_trusted = operation.between_hosts || were_quiet;
     if can_be_trusted && !rdma::counted_less(&operation.devices, &tested, needed) {

@@ -8,9 +8,10 @@ use crate::base::machine::{DeviceCounts, MAX_RDMA_PACKET_BYTES, RdmaPath, RdmaSe
 use crate::model::{QueuePairTraffic, RdmaTraffic};
 
 const MAX_PACKET_BYTES: f64 = MAX_RDMA_PACKET_BYTES as f64;
-/// A long message fills packets of at least 1 KiB, and each of them may be acknowledged by another.
+/// The fewest bytes of a long message for each packet that a device counts. Its packets hold at least
+/// 1 KiB, and each may be answered by an empty acknowledgement.
 const MIN_PACKET_BYTES: f64 = 512.0;
-/// A path that has this share of the packets or bytes is one of the carriers.
+/// A path counts as a carrier if it has at least this share of what the average path has.
 const MIN_CARRIER_SHARE: f64 = 0.2;
 /// A device is quiet if it counts less than this share of the test messages' bytes. Barriers account for some.
 const QUIET_SHARE: f64 = 0.25;

@@ -124,8 +124,8 @@ fn route_of_lanes(traffic: &Traffic) -> Option<Route<'_>> {
 
 /// The devices whose counters show that they carried the test messages, if any do.
 fn paths_of_devices(traffic: &Traffic) -> Option<Vec<RdmaPath>> {
-    // Within a host, another program's burst may look like the test messages. That is likelier than
-    // that the ranks sent past the queue pairs which they are seen to have.
+    // If the ranks' queue pairs stayed idle and shared memory was open to them, they most likely used that.
+    // What the device counted is then another program's burst, even if it has the right size.
     let devices = &traffic.devices;
     let has_idle_queue_pairs =
         !devices.queue_pairs.is_empty() && rdma::queue_pairs_would_show_packets(devices);
