@@ -112,7 +112,9 @@ pub struct LaunchTable {
     pub trust_options: bool,
     /// For how many seconds launches are tried again while the machine is at fault.
     pub outage_timeout: Option<f64>,
-    /// What `--submit` asks the batch system for.
+    /// The batch system to which a run submits itself from outside a job.
+    pub submit: Option<&'static dyn batch::BatchSystem>,
+    /// What a submitted job asks the batch system for.
     pub resources: Resources,
 }
 

@@ -77,6 +77,18 @@ pub trait BatchSystem: std::fmt::Debug + Sync {
     }
 }
 
+/// The values of `--submit` and of `submit` under `[launch]`. `None` stands for running here.
+pub fn choices() -> Vec<(&'static str, Option<&'static dyn BatchSystem>)> {
+    let mut choices = Vec::new();
+    for &system in ALL {
+        if system.can_submit() {
+            choices.push((system.about().name, Some(system)));
+        }
+    }
+    choices.push(("none", None));
+    choices
+}
+
 /// What the suite asks of the batch system.
 #[derive(Debug, Clone, Default)]
 pub struct Resources {

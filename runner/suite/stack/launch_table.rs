@@ -4,6 +4,7 @@ use miette::Result;
 use serde_json::{Value, json};
 
 use super::extras::{self, HasExtras};
+use crate::site::batch;
 use crate::site::launcher::{self, Custom, Launcher};
 use crate::site::tables::{Extras, HostSource, LaunchTable};
 use crate::suite::declaration::{Declaration, KeyReader, Names, key_names};
@@ -57,8 +58,17 @@ pub(in crate::suite) const KEYS: &[Declaration<LaunchTable>] = &[
         }),
     },
     Declaration {
+        name: "submit",
+        description: "The batch system to which a run submits itself from outside a job. It then waits for the job.",
+        schema: || word_among(&batch::choices()),
+        read: Some(|launch, node, _| {
+            launch.submit = node.one_of("batch system", &batch::choices())?;
+            Ok(())
+        }),
+    },
+    Declaration {
         name: "partition",
-        description: "For --submit.",
+        description: "For a submitted job.",
         schema: scalar,
         read: Some(|launch, node, _| {
             launch.resources.partition = Some(node.word()?);
@@ -67,7 +77,7 @@ pub(in crate::suite) const KEYS: &[Declaration<LaunchTable>] = &[
     },
     Declaration {
         name: "account",
-        description: "For --submit.",
+        description: "For a submitted job.",
         schema: scalar,
         read: Some(|launch, node, _| {
             launch.resources.account = Some(node.word()?);
@@ -76,7 +86,7 @@ pub(in crate::suite) const KEYS: &[Declaration<LaunchTable>] = &[
     },
     Declaration {
         name: "nodes",
-        description: "For --submit.",
+        description: "For a submitted job.",
         schema: count,
         read: Some(|launch, node, _| {
             launch.resources.nodes = Some(node.count(1)?);
@@ -85,7 +95,7 @@ pub(in crate::suite) const KEYS: &[Declaration<LaunchTable>] = &[
     },
     Declaration {
         name: "submit_args",
-        description: "For --submit: further arguments for sbatch, qsub, bsub or flux batch.",
+        description: "For a submitted job: further arguments for sbatch, qsub, bsub or flux batch.",
         schema: || one_or_list(scalar()),
         read: Some(|launch, node, _| {
             let words = node.words()?;
@@ -95,7 +105,7 @@ pub(in crate::suite) const KEYS: &[Declaration<LaunchTable>] = &[
     },
     Declaration {
         name: "time_limit",
-        description: "For --submit, like \"2h\".",
+        description: "For a submitted job, like \"2h\".",
         schema: amount,
         read: Some(|launch, node, _| {
             launch.resources.time_limit = Some(node.seconds()?);
@@ -127,7 +137,7 @@ pub(in crate::suite) fn read(node: &Node, names: &Names) -> Result<LaunchTable> 
         ..LaunchTable::default()
     };
     // No key depends on another. Their order only decides which of several mistakes is reported: one
-    // that concerns every run comes before one that concerns only `--submit`.
+    // that concerns every run comes before one that concerns only submitted jobs.
     let of_every_run = [
         "launcher",
         "agent",
