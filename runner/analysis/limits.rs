@@ -8,7 +8,7 @@ use super::dataset::{CellPoint, Dataset};
 use super::point::LaunchValue;
 use super::stats::{self, ALPHA, Interval, Summary};
 use super::{power, sequential, totals};
-use crate::model::{Launch, Limit, MetricInfo};
+use crate::model::{Better, Launch, Limit, MetricInfo};
 
 /// A gate does not pass while an interval reaches this fraction beyond a limit.
 pub const FAR_OUTSIDE: f64 = 0.1;
@@ -40,6 +40,10 @@ pub struct LimitPoint<'a> {
     pub mean_outside: Option<f64>,
     /// For a limit on the worst pair or host: the pair or host that was worst in most launches.
     pub worst: Option<&'a str>,
+    /// The factor by which the median is worse than the limit's reference, if it has one.
+    pub slowdown: Option<f64>,
+    /// Whether the point is so much better than the reference that this would hide a regression.
+    pub is_reference_stale: bool,
 }
 
 /// Where a point's interval lies relative to a limit.
@@ -109,10 +113,10 @@ struct Bounds {
 }
 
 impl Bounds {
-    fn of(limit: &Limit) -> Bounds {
+    fn of(limit: &Limit, better: Better) -> Bounds {
         Bounds {
-            min: limit.min.unwrap_or(f64::NEG_INFINITY),
-            max: limit.max.unwrap_or(f64::INFINITY),
+            min: limit.lower_bound(better).unwrap_or(f64::NEG_INFINITY),
+            max: limit.upper_bound(better).unwrap_or(f64::INFINITY),
         }
     }
 
@@ -146,7 +150,8 @@ fn check<'a>(limit: &Limit, cell_point: CellPoint<'a>) -> Option<LimitPoint<'a>>
         Some(metric) if cell_point.point.is_usable() => &metric.launches,
         _ => &[],
     };
-    let (values, worst) = bounded_values(limit, launches, cell_point.point.size);
+    let bounds = Bounds::of(limit, info.better);
+    let (values, worst) = bounded_values(limit, bounds, launches, cell_point.point.size);
     let summary = Summary::of(values.iter().copied());
 
     let alpha = ALPHA / sequential::of_cell(cell_point.cell.plan).len() as f64;
@@ -159,7 +164,6 @@ fn check<'a>(limit: &Limit, cell_point: CellPoint<'a>) -> Option<LimitPoint<'a>>
         let ranked = stats::sorted(values.into_iter().chain(timeouts));
         interval = stats::median_interval(&ranked, alpha);
     }
-    let bounds = Bounds::of(limit);
     let outcome = interval.map_or(LimitOutcome::Undecided, |ends| bounds.outcome(ends));
     let is_undecided = outcome == LimitOutcome::Undecided;
     let reaches_far = interval.is_none_or(|ends| bounds.is_far_exceeded(ends.low, ends.high));
@@ -190,13 +194,30 @@ fn check<'a>(limit: &Limit, cell_point: CellPoint<'a>) -> Option<LimitPoint<'a>>
         rounds_needed,
         mean_outside,
         worst,
+        slowdown: summary
+            .and_then(|summary| limit.reference?.slowdown(summary.median, info.better)),
+        is_reference_stale: interval.is_some_and(|ends| is_stale(limit, ends, info.better)),
     })
+}
+
+/// Whether the whole interval is better than the limit's reference by more than the tolerance, and by more
+/// than [`FAR_OUTSIDE`].
+fn is_stale(limit: &Limit, interval: Interval, better: Better) -> bool {
+    let Some(reference) = limit.reference else {
+        return false;
+    };
+    let factor = 1.0 + reference.tolerance.max(FAR_OUTSIDE);
+    match better {
+        Better::Lower => interval.high < reference.value / factor,
+        Better::Higher => interval.low > reference.value * factor,
+    }
 }
 
 /// Returns the value of each launch that the limit bounds. For a limit on the worst pair or host, it also
 /// names the pair or host that was worst in most launches.
 fn bounded_values<'a>(
     limit: &Limit,
+    bounds: Bounds,
     launches: &[LaunchValue<'a>],
     size: u64,
 ) -> (Vec<f64>, Option<&'a str>) {
@@ -206,7 +227,7 @@ fn bounded_values<'a>(
     let mut names = Vec::new();
     let mut values = Vec::new();
     for measured in launches {
-        if let Some((name, value)) = worst_of(limit, measured.launch, size) {
+        if let Some((name, value)) = worst_of(limit, bounds, measured.launch, size) {
             names.push(name.as_str());
             values.push(*value);
         }
@@ -217,7 +238,12 @@ fn bounded_values<'a>(
 
 /// The name and value of a launch's worst pair or host: the one that is furthest outside the bounds, or
 /// nearest to a bound.
-fn worst_of<'a>(limit: &Limit, launch: &'a Launch, size: u64) -> Option<&'a (String, f64)> {
+fn worst_of<'a>(
+    limit: &Limit,
+    bounds: Bounds,
+    launch: &'a Launch,
+    size: u64,
+) -> Option<&'a (String, f64)> {
     let extremes = launch.extremes.iter().find(|extremes| {
         extremes.size == size
             && extremes.metric == limit.metric
@@ -225,8 +251,8 @@ fn worst_of<'a>(limit: &Limit, launch: &'a Launch, size: u64) -> Option<&'a (Str
     })?;
     let (_, lowest) = extremes.lowest;
     let (_, highest) = extremes.highest;
-    let below_min = limit.min.map_or(f64::NEG_INFINITY, |min| min - lowest);
-    let above_max = limit.max.map_or(f64::NEG_INFINITY, |max| highest - max);
+    let below_min = bounds.min - lowest;
+    let above_max = highest - bounds.max;
     if below_min > above_max {
         Some(&extremes.lowest)
     } else {

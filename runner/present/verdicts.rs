@@ -17,6 +17,7 @@ use crate::analysis::{
     Basis, Comparison, Difference, GateResults, Judgement, LimitCheck, LimitOutcome, LimitPoint,
     Pair, Speedup,
 };
+use crate::base::text::change;
 use crate::base::text::units::{self, or_missing, plural};
 use crate::model::Exit;
 
@@ -321,18 +322,31 @@ fn excerpt(text: &str, differs_at: usize) -> String {
 
 /// The section for one limit, with a row for each point that it applies to. `keys` name the points.
 pub fn limit<'a>(check: &LimitCheck<'a>, keys: &[String], names: &Names<'a>) -> Section {
+    let has_reference = check.limit.reference.is_some();
     let mut rows = Vec::new();
     for point in &check.points {
         let cell = point.at.cell;
         let mut entries = point_entries(keys, |key| cell.keys.get(key), point.at);
-        entries.extend(limit_values(point));
+        let [median, interval, outcome] = limit_values(point);
+        entries.extend([median, interval]);
+        if has_reference {
+            entries.push(or_missing(distance_from_reference(point)));
+        }
+        entries.push(outcome);
         let (_, tone) = limit_outcome(point);
         let row = Row::new(entries)
             .under(names.filter([cell]))
             .ending_in(tone);
         rows.push(row.ranked(point.outcome as u8, 0.0));
     }
-    let heads = point_heads(keys, &["median", "interval", "outcome"]);
+    let heads = if has_reference {
+        point_heads(
+            keys,
+            &["median", "interval", "against reference", "outcome"],
+        )
+    } else {
+        point_heads(keys, &["median", "interval", "outcome"])
+    };
     let table = Table::with_all_columns("", heads, rows);
 
     let met = check
@@ -347,22 +361,40 @@ pub fn limit<'a>(check: &LimitCheck<'a>, keys: &[String], names: &Names<'a>) -> 
     }
 }
 
-/// Such as "limit: time at most 2.00 µs".
+/// Such as "limit: time at most 2.00 µs", or "limit latency: time at most 1.32 µs (reference 1.20 µs, tolerance 10%)".
 pub fn limit_title(check: &LimitCheck) -> String {
     let limit = check.limit;
-    let unit = check.points.first().map_or("", |point| &point.metric.unit);
-    let mut bounds = Vec::new();
-    if let Some(min) = limit.min {
-        bounds.push(format!("at least {}", units::quantity(min, unit)));
-    }
-    if let Some(max) = limit.max {
-        bounds.push(format!("at most {}", units::quantity(max, unit)));
-    }
-    let whose = match limit.worst {
-        Some(part) => format!(" of the worst {part}"),
-        None => String::new(),
+    let mut title = match &limit.name {
+        Some(name) => format!("limit {name}: {}", limit.metric),
+        None => format!("limit: {}", limit.metric),
     };
-    format!("limit: {}{whose} {}", limit.metric, bounds.join(" and "))
+    if let Some(part) = limit.worst {
+        title += &format!(" of the worst {part}");
+    }
+    let metric = check.points.first().map(|point| point.metric);
+    let unit = metric.map_or("", |metric| &metric.unit);
+    // Without a point, the side on which a reference's bound lies is not known.
+    let min = metric.map_or(limit.min, |metric| limit.lower_bound(metric.better));
+    let max = metric.map_or(limit.max, |metric| limit.upper_bound(metric.better));
+    let mut bounds = Vec::new();
+    if let Some(min) = min {
+        bounds.push(format!(" at least {}", units::quantity(min, unit)));
+    }
+    if let Some(max) = max {
+        bounds.push(format!(" at most {}", units::quantity(max, unit)));
+    }
+    title += &bounds.join(" and");
+    if let Some(reference) = limit.reference {
+        let value = units::quantity(reference.value, unit);
+        let tolerance = units::percent(reference.tolerance);
+        title += &format!(" (reference {value}, tolerance {tolerance})");
+    }
+    title
+}
+
+/// How far a point's median is from its limit's reference, such as `4% slower`.
+pub fn distance_from_reference(point: &LimitPoint) -> Option<String> {
+    Some(change::of(point.slowdown?, &point.metric.unit))
 }
 
 /// A point under a limit as text: its median, its interval and its outcome.
@@ -385,6 +417,9 @@ pub fn limit_values(point: &LimitPoint) -> [String; 3] {
     let mut notes = Vec::new();
     if let Some(name) = point.worst {
         notes.push(format!("worst: {name}"));
+    }
+    if point.is_reference_stale {
+        notes.push("stale reference".to_owned());
     }
     if let Some(mean) = point.mean_outside {
         notes.push(format!(

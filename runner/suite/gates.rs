@@ -7,8 +7,9 @@ use serde_json::json;
 use super::declaration::{Declaration, KeyReader, Names, key_names};
 use super::key::MatrixKey;
 use super::matrix::{SuiteSelector, read_key};
-use super::node::Node;
+use super::node::{CheckedTable, Node};
 use super::schema::{amount, one_or_list, scalar, text, word, word_among};
+use crate::base::text::Problem;
 use crate::base::text::quantity::fraction;
 use crate::base::text::source::{Span, Spanned};
 use crate::model::{Key, LaunchPart, Requirement, Scaling};
@@ -44,11 +45,15 @@ pub struct CompareTable {
 #[derive(Debug, Clone)]
 pub struct LimitTable {
     pub span: Span,
+    pub name: Option<Spanned<String>>,
     pub filter: Option<SuiteSelector>,
     pub metric: Node,
-    /// `min` and `max` stay as they were typed, since their units depend on the metric.
+    /// `min`, `max` and `reference` stay as they were typed, since their units depend on the metric.
     pub min: Option<Node>,
     pub max: Option<Node>,
+    pub reference: Option<Node>,
+    /// A table has it exactly if it has a `reference`.
+    pub tolerance: Option<f64>,
     pub worst: Option<LaunchPart>,
 }
 
@@ -124,6 +129,15 @@ pub(super) const COMPARE_KEYS: &[Declaration<CompareTable>] = &[
 /// The keys of `[[limit]]`.
 pub(super) const LIMIT_KEYS: &[Declaration<LimitTable>] = &[
     Declaration {
+        name: "name",
+        description: "What outputs call the limit; `--set limit.NAME.KEY=VALUE` reaches it.",
+        schema: text,
+        read: Some(|limit, node, _| {
+            limit.name = Some(node.span.with(node.parse(limit_name)?));
+            Ok(())
+        }),
+    },
+    Declaration {
         name: "where",
         description: "The points that it is about.",
         schema: || json!({ "type": "object" }),
@@ -152,6 +166,24 @@ pub(super) const LIMIT_KEYS: &[Declaration<LimitTable>] = &[
         schema: amount,
         read: Some(|limit, node, _| {
             limit.max = Some(node.clone());
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "reference",
+        description: "The expected value with its unit, like \"1.2us\"; in place of `min` and `max`.",
+        schema: amount,
+        read: Some(|limit, node, _| {
+            limit.reference = Some(node.clone());
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "tolerance",
+        description: "How much worse than `reference` a result may be, like \"10%\".",
+        schema: amount,
+        read: Some(|limit, node, _| {
+            limit.tolerance = Some(node.parse_word(fraction)?);
             Ok(())
         }),
     },
@@ -206,20 +238,52 @@ impl LimitTable {
     /// Reads one `[[limit]]`.
     pub(super) fn read(node: &Node, names: &Names) -> Result<LimitTable> {
         let table = node.table(&key_names(LIMIT_KEYS))?;
-        if table.get("min").is_none() {
-            table.require("max", "\"2us\"")?;
-        }
+        check_bound_keys(table)?;
         let mut limit = LimitTable {
             span: node.span.clone(),
+            name: None,
             filter: table.read("where", |filter| {
                 SuiteSelector::read(filter, &names.own_axes)
             })?,
             metric: table.require("metric", "\"time\"")?.clone(),
             min: None,
             max: None,
+            reference: None,
+            tolerance: None,
             worst: None,
         };
         KeyReader::new(table, LIMIT_KEYS, names).read_remaining(&mut limit)?;
         Ok(limit)
     }
+}
+
+/// Fails unless a limit has `reference` and `tolerance`, or else `min`, `max` or both.
+fn check_bound_keys(table: CheckedTable<'_>) -> Result<()> {
+    let bound = table.get("min").or(table.get("max"));
+    if table.get("reference").is_some() {
+        if let Some(bound) = bound {
+            let message = "a limit with a `reference` has no `min` or `max`";
+            let hint = "its bound follows from `reference` and `tolerance`; change those, or add a second limit";
+            return Err(bound.span.error(message, hint));
+        }
+        table.require("tolerance", "\"10%\"")?;
+    } else if let Some(tolerance) = table.get("tolerance") {
+        let hint = "write `reference = \"2us\"` in place of `min` and `max`";
+        return Err(tolerance
+            .span
+            .error("`tolerance` needs a `reference`", hint));
+    } else if bound.is_none() {
+        table.require("max", "\"2us\"")?;
+    }
+    Ok(())
+}
+
+/// Checks a limit's name, which must fit between the dots of `--set limit.NAME.KEY=VALUE`.
+fn limit_name(name: &str) -> Result<String, Problem> {
+    let is_allowed = |letter: char| letter.is_alphanumeric() || letter == '-' || letter == '_';
+    if name.chars().all(is_allowed) && name.chars().any(char::is_alphabetic) {
+        return Ok(name.to_owned());
+    }
+    let hint = "use letters, and if you like digits, `-` and `_`, as in \"latency-8B\"";
+    Err(Problem::new(format!("{name:?} cannot name a limit"), hint))
 }

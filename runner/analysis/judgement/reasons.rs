@@ -263,7 +263,10 @@ impl Reasons {
 
     /// Records the points that break a limit, and the points that leave it undecided.
     pub fn check_limit(&mut self, check: &LimitCheck, must_be_decided: bool) {
-        let scope = format!("the limit on {}: ", check.limit.metric);
+        let scope = match &check.limit.name {
+            Some(name) => format!("the limit {name}: "),
+            None => format!("the limit on {}: ", check.limit.metric),
+        };
 
         let broken = self.limit_points(check, |point| point.outcome == LimitOutcome::Broken);
         self.add_points(Exit::GateFailed, &scope, "outside it", broken);
@@ -301,6 +304,10 @@ impl Reasons {
             }
         }
         self.add_undecided(&scope, check.points.len(), &undecided);
+
+        let what = "far better than the reference, which is stale (`baseline RUN --references` prints new ones)";
+        let stale = self.limit_points(check, |point| point.is_reference_stale);
+        self.add_points(Exit::Ok, &scope, what, stale);
 
         if check.points.is_empty() {
             self.add(Exit::Undecided, format!("{scope}it matches no point"));

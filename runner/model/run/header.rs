@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Sections;
+use super::{Limit, Sections};
 use crate::base::machine::{HostInfo, SchedExt};
 use crate::model::{KernelInfo, Key, Keys, Value, is_default};
 
@@ -266,27 +266,6 @@ pub enum Requirement {
     Decided,
     NoSkips,
     Confirmed,
-}
-
-/// An absolute bound, in the metric's base unit.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Limit {
-    pub filter: Selector,
-    pub metric: String,
-    pub min: Option<f64>,
-    pub max: Option<f64>,
-    /// If set, the limit bounds each launch's worst pair or host, in place of the launch's value.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub worst: Option<LaunchPart>,
-}
-
-/// A part of a launch that has a value of its own.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum LaunchPart {
-    Pair,
-    Host,
 }
 
 impl CompareSpec {

@@ -3,6 +3,7 @@
 mod exit;
 mod header;
 mod launch;
+mod limit;
 mod program;
 mod sections;
 
@@ -11,6 +12,7 @@ use std::sync::LazyLock;
 pub use exit::*;
 pub use header::*;
 pub use launch::*;
+pub use limit::*;
 pub use program::*;
 pub use sections::*;
 

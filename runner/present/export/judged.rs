@@ -16,7 +16,8 @@ const VERDICT_COLUMNS: &str = "size metric baseline new ratio ci_low ci_high wor
     baseline_launches baseline_spread new_launches new_spread new_ci_low new_ci_high \
     limit_min limit_max rounds_needed failed_launches \
     speedup speedup_low speedup_high efficiency efficiency_low efficiency_high \
-    adjusted state_ratio worst basis median_ratio mean_ratio";
+    adjusted state_ratio worst basis median_ratio mean_ratio \
+    limit_name reference tolerance stale_reference";
 const HISTORY_COLUMNS: &str = "size metric unit run started median ci_low ci_high launches \
     change before after worse p worse_per_run failed_launches basis creep";
 const SELF_CHECK_COLUMNS: &str = "size metric unit median spread rounds \
@@ -82,6 +83,7 @@ fn limit_record(check: &LimitCheck, point: &LimitPoint) -> Json {
         LimitOutcome::Undecided => Verdict::Undecided,
         LimitOutcome::Met => Verdict::WithinMargin,
     };
+    let reference = check.limit.reference;
     json!({
         "size": point.at.point.size,
         "metric": point.metric.name,
@@ -91,8 +93,13 @@ fn limit_record(check: &LimitCheck, point: &LimitPoint) -> Json {
         "rounds_needed": point.rounds_needed,
         "failed_launches": point.at.cell.failed_launches(),
         "comparison": "limit",
-        "limit_min": check.limit.min,
-        "limit_max": check.limit.max,
+        "limit_min": check.limit.lower_bound(point.metric.better),
+        "limit_max": check.limit.upper_bound(point.metric.better),
+        "limit_name": check.limit.name,
+        "reference": reference.map(|reference| reference.value),
+        "tolerance": reference.map(|reference| reference.tolerance),
+        "worse": point.slowdown.map(|factor| factor - 1.0),
+        "stale_reference": reference.and(point.interval).map(|_| point.is_reference_stale),
         "worst": point.worst,
         "new": point.summary.map(|summary| summary.median),
         "new_launches": point.summary.map(|summary| summary.count),

@@ -13,6 +13,7 @@ use crate::analysis::{
 };
 use crate::base::text::escape::visible;
 use crate::model::Exit;
+use crate::present::verdicts::distance_from_reference;
 use crate::present::{limit_title, limit_values, pair_values};
 
 /// One test case, before its texts are made valid for XML.
@@ -112,13 +113,24 @@ fn limit_suite(check: &LimitCheck, keys: &[String]) -> TestSuite {
             LimitOutcome::Met => TestCaseStatus::success(),
         };
         let [median, interval, outcome] = limit_values(point);
+        let mut message = format!("{outcome}: median {median}, interval {interval}");
+        if let Some(distance) = distance_from_reference(point) {
+            message += &format!(", against the reference: {distance}");
+        }
         cases.push(Case {
             name: point.at.describe(keys),
             status,
-            message: format!("{outcome}: median {median}, interval {interval}"),
+            message,
         });
     }
-    suite(&limit_title(check), cases)
+    let Some(name) = &check.limit.name else {
+        return suite(&limit_title(check), cases);
+    };
+    // A CI system follows a test by its name, which so must outlast a change of the bounds.
+    for case in &mut cases {
+        case.message += &format!("; {}", limit_title(check));
+    }
+    suite(&format!("limit {name}"), cases)
 }
 
 /// The suite with the one case that stands for the exit code.

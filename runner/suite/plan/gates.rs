@@ -1,6 +1,8 @@
 //! The suite's comparisons and limits, checked against the cells and put in the form that a run
 //! stores.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use miette::Result;
 
@@ -9,7 +11,9 @@ use super::choice::{Choice, check_declared, choices};
 use super::select::{CellFilter, values_hint, values_of};
 use crate::base::text::source::{Span, Spanned};
 use crate::base::text::{one_of, quantity};
-use crate::model::{self, CompareSpec, Key, Limit, ProgramTime, Value, default_max_rounds};
+use crate::model::{
+    self, CompareSpec, Key, Limit, ProgramTime, Reference, Value, default_max_rounds,
+};
 use crate::site::hosts::Hosts;
 use crate::suite::{
     Axis, CompareTable, LimitTable, MatrixKey, Node, Origin, Resolver, SuiteSelector,
@@ -62,6 +66,7 @@ impl GateReader<'_> {
     }
 
     pub fn limits<'s>(&self, tables: &'s [LimitTable]) -> Result<Vec<Gate<'s, Limit>>> {
+        check_unique_names(tables)?;
         tables.iter().map(|table| self.limit(table)).collect()
     }
 
@@ -191,10 +196,12 @@ impl GateReader<'_> {
             return Err(table.span.error(message, "swap them"));
         }
         let spec = Limit {
+            name: table.name.as_deref().cloned(),
             filter: stored_filter(filter.as_ref()),
             metric: metric.name.to_owned(),
             min,
             max,
+            reference: read_reference(table, metric.unit)?,
             worst: table.worst,
         };
         Ok(Gate {
@@ -246,6 +253,32 @@ fn read_bound(node: Option<&Node>, unit: &str) -> Result<Option<f64>> {
         None => node.parse(|text| quantity::in_unit(text, unit))?,
     };
     Ok(Some(bound))
+}
+
+/// Reads a limit's `reference` and `tolerance`.
+fn read_reference(table: &LimitTable, unit: &str) -> Result<Option<Reference>> {
+    let (Some(node), Some(tolerance)) = (&table.reference, table.tolerance) else {
+        return Ok(None);
+    };
+    match read_bound(Some(node), unit)? {
+        Some(value) if value > 0.0 => Ok(Some(Reference { value, tolerance })),
+        _ => {
+            let hint = "a tolerance is a share of the reference; use `min` or `max` here";
+            Err(node.span.error("a reference must be above 0", hint))
+        }
+    }
+}
+
+fn check_unique_names(tables: &[LimitTable]) -> Result<()> {
+    let mut places = HashMap::new();
+    for name in tables.iter().filter_map(|table| table.name.as_ref()) {
+        if let Some(first) = places.insert(name.as_str(), &name.span) {
+            let message = format!("two limits are named {:?}", name.value);
+            let hint = format!("the other is at {}; rename or remove one", first.place());
+            return Err(name.span.error(message, hint));
+        }
+    }
+    Ok(())
 }
 
 /// A metric that a gate names.

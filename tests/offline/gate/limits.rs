@@ -12,7 +12,7 @@ fn limited(run: MadeUp, metric: &str, min: Option<f64>, max: Option<f64>) -> Mad
             metric: metric.into(),
             min,
             max,
-            worst: None,
+            ..Limit::default()
         })
     })
 }

@@ -208,7 +208,7 @@ impl MadeUp {
                 metric,
                 min: None,
                 max,
-                worst: None,
+                ..Limit::default()
             })
         })
     }

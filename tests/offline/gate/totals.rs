@@ -236,7 +236,7 @@ fn a_limit_that_the_median_meets_names_a_mean_that_is_far_outside() {
         metric: "time".into(),
         min: None,
         max: Some(120e-6),
-        worst: None,
+        ..Limit::default()
     };
     let sandbox = run
         .header(|header| header.limits.push(limit.clone()))

@@ -141,11 +141,11 @@ fn a_gate_and_a_limit_give_their_outcome_first() {
     }
     let mut run = slower_by(3.0, 10);
     run.header.limits.push(Limit {
-        worst: None,
         filter: Selector::new(),
         metric: "time".into(),
         min: None,
         max: Some(2e-6),
+        ..Limit::default()
     });
     let text = text(run);
     assert_has(&text, "The gate failed.");
