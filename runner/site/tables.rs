@@ -80,11 +80,30 @@ impl Extras {
 pub struct MpiTable {
     pub prefix: Option<Spanned<PathBuf>>,
     pub library: Option<Spanned<PathBuf>>,
+    pub setup: Option<Setup>,
     pub modules: Option<Spanned<Vec<String>>>,
     pub mpicc: Option<Spanned<PathBuf>>,
     pub mpiexec: Option<Spanned<PathBuf>>,
     pub kit: Option<Spanned<PathBuf>>,
     pub extras: Extras,
+}
+
+impl MpiTable {
+    /// The texts of the table's `setup`, as they were typed.
+    pub fn setup_texts(&self) -> Vec<String> {
+        let texts = self.setup.iter().flat_map(|setup| &setup.texts);
+        texts.map(|text| text.value.clone()).collect()
+    }
+}
+
+/// The shell lines that make an MPI's environment. They run in the folder of the span's source.
+#[derive(Debug, Clone)]
+pub struct Setup {
+    pub span: Span,
+    /// Each text may have several lines.
+    pub texts: Vec<Spanned<String>>,
+    /// The `[vars]` that the lines get.
+    pub variables: Vec<(String, String)>,
 }
 
 /// Where a run's hosts come from.

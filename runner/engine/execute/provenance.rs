@@ -14,7 +14,7 @@ use crate::base::process::ask;
 use crate::base::text::secrets::looks_secret;
 use crate::model::SuiteSource;
 use crate::site::kit::Mpi;
-use crate::site::mpi::RELEVANT_ENV;
+use crate::site::mpi::{RELEVANT_ENV, is_relevant};
 use crate::suite::plan::Plan;
 
 /// The variable that lists the environment modules that are loaded.
@@ -75,11 +75,32 @@ fn add_mpi_facts(facts: &mut Facts, mpi: &Mpi) -> Result<()> {
     if let Some((_, modules)) = modules {
         facts.insert(format!("mpi.{name}.modules"), modules.to_owned());
     }
+    if !mpi.setup.is_empty() {
+        facts.insert(format!("mpi.{name}.setup"), mpi.setup.join("\n"));
+    }
+    if !mpi.setup.is_empty() || modules.is_some() {
+        facts.insert(format!("mpi.{name}.variables"), relevant_variables(mpi));
+    }
     for (file, text) in &mpi.configuration {
         let key = format!("mpi.{name}.config.{}", file.display());
         facts.insert(key, settings_in(text));
     }
     Ok(())
+}
+
+/// The variables of an MPI's own environment that may change how it performs, secrets aside. They
+/// show the edit of a script or a module file.
+fn relevant_variables(mpi: &Mpi) -> String {
+    let mut assignments = Vec::new();
+    for (name, value) in mpi.env.changes() {
+        if is_relevant(name) && !looks_secret(name) {
+            assignments.push(format!("{name}={value}"));
+        }
+    }
+    if assignments.is_empty() {
+        return "none".to_owned();
+    }
+    assignments.join("; ")
 }
 
 /// The lines of a configuration file that set something, secrets aside. A long or binary file is only hashed.

@@ -179,10 +179,7 @@ fn cargo_command(
     let hwloc = prerequisites::hwloc_folder();
     command.env("HWLOC_NO_PKG_CONFIG", "1");
     if let Some(folder) = &hwloc {
-        let mut folders = Vec::new();
-        if let Some(inherited) = std::env::var_os("LIBRARY_PATH") {
-            folders.extend(std::env::split_paths(&inherited));
-        }
+        let mut folders = compiler.env.folders("LIBRARY_PATH");
         folders.push(folder.clone());
         let library_path = std::env::join_paths(folders).into_diagnostic()?;
         command.env("LIBRARY_PATH", library_path);

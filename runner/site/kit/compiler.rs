@@ -22,7 +22,7 @@ pub struct Compiler {
     /// Whether it links something ahead of the MPI, as a profiler's wrapper does.
     pub(super) interposes: bool,
     has_header: bool,
-    env: Environment,
+    pub(super) env: Environment,
 }
 
 /// These libraries may be linked ahead of the MPI without interposing on it.

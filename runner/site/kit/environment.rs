@@ -1,44 +1,18 @@
-//! The variables that an MPI is found and run with, and loading modules to get them.
+//! The variables that an MPI is found and run with.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
-use crate::base::process::capture;
-use crate::base::text::secrets;
 use crate::site::mpi;
 
 /// Variables that are set on top of our own.
 #[derive(Debug, Clone, Default)]
 pub struct Environment(BTreeMap<String, String>);
 
-/// Prints the environment without the modules, and with them. `module` is a shell function, which a
-/// login shell may or may not have handed down.
-const LOAD: &str = r#"
-for init in "${MODULESHOME:-}/init/bash" /etc/profile.d/{z00_lmod,lmod,modules}.sh; do
-    declare -F module >/dev/null || [ ! -r "$init" ] || . "$init" >&2
-done
-declare -F module >/dev/null || { echo "there is no module command here" >&2; exit 1; }
-(module unload "$@" >/dev/null 2>&1; env -0)
-printf 'MPITRIAL_LOADED\0'
-module load "$@" >&2 && env -0"#;
-
 /// The prefixes of the variables that the shell and the module system keep for themselves.
 const BOOKKEEPING: [&str; 7] = ["_", "BASH_", "SHLVL", "PWD", "OLDPWD", "LMOD_", "MODULE"];
-
-const LOAD_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// Why modules could not be loaded.
-#[derive(Debug, thiserror::Error)]
-pub enum ModuleError {
-    #[error("cannot start bash: {0}")]
-    NoShell(std::io::Error),
-    /// The `module` command is missing, or has failed.
-    #[error("{printed}")]
-    Refused { printed: String },
-}
 
 /// Lists the variables whose folders may hold an MPI's library, the loader's own first.
 pub(super) fn library_path_variables() -> Vec<&'static str> {
@@ -51,43 +25,40 @@ pub(super) fn library_path_variables() -> Vec<&'static str> {
     variables
 }
 
+/// Lists the variables whose folders may hold an MPI's programs or its library.
+pub(super) fn search_path_variables() -> Vec<&'static str> {
+    let mut variables = vec!["PATH"];
+    variables.extend(library_path_variables());
+    variables
+}
+
 impl Environment {
-    /// Loads modules in a shell. Returns the variables that they change, and the folders of
-    /// programs and libraries that they add.
-    pub fn of_modules(modules: &[String]) -> Result<(Environment, Vec<PathBuf>), ModuleError> {
-        let mut bash = Command::new("bash");
-        bash.args(["-c", LOAD, "modules"]).args(modules);
-        let answer = capture(&mut bash, LOAD_TIMEOUT).map_err(ModuleError::NoShell)?;
-        let (unloaded, loaded) = match answer.stdout.split_once("MPITRIAL_LOADED\0") {
-            Some(listings) if answer.ending.success() => listings,
-            _ => {
-                let printed = answer.stderr.tail(12).trim().to_owned();
-                return Err(ModuleError::Refused { printed });
-            }
-        };
-        let unloaded = Environment::parse(unloaded);
-        let loaded = Environment::parse(loaded);
-        let mut added = Vec::new();
-        for name in ["PATH"].into_iter().chain(library_path_variables()) {
-            let before = unloaded.folders(name);
-            for folder in loaded.folders(name) {
-                if !before.contains(&folder) {
-                    added.push(folder);
+    /// In the complete environment of a shell, makes each relative folder that was added to a search
+    /// path start from that shell's working folder.
+    pub(super) fn anchor_search_paths(&mut self) {
+        let working_folder = PathBuf::from(self.get("PWD").unwrap_or_default());
+        for name in search_path_variables() {
+            let Some(value) = self.0.get(name) else {
+                continue;
+            };
+            let ours = std::env::var_os(name).unwrap_or_default();
+            let inherited = Vec::from_iter(std::env::split_paths(&ours));
+            let mut folders = Vec::from_iter(std::env::split_paths(value));
+            for folder in &mut folders {
+                // The loader itself fills in an entry like `$ORIGIN/lib`.
+                let text = folder.to_string_lossy();
+                if !text.is_empty() && !text.starts_with('$') && !inherited.contains(folder) {
+                    *folder = working_folder.join(&folder);
                 }
             }
+            self.set_folders(name, &folders);
         }
-        for (name, value) in &loaded.0 {
-            if secrets::looks_secret(name) {
-                secrets::learn_unless_trivial(name, value);
-            }
-        }
-        Ok((loaded.into_changes(), added))
     }
 
     /// Reduces a complete environment to how it differs from that of this process.
-    fn into_changes(self) -> Environment {
+    pub(super) fn into_changes(self) -> Environment {
         let mut changes = self.0;
-        // A launcher can only pass on values, so a variable that a module unsets is made empty.
+        // A launcher can only pass on values, so a variable that a shell unsets is made empty.
         for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
             changes.entry(name).or_default();
         }
@@ -99,15 +70,9 @@ impl Environment {
         Environment(changes)
     }
 
-    /// Reads the output of `env -0`.
-    fn parse(listing: &str) -> Environment {
-        let mut environment = Environment::default();
-        for entry in listing.split('\0') {
-            if let Some((name, value)) = entry.split_once('=') {
-                environment.set(name, value);
-            }
-        }
-        environment
+    /// Leaves a variable as this process has it.
+    pub(super) fn forget(&mut self, name: &str) {
+        self.0.remove(name);
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
@@ -128,6 +93,15 @@ impl Environment {
         std::env::split_paths(&value)
             .filter_map(|folder| std::path::absolute(folder).ok())
             .collect()
+    }
+
+    /// Like [`Environment::folders`], but without falling back on the variables of this process.
+    pub(super) fn own_folders(&self, name: &str) -> Vec<PathBuf> {
+        if self.0.contains_key(name) {
+            self.folders(name)
+        } else {
+            Vec::new()
+        }
     }
 
     /// Sets a variable such as `PATH` to these folders.

@@ -16,7 +16,7 @@ use crate::model::Unavailable;
 use crate::site::mpi::{self, Flavour};
 
 /// Lists the variables that modules, vendors' scripts and conda set to an MPI's prefix.
-fn prefix_variables() -> Vec<&'static str> {
+pub(super) fn prefix_variables() -> Vec<&'static str> {
     let mut variables = vec!["MPI_HOME", "MPI_ROOT", "MPI_DIR"];
     variables.extend(
         mpi::ALL

@@ -45,6 +45,7 @@ pub fn mpi(version: &str) -> Mpi {
         libraries: OnceLock::new(),
         pmi: about.pmi,
         compiler: None,
+        setup: Vec::new(),
         env: Environment::default(),
         extras: Extras::default(),
         kit: Kit::unmade(),

@@ -21,6 +21,7 @@ mod plugin;
 mod prepare;
 pub mod prerequisites;
 mod program;
+mod setup;
 mod steady;
 mod worker;
 

@@ -14,6 +14,7 @@ use super::environment::Environment;
 use super::files::{MadeFor, Manifest};
 use super::library::Library;
 use super::prepare::{Kit, KitSource};
+use super::setup;
 use crate::base::text::source::Spanned;
 use crate::model::Unavailable;
 use crate::site::launcher::{self, Launcher};
@@ -42,7 +43,9 @@ pub struct Mpi {
     pub(super) libraries: OnceLock<Vec<String>>,
     pub(super) pmi: &'static [&'static str],
     pub compiler: Option<Compiler>,
-    /// The variables that the MPI's modules, flavour and table set.
+    /// The texts of the table's `setup`, as they were typed.
+    pub setup: Vec<String>,
+    /// The variables that the MPI's setup, modules, flavour and table set.
     pub env: Environment,
     pub extras: Extras,
     pub kit: Kit,
@@ -76,12 +79,13 @@ impl Mpi {
         named: Option<&'static dyn Launcher>,
     ) -> Result<Result<Mpi, Unavailable>> {
         let table = table.cloned().unwrap_or_default();
-        let (mut env, from_modules) = load_modules(&table)?;
+        let activation = setup::activate(&table)?;
+        let mut env = activation.env.clone();
         for variable in &table.extras.common_env {
             env.set(&variable.name, &variable.value);
         }
         let brought = table.kit.as_ref().map(brought_kit).transpose()?;
-        let found = match locate(name, &table, brought.as_ref(), &from_modules, &env)? {
+        let found = match locate(name, &table, brought.as_ref(), &activation, &env)? {
             Ok(found) => found,
             Err(lack) => return Ok(Err(lack)),
         };
@@ -120,6 +124,7 @@ impl Mpi {
             shared_library: library,
             mpiexec,
             compiler: found.compiler,
+            setup: table.setup_texts(),
             env,
             extras: table.extras.clone(),
         }))
@@ -166,18 +171,6 @@ fn choose_launcher(
             .find(|kind| kind.can_replace_mpiexec(&library.version, &get))?
     };
     Some((env.which(kind.program()?)?, kind))
-}
-
-/// Loads the table's modules. Returns the variables that they change, and the folders that they
-/// add.
-fn load_modules(table: &MpiTable) -> Result<(Environment, Vec<PathBuf>)> {
-    let Some(modules) = &table.modules else {
-        return Ok(Default::default());
-    };
-    Environment::of_modules(modules).map_err(|fault| {
-        let message = format!("cannot load these modules: {fault}");
-        modules.span.error(message, "`module avail` lists them")
-    })
 }
 
 /// Reads those of the library's configuration files that exist.

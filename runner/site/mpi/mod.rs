@@ -396,13 +396,18 @@ pub static RELEVANT_ENV: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
     let mut relevant = Vec::new();
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy().into_owned();
-        let mut prefixes = COMMON_VARIABLES.iter().chain(&gpu::VARIABLES);
-        if is_read_by_any_mpi(&name) || prefixes.any(|start| name.starts_with(start)) {
+        if is_relevant(&name) {
             relevant.push((name, value.to_string_lossy().into_owned()));
         }
     }
     relevant
 });
+
+/// Whether a variable of this name may change how an MPI performs.
+pub fn is_relevant(name: &str) -> bool {
+    let mut prefixes = COMMON_VARIABLES.iter().chain(&gpu::VARIABLES);
+    is_read_by_any_mpi(name) || prefixes.any(|start| name.starts_with(start))
+}
 
 /// Collects the options that have a value.
 fn set<const N: usize>(options: [(&'static str, Option<&str>); N]) -> EnvOptions {

@@ -3,7 +3,7 @@
 use miette::Result;
 
 use super::extras::{self, HasExtras};
-use crate::site::tables::{Extras, MpiTable};
+use crate::site::tables::{Extras, MpiTable, Setup};
 use crate::suite::declaration::{Declaration, KeyReader, Names, key_names};
 use crate::suite::node::Node;
 use crate::suite::schema::{one_or_list, text};
@@ -25,6 +25,15 @@ pub(in crate::suite) const KEYS: &[Declaration<MpiTable>] = &[
         schema: text,
         read: Some(|mpi, node, _| {
             mpi.library = Some(node.path()?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "setup",
+        description: "Shell lines that make its environment, such as `spack env activate x`.",
+        schema: || one_or_list(text()),
+        read: Some(|mpi, node, _| {
+            mpi.setup = Some(read_setup(node)?);
             Ok(())
         }),
     },
@@ -72,6 +81,23 @@ impl HasExtras for MpiTable {
     fn extras_mut(&mut self) -> &mut Extras {
         &mut self.extras
     }
+}
+
+fn read_setup(node: &Node) -> Result<Setup> {
+    let mut texts = Vec::new();
+    for item in node.some_items("setup")? {
+        let text = item.text()?;
+        if text.trim().is_empty() {
+            let hint = "give it a shell line, or remove it";
+            return Err(item.span.error("`setup` is empty", hint));
+        }
+        texts.push(item.span.with(text.to_owned()));
+    }
+    Ok(Setup {
+        span: node.span.clone(),
+        texts,
+        variables: Vec::new(),
+    })
 }
 
 /// Reads one `[mpi.NAME]`.

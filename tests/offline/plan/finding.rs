@@ -121,6 +121,9 @@ fn a_table_that_names_no_mpi_is_a_mistake_and_never_falls_back_on_another() {
             "is another MPI's launcher",
         ),
         ("modules = []", "modules"),
+        ("setup = ' '", "`setup` is empty"),
+        ("setup = 'echo no licence'", "this setup brings no MPI"),
+        ("setup = '. nowhere.sh'", "nowhere.sh: No such file"),
         (
             "library = 'c/lib/libmpi.so'\nmpicc = 'mpicc.openmpi'",
             "is for another family",
@@ -174,6 +177,47 @@ fn modules_choose_the_mpi_and_its_variables_reach_the_launcher() {
     loading("['tuning']")
         .exits(2)
         .says("these modules bring no MPI");
+    loading("'mpi/5.0'\nsetup = 'module load tuning'")
+        .exits(0)
+        .says("/b/bin/mpiexec -n 2")
+        .says("SITE_TUNING='a b'");
+}
+
+#[test]
+fn a_setup_chooses_the_mpi_as_its_script_is_now() {
+    let sandbox = with_mpis("setup = ['. ./mpi.sh', 'export SITE_TUNING=\"${TUNING} b\"']");
+    for (script, launcher) in [
+        ("PATH=$PWD/a/bin:$PATH", "/a/bin/mpiexec -n 2"),
+        ("PATH=$PATH:$PWD/b/bin", "/b/bin/mpiexec -n 2"),
+        ("export I_MPI_ROOT=$PWD/c", "/c/bin/mpiexec -n 2"),
+    ] {
+        sandbox.write("mpi.sh", format!("TUNING=a\n{script}"));
+        plan(&sandbox, &[])
+            .exits(0)
+            .says(launcher)
+            .says("SITE_TUNING='a b'");
+    }
+}
+
+#[test]
+fn a_setup_that_the_shell_has_already_run_chooses_the_same_mpi() {
+    let sandbox = with_mpis("setup = '. ./mpi.sh'");
+    let script = "[ -z \"$SETVARS_COMPLETED\" ] || return 3\n\
+                  [[ $PATH = */b/bin* ]] || PATH=$PWD/b/bin:$PATH";
+    sandbox.write("mpi.sh", script);
+    let path = ("PATH", "@a/bin:@b/bin:/usr/bin:/bin");
+    plan(&sandbox, &[path, ("SETVARS_COMPLETED", "1")])
+        .exits(0)
+        .says("/b/bin/mpiexec -n 2");
+}
+
+#[test]
+fn a_line_that_fails_in_the_middle_of_a_setup_is_shown_with_its_output() {
+    let sandbox = with_mpis("prefix = 'b'\nsetup = '''\ntrue\nno-such-tool load\ntrue\n'''");
+    plan(&sandbox, &[])
+        .exits(2)
+        .says("suite.toml:6")
+        .says("no-such-tool: command not found");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use crate::site::kit::environment::Environment;
 use crate::site::kit::files::MadeFor;
 use crate::site::kit::find::{Installation, Search};
 use crate::site::kit::library::{Library, candidates};
+use crate::site::kit::setup::{self, Activation};
 use crate::site::kit::{Compiler, say};
 use crate::site::mpi;
 use crate::site::tables::MpiTable;
@@ -22,7 +23,7 @@ pub(super) fn locate(
     name: &str,
     table: &MpiTable,
     brought: Option<&MadeFor>,
-    from_modules: &[PathBuf],
+    activation: &Activation,
     env: &Environment,
 ) -> Result<Result<Installation, Unavailable>> {
     let mpiexec = match &table.mpiexec {
@@ -50,12 +51,7 @@ pub(super) fn locate(
         && let Some(found) = search.find_by_launcher(mpiexec)
     {
         found
-    } else if let Some(modules) = &table.modules {
-        let Some(found) = search.find_in_folders(from_modules) else {
-            let message = format!("these modules bring no MPI{}", search.fault());
-            let hint = "add the MPI's module, or name the MPI with `prefix` or `library`";
-            return Err(modules.span.error(message, hint));
-        };
+    } else if let Some(found) = in_activated_folders(name, table, activation, &mut search)? {
         found
     } else if let Some(found) = brought.and_then(|made| search.find_recorded(made)) {
         found
@@ -88,6 +84,43 @@ fn named_compiler(table: &MpiTable, env: &Environment) -> Result<Option<Compiler
     Ok(Some(compiler))
 }
 
+/// Finds the MPI that the table's `setup` or `modules` bring. It is an error if they bring none.
+fn in_activated_folders(
+    name: &str,
+    table: &MpiTable,
+    activation: &Activation,
+    search: &mut Search,
+) -> Result<Option<Installation>> {
+    let found = search
+        .find_in_folders(&activation.folders)
+        .or_else(|| search.find_in_folders(&setup::folders_brought_afresh(table)));
+    if found.is_some() {
+        return Ok(found);
+    }
+    let lack = format!("no {}{}", wanted_kind(name), search.fault());
+    if let Some(modules) = &table.modules {
+        let hint = "add the MPI's module, or name the MPI with `prefix` or `library`";
+        let message = format!("these modules bring {lack}");
+        return Err(modules.span.error(message, hint));
+    }
+    if let Some(setup) = &table.setup {
+        let hint =
+            "have it put the MPI's `bin` on PATH, or name the MPI with `prefix` or `library`";
+        let message = setup::with_output(&format!("this setup brings {lack}"), &activation.printed);
+        return Err(setup.span.error(message, hint));
+    }
+    Ok(None)
+}
+
+/// What a table of this name must lead to, for a message.
+fn wanted_kind(name: &str) -> &str {
+    if mpi::named(name).is_some() {
+        name
+    } else {
+        "MPI"
+    }
+}
+
 /// Finds the MPI in the table's `prefix`. A prefix that holds none is an error.
 fn in_named_prefix(
     name: &str,
@@ -100,11 +133,7 @@ fn in_named_prefix(
     if let Some(found) = search.find_in_prefix(prefix) {
         return Ok(Some(found));
     }
-    let what = if mpi::named(name).is_some() {
-        name
-    } else {
-        "MPI"
-    };
+    let what = wanted_kind(name);
     let message = format!(
         "there is no {what} in {}{}",
         prefix.display(),

@@ -14,6 +14,7 @@ use crate::base::files::{cannot, hash, hash_file, write_whole};
 use crate::base::process::capture_build;
 use crate::base::snapshot::Snapshot;
 use crate::site::kit::cache::{self, Seal};
+use crate::site::kit::environment::Environment;
 use crate::site::kit::program::describe_compiler;
 use crate::site::kit::steady::{BuildOutcome, repeat_until_steady};
 use crate::site::kit::{Compiler, Mpi};
@@ -21,6 +22,9 @@ use crate::site::tables::{Language, PluginSource};
 
 const HEADER: &str = include_str!("../../../../plugins/include/mpitrial.h");
 const TIMEOUT: Duration = Duration::from_secs(600);
+/// These variables decide which libraries a plugin gets, and show neither in the preprocessed text
+/// nor in the wrapper's options.
+const LINKER_VARIABLES: [&str; 2] = ["LIBRARY_PATH", "LD_RUN_PATH"];
 
 /// Builds a library, unless the cache has it intact. `folder` is what flags' paths are relative to.
 pub fn compile(source: &PluginSource, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
@@ -120,6 +124,10 @@ impl<'a> Compilation<'a> {
         ];
         parts.extend(fortran_objects);
         parts.extend([cflags, fflags, libs].map(|flags| flags.join("\0")));
+        for name in LINKER_VARIABLES {
+            let value = self.mpi.env.get(name).unwrap_or_default();
+            parts.push(value.to_string_lossy().into_owned());
+        }
         for language in self.languages() {
             if let Some(wrapper) = self.compiler.wrapper(language) {
                 parts.extend(describe_compiler(&wrapper, self.mpi));
@@ -176,7 +184,7 @@ impl<'a> Compilation<'a> {
             parts.push(hash_file(file)?);
             files.insert(file.value.clone());
         }
-        for file in linked_files(self.source, self.folder) {
+        for file in linked_files(self.source, self.folder, &self.mpi.env) {
             parts.extend(hash_file(&file).ok());
             files.insert(file);
         }
@@ -302,7 +310,7 @@ fn included_files(preprocessed: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The archives and objects that a plugin's flags may copy into its library.
-fn linked_files(source: &PluginSource, folder: &Path) -> Vec<PathBuf> {
+fn linked_files(source: &PluginSource, folder: &Path, env: &Environment) -> Vec<PathBuf> {
     let flags = source
         .cflags
         .iter()
@@ -316,7 +324,7 @@ fn linked_files(source: &PluginSource, folder: &Path) -> Vec<PathBuf> {
         }
     }
     let mut places = Vec::from_iter(values_of("-L", &words).into_iter().map(PathBuf::from));
-    if let Some(list) = std::env::var_os("LIBRARY_PATH") {
+    if let Some(list) = env.get("LIBRARY_PATH") {
         places.extend(std::env::split_paths(&list));
     }
     let mut files = Vec::from_iter(words.iter().map(|word| folder.join(word)));
@@ -375,6 +383,9 @@ mod tests {
             libs: libs.map(String::from).into(),
             ..PluginSource::default()
         };
-        assert_eq!(linked_files(&source, &folder), [object, archive, exact]);
+        assert_eq!(
+            linked_files(&source, &folder, &Environment::default()),
+            [object, archive, exact]
+        );
     }
 }
