@@ -60,6 +60,22 @@ fn two_ranks_on(hosts: [&str; 2]) -> Observation {
 }
 
 fn checks(transport: Transport, setting: Settings, observed: Option<&Observation>) -> Vec<Check> {
+    let settings = Settings {
+        transport,
+        ..setting
+    };
+    let kernel = KernelInfo {
+        min_ranks: 2,
+        ..KernelInfo::default()
+    };
+    checks_of_kernel(&kernel, &settings, observed)
+}
+
+fn checks_of_kernel(
+    kernel: &KernelInfo,
+    settings: &Settings,
+    observed: Option<&Observation>,
+) -> Vec<Check> {
     let library = LibraryInfo {
         family: Family::OpenMpi,
         version: "v1\nmore".into(),
@@ -92,16 +108,6 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
         verbs_devices: vec![with_two_ports],
         facts: [].into(),
     }];
-    let (settings, kernel) = (
-        &Settings {
-            transport,
-            ..setting
-        },
-        &KernelInfo {
-            min_ranks: 2,
-            ..KernelInfo::default()
-        },
-    );
     judge(
         &Claims {
             library: &library,

@@ -302,3 +302,73 @@ fn an_operation_on_another_device_or_on_tcp_does_not_confirm_a_device() {
     };
     assert_eq!(of(by_tcp), Contradicted);
 }
+
+/// The standing of `verbs` for a bundled kernel, in a launch whose ranks had UCX loaded.
+fn of_kernel(name: &str, tests: &[Traffic], operation: OperationTraffic) -> Standing {
+    let mut kernels = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
+    let kernel = kernels.find(|kernel| kernel.name == name).unwrap();
+    let observed = Observation {
+        layers: Some(vec!["ucx".to_owned()]),
+        traffic: tests.to_vec(),
+        operations: vec![operation],
+        ..two_ranks_on(["a", "b"])
+    };
+    let settings = Settings {
+        transport: Transport::Verbs(None),
+        ..Settings::default()
+    };
+    let checks = checks_of_kernel(kernel, &settings, Some(&observed));
+    let transport = checks.iter().find(|check| check.label == "transport");
+    transport.unwrap().standing
+}
+
+/// Test messages over a quiet card that hides its queue pairs, with UCX's lane.
+fn over_hiding_card(is_between_hosts: bool) -> Traffic {
+    let quiet = counter("mlx5_0", 1.04, 0.0);
+    messages(is_between_hosts, with_lanes(quiet, &["rc_mlx5/mlx5_0:1"]))
+}
+
+#[test]
+fn on_one_host_whose_card_hides_queue_pairs_only_a_counted_collective_is_confirmed() {
+    let tests = [over_hiding_card(false)];
+    let of =
+        |kernel, payload, devices| of_kernel(kernel, &tests, operation(false, payload, devices));
+    assert_eq!(of("allreduce", 8, json!({})), Unchecked);
+    assert_eq!(of("barrier", 0, json!({})), Unchecked);
+    let stray_datagram = with_queue_pairs(json!({}), &[("ud", 1)]);
+    assert_eq!(of("allreduce", 8, stray_datagram), Unchecked);
+    assert_eq!(
+        of("allreduce", SENT, counter("mlx5_0", 1.0, 0.0)),
+        Confirmed
+    );
+    assert_eq!(
+        of("allreduce", SENT, counter("mlx5_0", 0.0, 0.0)),
+        Unchecked
+    );
+
+    let of_third_party = of_launch("verbs", &tests, operation(false, 8, json!({})));
+    assert_eq!(of_third_party, Unchecked);
+}
+
+#[test]
+fn small_messages_on_one_host_follow_the_test_messages_only_if_the_lanes_are_known() {
+    let of = |test| of_kernel("pingpong", &[test], operation(false, 8, json!({})));
+    assert_eq!(of(over_hiding_card(false)), Confirmed);
+    assert_eq!(of(messages(false, counter("mlx5_0", 1.04, 0.0))), Unchecked);
+}
+
+#[test]
+fn across_hosts_a_collective_is_confirmed_unless_its_part_within_a_host_is_hidden() {
+    let of = |kernel, tests: &[Traffic]| of_kernel(kernel, tests, operation(true, 8, json!({})));
+    assert_eq!(of("allreduce", &[over_hiding_card(true)]), Confirmed);
+
+    let by_memory = messages(false, with_lanes(json!({}), &["sysv/memory"]));
+    assert_eq!(
+        of("allreduce", &[by_memory, over_hiding_card(true)]),
+        Confirmed
+    );
+
+    let all_by_rdma = [over_hiding_card(false), over_hiding_card(true)];
+    assert_eq!(of("allreduce", &all_by_rdma), Unchecked);
+    assert_eq!(of("halo", &all_by_rdma), Confirmed);
+}

@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 
 use super::check::{TrafficRole, judge_route};
+use super::layer::{Layer, Layers};
 use super::rdma;
-use super::route::{NOISE_SHARE, Route, paths_of_queue_pairs};
+use super::route::{NOISE_SHARE, Route, hides_collectives, paths_of_queue_pairs};
 use crate::base::machine::{LOOPBACK, RdmaPath, RdmaService};
 use crate::base::text::units::size;
 use crate::model::Standing::{Confirmed, Unchecked};
@@ -65,23 +66,51 @@ fn one_sided_bypass(claims: &Claims, observed: &Observation) -> Option<Evidence>
     None
 }
 
-/// Leaves the label unchecked if a collective may have taken TCP between hosts, and shared memory
-/// within each.
+/// Leaves the label unchecked if a collective may have taken the network between hosts, and shared
+/// memory within each.
 fn hierarchical_collectives(claims: &Claims, observed: &Observation) -> Option<Evidence> {
-    let first = observed.collectives_off_network.first()?;
     let spans_hosts = observed
         .operations
         .iter()
         .any(|operation| operation.between_hosts);
-    let times_no_collective = CATALOG
-        .iter()
-        .any(|plugin| plugin.name != "collective" && plugin.kernels.contains(claims.kernel));
-    if !spans_hosts || times_no_collective || claims.settings.transport == Transport::Default {
+    let is_default = claims.settings.transport == Transport::Default;
+    if !spans_hosts || times_no_collective(claims) || is_default {
         return None;
     }
-    Some(unchecked(format!(
-        "but within a host, collectives such as {first} go through shared memory"
-    )))
+    if let Some(first) = observed.collectives_off_network.first() {
+        return Some(unchecked(format!(
+            "but within a host, collectives such as {first} go through shared memory"
+        )));
+    }
+    if observed.traffic.iter().any(hides_collectives) {
+        return Some(unchecked(
+            "but within a host, collectives may go through shared memory unseen",
+        ));
+    }
+    None
+}
+
+/// Whether the kernel is known to time no collective. A third party's kernel may time anything.
+fn times_no_collective(claims: &Claims) -> bool {
+    CATALOG
+        .iter()
+        .any(|plugin| plugin.name != "collective" && plugin.kernels.contains(claims.kernel))
+}
+
+/// Whether the kernel's bytes cannot take shared memory where the test messages took RDMA, at any size.
+///
+/// Within a host, a library may have shared memory for its collectives alone. UCX may also have it for
+/// short messages alone, which only its lanes would show.
+fn cannot_take_shared_memory(claims: &Claims, observed: &Observation, test: &Traffic) -> bool {
+    if test.between_hosts {
+        return true;
+    }
+    let may_use_ucx = match &observed.layers {
+        Some(layers) => Layers(layers).has_loaded(Layer::Ucx),
+        None => true,
+    };
+    let lanes_are_known = test.devices.sent_on_lanes >= test.sent;
+    times_no_collective(claims) && (lanes_are_known || !may_use_ucx)
 }
 
 /// Judges one operation against the test messages. Returns `None` if it took their route, as far as
@@ -95,7 +124,8 @@ fn judge_operation(
         .traffic
         .iter()
         .find(|traffic| traffic.between_hosts == operation.between_hosts)?;
-    let route = route_of(operation, test);
+    let may_infer = cannot_take_shared_memory(claims, observed, test);
+    let route = route_of(operation, test, may_infer);
     let test_route = Route::of(test);
     let is_default = claims.settings.transport == Transport::Default;
     let both_tcp = matches!((&route, &test_route), (Route::Tcp(_), Route::Tcp(_)));
@@ -211,27 +241,35 @@ fn may_be_only_housekeeping(route: &Route, test_route: &Route) -> bool {
     used.iter().all(has_datagrams) && !tested.iter().any(has_datagrams)
 }
 
-/// Infers the route of an operation from its counters, and from what they showed of the test messages.
-fn route_of<'a>(operation: &'a OperationTraffic, test: &'a Traffic) -> Route<'a> {
+/// The route of an operation, as its counters show it. If they show nothing and `may_infer` is set,
+/// it is taken to be the RDMA route of the test messages.
+fn route_of<'a>(operation: &'a OperationTraffic, test: &'a Traffic, may_infer: bool) -> Route<'a> {
     if let Some(route) = tcp_route_of(operation) {
         return route;
     }
+    let test_route = Route::of(test);
     let needed = MIN_CARRIED_SHARE * operation.payload as f64;
     if let Some(paths) = rdma::by_queue_pairs(&operation.devices, needed) {
-        return Route::Rdma(paths);
+        let route = Route::Rdma(paths);
+        if may_infer || !may_be_only_housekeeping(&route, &test_route) {
+            return route;
+        }
     }
-    let Route::Rdma(tested) = Route::of(test) else {
+    let Route::Rdma(tested) = test_route else {
         return Route::NotTcp;
     };
     // Queue pairs that showed the test messages would have shown the operation too.
     if paths_of_queue_pairs(test).is_some() && !operation.devices.unlisted_queue_pairs {
         return Route::NotTcp;
     }
-    // Only the devices' counters are left. Between hosts, bytes that avoided TCP must have crossed a device.
-    // Within a host they may have taken shared memory, so there the counters are trusted only if they were quiet.
-    let were_quiet = rdma::were_quiet_at_rest(&test.devices, test.sent as f64);
-    let can_be_trusted = operation.between_hosts || were_quiet;
-    if can_be_trusted && !rdma::counted_less(&operation.devices, &tested, needed) {
+    // Only the devices' counters are left. They are read only for a large operation, and vouch for it
+    // only if they were quiet at rest.
+    if rdma::counted_less(&operation.devices, &tested, needed) {
+        return Route::NotTcp;
+    }
+    let was_counted = rdma::were_read(&operation.devices, &tested)
+        && rdma::were_quiet_at_rest(&test.devices, test.sent as f64);
+    if was_counted || may_infer {
         Route::Rdma(tested)
     } else {
         Route::NotTcp

@@ -1,7 +1,7 @@
 //! Finds signs that an existing program's RDMA traffic took another path than the test messages did.
 
 use super::check::{TrafficRole, judge_route};
-use super::route::{Route, paths_of_queue_pairs};
+use super::route::{Route, hides_collectives};
 use crate::base::machine::{RdmaPath, RdmaService};
 use crate::model::Observation;
 use crate::model::Standing::Contradicted;
@@ -13,14 +13,10 @@ pub fn doubts_about_rdma(claims: &Claims, observed: &Observation) -> Vec<String>
     if let Some(path) = stray_connection(claims, observed) {
         doubts.push(format!("the program also had RDMA connections over {path}"));
     }
-    // Collectives are tested through the ranks' queue pairs, which a card may hide.
-    if let [traffic] = &observed.traffic[..]
-        && !traffic.between_hosts
-        && claims.settings.transport != Transport::Default
-        && matches!(Route::of(traffic), Route::Rdma(_))
-        && paths_of_queue_pairs(traffic).is_none()
-    {
-        doubts.push("on one host, its collectives may go through shared memory unseen".to_owned());
+    let is_default = claims.settings.transport == Transport::Default;
+    if !is_default && observed.traffic.iter().any(hides_collectives) {
+        doubts
+            .push("within a host, its collectives may go through shared memory unseen".to_owned());
     }
     doubts
 }

@@ -96,10 +96,14 @@ pub(super) fn counted_less(rdma: &RdmaTraffic, paths: &[RdmaPath], bytes: f64) -
     let mut devices = Vec::from_iter(paths.iter().map(|path| path.device.as_str()));
     devices.sort_unstable();
     devices.dedup();
-    let are_counted = devices
+    were_read(rdma, paths) && most_bytes(&rdma.counted, devices) < bytes
+}
+
+/// Whether the counters of all devices of these paths were read.
+pub(super) fn were_read(rdma: &RdmaTraffic, paths: &[RdmaPath]) -> bool {
+    paths
         .iter()
-        .all(|device| is_counted(&rdma.counted, device));
-    are_counted && most_bytes(&rdma.counted, devices) < bytes
+        .all(|path| is_counted(&rdma.counted, &path.device))
 }
 
 fn is_counted(counts: &DeviceCounts, device: &str) -> bool {

@@ -91,6 +91,14 @@ pub(super) fn paths_of_queue_pairs(traffic: &Traffic) -> Option<Vec<RdmaPath>> {
     rdma::by_queue_pairs(&traffic.devices, MIN_FULL_SHARE * traffic.sent as f64)
 }
 
+/// Whether test messages within a host took RDMA on a card that hides its queue pairs. The test
+/// collectives are counted on queue pairs, so there nothing shows whether they use shared memory.
+pub(super) fn hides_collectives(traffic: &Traffic) -> bool {
+    !traffic.between_hosts
+        && matches!(Route::of(traffic), Route::Rdma(_))
+        && paths_of_queue_pairs(traffic).is_none()
+}
+
 /// The route that UCX chose, if UCX carried all the test messages and its lanes leave only one.
 fn route_of_lanes(traffic: &Traffic) -> Option<Route<'_>> {
     if traffic.devices.sent_on_lanes < traffic.sent {
