@@ -23,6 +23,7 @@ use super::significance::Question;
 use super::starts;
 use super::totals::{self, Totals};
 use super::verdict::{Verdict, worse};
+use crate::base::machine::SchedExt;
 use crate::model::{CompareSpec, MetricInfo, Selector, Status};
 
 /// Collects the points of a comparison. No verdict is known until all points are, since each verdict is
@@ -216,6 +217,7 @@ impl<'a, 's> Builder<'a, 's> {
         for &(cell, metric) in &baselines {
             self.note_definitions(metric.info, metrics.new.info);
             self.note_methods(cell, new.cell);
+            self.note_schedulers(cell, new.cell, interleaved);
         }
         if interleaved {
             for cell in [baseline.cell, new.cell] {
@@ -344,15 +346,24 @@ impl<'a, 's> Builder<'a, 's> {
         }
     }
 
-    /// Adds notes if the two cells had different `sched_ext` schedulers, started their samples differently,
-    /// or reduce them by different statistics.
-    fn note_methods(&mut self, baseline: Cell, new: Cell) {
-        if baseline.scheduler.sched_ext != new.scheduler.sched_ext {
+    /// Adds notes if the two cells had different `sched_ext` schedulers, or if their runs may have had.
+    fn note_schedulers(&mut self, baseline: Cell, new: Cell, interleaved: bool) {
+        if !SchedExt::may_be_same(baseline.scheduler.sched_ext, new.scheduler.sched_ext) {
             self.note(format!(
                 "the CPU schedulers differ: {} in the baseline, and {} on the new side",
                 baseline.scheduler, new.scheduler
             ));
         }
+        for cell in [baseline, new] {
+            let spans_runs = !interleaved || cell.sources.len() > 1;
+            if spans_runs && let Some(note) = cell.scheduler.note_on_unknown_options() {
+                self.note(note);
+            }
+        }
+    }
+
+    /// Adds notes if the two cells started their samples differently, or reduce them by different statistics.
+    fn note_methods(&mut self, baseline: Cell, new: Cell) {
         if starts::differ(baseline, new) {
             self.note(starts::DIFFERENCE.to_owned());
         }

@@ -282,6 +282,7 @@ fn measures_the_same(
             "runs of an earlier release are left out for {kernel}, whose samples they began at a barrier"
         )
     } else {
+        notes.extend(latest.cell.scheduler.note_on_unknown_options());
         return true;
     };
     notes.insert(note);

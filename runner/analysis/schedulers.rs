@@ -31,6 +31,18 @@ impl<'a> SystemScheduler<'a> {
             sched_ext: cell.sched_ext.as_deref().unwrap_or(header.sched_ext()),
         }
     }
+
+    /// Says that runs under this scheduler may have had different options, if that is so.
+    pub(super) fn note_on_unknown_options(&self) -> Option<String> {
+        if !SchedExt::has_unknown_options(self.sched_ext) {
+            return None;
+        }
+        Some(format!(
+            "not all options of the CPU scheduler ({}) were seen, so they may differ between runs; \
+             if they do, give the runs different labels",
+            self.sched_ext
+        ))
+    }
 }
 
 impl fmt::Display for SystemScheduler<'_> {

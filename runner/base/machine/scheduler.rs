@@ -58,4 +58,47 @@ impl SchedExt {
     pub const BUILT_IN: &str = "built-in";
     /// Stands for a scheduler that is being loaded or dropped.
     pub const CHANGING: &str = "in-transition";
+    /// Comes between the name and the options in a description.
+    const WITH: &str = " with ";
+    /// Comes between the descriptions in a list, which a run has if its hosts differ.
+    const SEPARATOR: &str = "; ";
+
+    /// Describes the scheduler as runs store it, such as `lavd with --performance`. If the arguments
+    /// of its loader are not known, that is the name alone.
+    pub fn describe(&self, arguments: Option<&[String]>) -> String {
+        let options = match arguments {
+            None => return self.name.clone(),
+            Some([]) => "no options".to_owned(),
+            Some(arguments) => arguments.join(" ").replace(';', ","),
+        };
+        let words = Vec::from_iter(options.split_whitespace());
+        format!("{}{}{}", self.name, Self::WITH, words.join(" "))
+    }
+
+    /// Whether two descriptions, or lists of them, differ at most in that one lacks the options. A
+    /// rank in a container may not see a loader that the probe of its host saw.
+    pub fn may_be_same(one: &str, other: &str) -> bool {
+        one == other || Self::without_options(one) == other || one == Self::without_options(other)
+    }
+
+    fn without_options(list: &str) -> String {
+        let mut names = Vec::new();
+        for description in list.split(Self::SEPARATOR) {
+            names.extend(description.split(Self::WITH).next());
+        }
+        names.dedup();
+        names.join(Self::SEPARATOR)
+    }
+
+    /// Whether schedulers with this description, or list of them, may still be set up differently:
+    /// their options were not seen, or name a file that holds more.
+    pub fn has_unknown_options(list: &str) -> bool {
+        list.split(Self::SEPARATOR)
+            .any(|description| match description.split_once(Self::WITH) {
+                Some((_, options)) => ["/", ".json", ".toml"]
+                    .iter()
+                    .any(|sign| options.contains(sign)),
+                None => description != Self::BUILT_IN,
+            })
+    }
 }

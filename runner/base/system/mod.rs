@@ -97,7 +97,7 @@ pub fn host_info() -> Result<HostInfo, Unobserved> {
     if let Ok(scheduler) = sched_ext()
         && scheduler.name != SchedExt::CHANGING
     {
-        facts.insert(SchedExt::FACT.to_owned(), scheduler.name);
+        facts.insert(SchedExt::FACT.to_owned(), describe_sched_ext(&scheduler));
     }
     let verbs_devices = verbs_devices();
     if !verbs_devices.is_empty()

@@ -253,6 +253,10 @@ pub fn sched_ext() -> Result<SchedExt, Unobserved> {
     unseen()
 }
 
+pub fn describe_sched_ext(scheduler: &SchedExt) -> String {
+    scheduler.describe(None)
+}
+
 pub fn autogroup() -> Option<u64> {
     None
 }

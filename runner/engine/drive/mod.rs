@@ -19,6 +19,7 @@ pub use rounds::{Rounds, do_round, shuffled};
 use schedulers::ExpectedSchedulers;
 use tally::Tally;
 
+use crate::base::machine::SchedExt;
 use crate::engine::execute::{Attempt, Executor, Purpose, Stop, TimedCalls};
 use crate::model::{Attachments, Fault, KernelInfo, Key, Launch, LegalCall, StoredCell};
 use crate::store::{Run, Store, masking};
@@ -280,7 +281,8 @@ impl<'a> RunLoop<'a> {
         let _ = sizes::merge(&mut cell.sizes, &measured_sizes);
         let mut has_changed = cell.sizes.len() > known_sizes;
         if let Some(scheduler) = schedulers::of_launch(launch) {
-            let unusual = Some(scheduler).filter(|name| *name != usual_scheduler);
+            let is_usual = SchedExt::may_be_same(&scheduler, &usual_scheduler);
+            let unusual = if is_usual { None } else { Some(scheduler) };
             has_changed |= cell.sched_ext != unusual;
             cell.sched_ext = unusual;
         }

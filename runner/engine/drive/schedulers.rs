@@ -13,7 +13,7 @@ use crate::engine::execute::Attempt;
 use crate::model::{HostUsage, Key, Launch, StoredCell};
 use crate::store::Run;
 
-/// The name of each host's scheduler, by the name of the host.
+/// The [description](SchedExt::describe) of each host's scheduler, by the name of the host.
 type ByHost = BTreeMap<String, String>;
 
 /// The schedulers that a run's launches must have.
@@ -108,7 +108,7 @@ fn objection(host: &HostUsage, expected: &ByHost) -> Option<String> {
             "{subject} was being loaded or dropped during a launch"
         ));
     }
-    if before != after {
+    if !SchedExt::may_be_same(before, after) {
         return Some(format!(
             "{subject} changed from {before} to {after} during a launch"
         ));
@@ -123,7 +123,11 @@ fn objection(host: &HostUsage, expected: &ByHost) -> Option<String> {
         Some(name) => vec![name],
         None => expected.values().unique().collect(),
     };
-    if allowed.is_empty() || allowed.iter().any(|name| *name == before) {
+    if allowed.is_empty()
+        || allowed
+            .iter()
+            .any(|name| SchedExt::may_be_same(name, before))
+    {
         return None;
     }
     let wanted = allowed.iter().join(" or ");

@@ -102,8 +102,8 @@ fn check_schedulers(stored: &[HostInfo], current: &[HostInfo]) -> Result<()> {
                 .filter_map(|known| known.facts.get(fact));
             if let Some(now) = host.facts.get(fact)
                 && let Some(then) = earlier.next()
-                && then != now
-                && earlier.all(|other| other != now)
+                && differs(fact, then, now)
+                && earlier.all(|other| differs(fact, other, now))
             {
                 bail!(
                     help =
@@ -115,6 +115,14 @@ fn check_schedulers(stored: &[HostInfo], current: &[HostInfo]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether two values of one of the [`SCHEDULER_FACTS`] are known to differ.
+fn differs(fact: &str, then: &str, now: &str) -> bool {
+    if fact == SchedExt::FACT {
+        return !SchedExt::may_be_same(then, now);
+    }
+    then != now
 }
 
 /// Fails unless the plan has the run's planned cells, and can run each that the run could.

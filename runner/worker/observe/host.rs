@@ -13,16 +13,21 @@ pub struct HostWatch {
     log: Option<Result<KernelLog, Unobserved>>,
     cpus: Result<Vec<CpuUsage>, Unobserved>,
     throttled: Option<f64>,
-    sched_ext: Result<SchedExt, Unobserved>,
+    /// The CPU scheduler, and its description with its options.
+    sched_ext: Result<(SchedExt, String), Unobserved>,
     began: Instant,
 }
 
 impl HostWatch {
     /// Reads the counters. `capture` adds the operating system's messages and scheduler settings.
     pub fn begin(capture: bool) -> HostWatch {
+        let sched_ext = system::sched_ext().map(|scheduler| {
+            let description = system::describe_sched_ext(&scheduler);
+            (scheduler, description)
+        });
         HostWatch {
             log: capture.then(KernelLog::follow),
-            sched_ext: system::sched_ext(),
+            sched_ext,
             throttled: system::throttled_time(),
             cpus: system::cpu_totals(),
             began: Instant::now(),
@@ -46,12 +51,17 @@ impl HostWatch {
         let schedulers = self
             .sched_ext
             .and_then(|before| Ok((before, system::sched_ext()?)));
-        if let Some((before, after)) = reasons.keep("sched_ext", schedulers) {
+        if let Some(((before, description), after)) = reasons.keep("sched_ext", schedulers) {
             if let (Some(earlier), Some(later)) = (before.loads, after.loads) {
                 usage.sched_ext_loads = later.checked_sub(earlier);
             }
-            usage.sched_ext = Some(before.name);
-            usage.sched_ext_after = Some(after.name);
+            // Options change only with a load, so the loader is looked for again only after one.
+            usage.sched_ext_after = if after == before {
+                Some(description.clone())
+            } else {
+                Some(system::describe_sched_ext(&after))
+            };
+            usage.sched_ext = Some(description);
         }
         if let Some(log) = self.log {
             usage.kernel_messages = reasons.keep("kernel_messages", log.map(KernelLog::messages));

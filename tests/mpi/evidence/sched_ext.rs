@@ -1,6 +1,8 @@
 //! `sched_ext` schedulers that are dropped and loaded. No kernel of the tests has them, so a made-up
 //! `/sys/kernel` stands in.
 
+use std::process::{Command, Stdio};
+
 use serde_json::json;
 
 use super::ways::on_loopback;
@@ -79,4 +81,32 @@ fn launches_that_lose_their_scheduler_do_not_count_and_a_resume_needs_it_back() 
     assert_eq!(select(&failures, json!({"fault": "machine"})).len(), 3);
     let report = sandbox.mpitrial("report out --format md").exits(0);
     report.says("changed from lavd to built-in");
+}
+
+#[test]
+fn a_schedulers_options_are_read_from_the_command_line_of_its_loader() {
+    let sandbox = Sandbox::with_suite("[matrix]\nkernel = 'barrier'\nmpi = 'mpich'\nranks = 1");
+    set(&sandbox, "state", "enabled");
+    set(&sandbox, "root/ops", "idler_1.0");
+    std::os::unix::fs::symlink("/bin/sh", sandbox.path("scx_idler")).unwrap();
+    // A shell with the argument `-s` waits until its input is closed.
+    let mut loader = Command::new(sandbox.path("scx_idler"))
+        .arg("-s")
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let outcome = with_made_up_sys(&sandbox, "run suite.toml --out out --rounds 1");
+    loader.wait().unwrap();
+    let Some(outcome) = outcome else {
+        return;
+    };
+    outcome.exits(0);
+    let described = "idler_1.0 with -s";
+    let hosts = sandbox.export("host");
+    only(
+        &hosts,
+        json!({"sched_ext": described, "sched_ext_after": described}),
+    );
+    let header = sandbox.read("out/run.json");
+    assert!(header.contains(&format!(r#""host.sched_ext":"{described}""#)));
 }

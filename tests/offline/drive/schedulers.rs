@@ -109,3 +109,18 @@ fn an_mpi_with_arguments_for_its_launcher_gets_no_scheduler_of_its_own() {
     });
     assert!(matches!(outcome, Err(Stop::Broken(_))));
 }
+
+#[test]
+fn other_options_are_another_scheduler_but_options_that_were_not_seen_are_not() {
+    let folder = Folder::new(1, 3, |_| {});
+    let fast = "lavd with --performance";
+    let mut names = [fast, "lavd with --powersave", "lavd", fast].into_iter();
+    let script = |cell: &StoredCell, _| {
+        let name = names.next().unwrap();
+        under(cell, (name, name, 0))
+    };
+    folder.drive(Rounds::default(), script).unwrap();
+    let launches = folder.run().launches;
+    let faults = Vec::from_iter(launches.iter().map(|launch| launch.fault));
+    assert_eq!(faults, [None, Some(Fault::Machine), None, None]);
+}

@@ -67,3 +67,32 @@ fn a_gate_takes_the_baselines_of_one_scheduler_and_prefers_that_of_the_new_run()
     let history = sandbox.mpitrial("history run1 run2 run3").exits(0);
     history.says("runs under another sched_ext scheduler than built-in are left out");
 }
+
+#[test]
+fn runs_are_pooled_in_silence_only_if_their_schedulers_options_are_known_to_be_equal() {
+    let fast = "lavd with --performance";
+    let from_file = "layered with file:/etc/layers.json";
+    for (first, second, launches, has_note) in [
+        (fast, fast, "20", false),
+        (fast, "lavd with --powersave", "10", false),
+        (fast, "lavd", "10", true),
+        ("lavd", "lavd", "20", true),
+        (from_file, from_file, "20", true),
+    ] {
+        let sandbox = Sandbox::new();
+        for (folder, boot, sched_ext) in [
+            ("a", "old", first),
+            ("b", "old", second),
+            ("c", "new", "built-in"),
+        ] {
+            let stored = run(1.0, "Linux 6.12.1", sched_ext).label("boot", boot);
+            stored.store(&sandbox, folder);
+        }
+        let compared = sandbox
+            .mpitrial("compare a b c --axis label.boot --baseline old --format json")
+            .exits(0);
+        assert_eq!(column(&compared.rows(), "baseline_launches")[0], launches);
+        let printed = format!("{}{}", compared.stdout, compared.stderr);
+        assert_eq!(printed.contains("not all options"), has_note, "{printed}");
+    }
+}

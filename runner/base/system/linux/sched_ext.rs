@@ -1,11 +1,13 @@
 //! Reads which `sched_ext` scheduler is in force.
 //!
 //! Since Linux 6.12, a BPF program can take the place of the kernel's own scheduler. The kernel drops
-//! it on any error or stall, and tells the scheduled processes nothing.
+//! it on any error or stall, and tells the scheduled processes nothing. The kernel shows only the scheduler's
+//! name, so its options are taken from the command line of the process that loaded it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::read;
+use super::{names_in, read};
 use crate::base::machine::SchedExt;
 use crate::base::system::Unobserved;
 
@@ -50,6 +52,59 @@ fn loaded_name(folder: &Path) -> Option<String> {
     Some(name)
 }
 
+/// The scheduler's name, with its options if its loader can be seen.
+pub fn describe_sched_ext(scheduler: &SchedExt) -> String {
+    if [SchedExt::BUILT_IN, SchedExt::CHANGING].contains(&scheduler.name.as_str()) {
+        return scheduler.name.clone();
+    }
+    let arguments = loader_arguments(Path::new("/proc"), &scheduler.name);
+    scheduler.describe(arguments.as_deref())
+}
+
+/// The arguments of the process that loaded the scheduler `name`. Returns `None` if no such process
+/// can be seen, or if there are several with different arguments. `proc` stands for `/proc`.
+fn loader_arguments(proc: &Path, name: &str) -> Option<Vec<String>> {
+    let mut candidates = BTreeSet::new();
+    for process in names_in(proc) {
+        if process.parse::<u32>().is_err() {
+            continue;
+        }
+        // Reading a command line may wait for that process's memory, so its short name is read first.
+        let folder = proc.join(process);
+        if !read(folder.join("comm")).is_ok_and(|short| short.starts_with("scx_")) {
+            continue;
+        }
+        let Ok(command_line) = read(folder.join("cmdline")) else {
+            continue;
+        };
+        let mut words = command_line.split_terminator('\0');
+        let program = words.next().unwrap_or_default();
+        let arguments: Vec<String> = words.map(String::from).collect();
+        // With `--monitor`, the same program only prints the statistics of the loaded scheduler.
+        let only_watches = arguments.iter().any(|word| word.starts_with("--monitor"));
+        if is_loader_of(program, name) && !only_watches {
+            candidates.insert(arguments);
+        }
+    }
+    if candidates.len() > 1 {
+        return None;
+    }
+    candidates.pop_first()
+}
+
+/// Whether `program` is `scx_NAME`. A scheduler may have its version after that name, as
+/// `lavd_1.0.20_x86_64` has.
+fn is_loader_of(program: &str, scheduler: &str) -> bool {
+    let file_name = program.rsplit('/').next().unwrap_or(program);
+    let Some(name) = file_name.strip_prefix("scx_") else {
+        return false;
+    };
+    match scheduler.strip_prefix(name) {
+        Some(rest) => rest.is_empty() || rest.starts_with(['_', ' ']),
+        None => false,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::made_up;
@@ -73,6 +128,42 @@ mod tests {
             let found = sched_ext_in(kernel.path()).unwrap();
             assert_eq!((found.name.as_str(), found.loads), (expected, Some(3)));
         }
+    }
+
+    /// Describes the scheduler `name` on a host with processes that have these command lines.
+    fn described(name: &str, commands: &[&str]) -> String {
+        let proc = tempfile::tempdir().unwrap();
+        for (id, command) in commands.iter().enumerate() {
+            let folder = proc.path().join(id.to_string());
+            let program = command.split(' ').next().unwrap();
+            let command_line = command.replace(' ', "\0") + "\0";
+            std::fs::create_dir(&folder).unwrap();
+            std::fs::write(folder.join("comm"), program.rsplit('/').next().unwrap()).unwrap();
+            std::fs::write(folder.join("cmdline"), command_line).unwrap();
+        }
+        let scheduler = SchedExt {
+            name: name.to_owned(),
+            loads: None,
+        };
+        scheduler.describe(loader_arguments(proc.path(), name).as_deref())
+    }
+
+    #[test]
+    fn the_options_are_those_of_the_one_process_that_may_have_loaded_the_scheduler() {
+        let processes = [
+            "/usr/bin/scx_loader",
+            "sudo scx_lavd --powersave",
+            "/usr/bin/scx_lavd --performance -v",
+            "scx_lavd --monitor 1",
+        ];
+        assert_eq!(described("lavd", &processes), "lavd with --performance -v");
+        assert_eq!(described("rusty", &processes), "rusty");
+        assert_eq!(
+            described("lavd_1.0.20", &["scx_lavd"]),
+            "lavd_1.0.20 with no options"
+        );
+        assert_eq!(described("lavd", &["scx_lavd", "scx_lavd --help"]), "lavd");
+        assert_eq!(described("rustland", &["scx_rust"]), "rustland");
     }
 
     #[test]
