@@ -61,6 +61,7 @@ pub fn main() {
         Request::Library => emit(&Record::Library(library::describe())),
         Request::Describe(path) => emit(&Record::Plugin(Plugin::load(&path).or_fail().info)),
         Request::Probe => describe_host(),
+        Request::MakeFolder { shared, own } => workplace::prepare(&shared, &own).or_fail(),
         Request::Start(setup) => {
             safety::end_after(setup.timeout);
             Rank::start(&setup).finish(&Record::Done);
@@ -91,7 +92,11 @@ fn setup_of_own_ranks(request: &Request) -> Option<&RankSetup> {
         Request::Measure(job) | Request::Calibrate(job) | Request::Check(job) => Some(&job.setting),
         Request::Trace(job) => Some(&job.setting),
         Request::Legal(job) => Some(&job.setting),
-        Request::Library | Request::Describe(_) | Request::Probe | Request::Exec(_) => None,
+        Request::Library
+        | Request::Describe(_)
+        | Request::Probe
+        | Request::MakeFolder { .. }
+        | Request::Exec(_) => None,
     }
 }
 

@@ -1,7 +1,8 @@
 //! Finds the folder that an existing program runs in, or makes one on a host that lacks it.
 //!
 //! A launcher would start the program in `/` or the home folder instead, where it would miss its
-//! templates, and could read what an earlier launch has left.
+//! templates, and could read what an earlier launch has left. Files are copied and removed in a job
+//! before the launch, so that none of that falls into the program's times.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -13,16 +14,29 @@ use nix::unistd::geteuid;
 use crate::base::system;
 use crate::model::protocol::{OwnFolder, Program};
 
-/// A larger copy is written back to the disk before the program starts.
-const MAX_UNSYNCED_BYTES: u64 = 1 << 20;
+/// The name of the folder that launches without templates or an output file share.
+const COMMON_FOLDER: &str = "common";
 
-/// Why a host could not make its own folder.
+/// Why a host has no folder of its own.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot make a folder for the program in {} on {host}: {error}", parent.display())]
-pub struct FolderError {
-    parent: PathBuf,
-    host: String,
-    error: io::Error,
+pub enum FolderError {
+    #[error("cannot make a folder for the program on {host}: {}", faults.join("; "))]
+    NotMade { host: String, faults: Vec<String> },
+    #[error(
+        "the folder that was made for the program on {host} is gone, as when each job gets a /tmp of its \
+         own; put the suite on a file system that all hosts share"
+    )]
+    Gone { host: String },
+}
+
+/// Makes the folder for the next launch, unless this host sees the folder `shared`.
+pub fn prepare(shared: &Path, own: &OwnFolder) -> Result<(), FolderError> {
+    if let Some(launch) = &own.launch
+        && !shared.is_dir()
+    {
+        in_first_usable_parent(own, |parent| make(own, parent, launch))?;
+    }
+    Ok(())
 }
 
 /// The folder to run the program in. It is `None` if the launcher has picked the right one.
@@ -35,30 +49,63 @@ pub fn folder_of(program: &Program) -> Result<Option<PathBuf>, FolderError> {
     let Some(own) = &program.own_folder else {
         return Ok(None);
     };
-    let mut temporary = std::env::temp_dir();
-    if !temporary.is_dir() {
-        // A launcher may have passed on the `TMPDIR` of another host.
-        temporary = "/tmp".into();
-    }
-    // All folders in this one get removed, so no request may make it the temporary folder itself.
-    let parent = temporary.join(format!("mpitrial-work-{}", own.run));
-    match make(own, &parent) {
-        Ok(folder) => Ok(Some(folder)),
-        Err(error) => Err(FolderError {
-            parent,
-            host: system::host_name(),
-            error,
-        }),
-    }
+    let folder = match &own.launch {
+        Some(launch) => find_prepared(own, launch)?,
+        None => in_first_usable_parent(own, make_common)?,
+    };
+    Ok(Some(folder))
 }
 
-/// Makes the launch's folder in `parent`, and removes that of the launch before. All ranks of a host
-/// call this, and the first does the work.
-fn make(own: &OwnFolder, parent: &Path) -> io::Result<PathBuf> {
-    make_private(parent)?;
+/// The places where the folder that holds the run's own folders may be.
+fn parents(own: &OwnFolder) -> impl Iterator<Item = PathBuf> {
+    // Folders in a parent get removed, so no request may make it a temporary folder itself.
+    let name = format!("mpitrial-work-{}", own.run);
+    own.roots.iter().map(move |root| root.join(&name))
+}
+
+/// Calls `make_in` with one parent after another, until it has made a folder.
+fn in_first_usable_parent(
+    own: &OwnFolder,
+    make_in: impl Fn(&Path) -> io::Result<PathBuf>,
+) -> Result<PathBuf, FolderError> {
+    let mut faults = Vec::new();
+    for parent in parents(own) {
+        match make_private(&parent).and_then(|()| make_in(&parent)) {
+            Ok(folder) => return Ok(folder),
+            Err(error) => faults.push(format!("{}: {error}", parent.display())),
+        }
+    }
+    Err(FolderError::NotMade {
+        host: system::host_name(),
+        faults,
+    })
+}
+
+/// The folder that [`prepare`] has made for a launch.
+fn find_prepared(own: &OwnFolder, launch: &str) -> Result<PathBuf, FolderError> {
+    for parent in parents(own) {
+        let folder = parent.join(launch);
+        if is_our_folder(&parent) && folder.is_dir() {
+            return Ok(folder);
+        }
+    }
+    Err(FolderError::Gone {
+        host: system::host_name(),
+    })
+}
+
+fn make_common(parent: &Path) -> io::Result<PathBuf> {
+    let folder = parent.join(COMMON_FOLDER);
+    fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+/// Makes a launch's folder in `parent`, and removes that of the launch before. If hosts share
+/// `parent`, the first does the work.
+fn make(own: &OwnFolder, parent: &Path, launch: &str) -> io::Result<PathBuf> {
     let lock = File::create(parent.join("lock"))?;
     lock.lock()?;
-    let folder = parent.join(&own.launch);
+    let folder = parent.join(launch);
     if folder.is_dir() {
         return Ok(folder);
     }
@@ -71,18 +118,24 @@ fn make(own: &OwnFolder, parent: &Path) -> io::Result<PathBuf> {
     }
     // The folder gets its name last, so that no rank takes one that is half filled for ready.
     let unfinished = folder.with_extension("new");
-    fs::create_dir(&unfinished)?;
-    for (name, source) in &own.files {
-        copy_file(source, &path_with_parent(&unfinished, name)?)?;
+    if let Err(error) = fill(&unfinished, own) {
+        // The copies may be what has filled the disk.
+        let _ = fs::remove_dir_all(&unfinished);
+        return Err(error);
     }
     fs::rename(&unfinished, &folder)?;
     Ok(folder)
 }
 
-/// Copies a file that was sent. Writing a large copy back to the disk must not fall into the program's own time.
-fn copy_file(source: &Path, copy: &Path) -> io::Result<()> {
-    if fs::copy(source, copy)? > MAX_UNSYNCED_BYTES {
-        File::open(copy)?.sync_data()?;
+/// Makes a folder with copies of the templates and inputs.
+fn fill(folder: &Path, own: &OwnFolder) -> io::Result<()> {
+    fs::create_dir(folder)?;
+    for (name, source) in &own.files {
+        let copy = path_with_parent(folder, name)?;
+        if let Err(error) = system::copy_and_write_back(source, &copy) {
+            let source = source.display();
+            return Err(io::Error::other(format!("cannot copy {source}: {error}")));
+        }
     }
     Ok(())
 }
@@ -93,11 +146,16 @@ fn make_private(folder: &Path) -> io::Result<()> {
         .recursive(true)
         .mode(0o700)
         .create(folder)?;
-    let metadata = folder.symlink_metadata()?;
-    if !metadata.is_dir() || metadata.uid() != geteuid().as_raw() {
+    if !is_our_folder(folder) {
         return Err(io::Error::other("it is another user's"));
     }
     Ok(())
+}
+
+/// Whether the path is a folder of this user's, and not a link to one.
+fn is_our_folder(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == geteuid().as_raw())
 }
 
 /// The path of a file in `folder`, once the folders that lead to it are made.
@@ -111,30 +169,53 @@ fn path_with_parent(folder: &Path, name: &Path) -> io::Result<PathBuf> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn ranks_share_a_launchs_folder_and_the_next_launch_removes_only_that() {
-        let temporary = tempfile::tempdir().unwrap();
-        let sent = temporary.path().join("sent/data");
-        fs::create_dir(temporary.path().join("sent")).unwrap();
-        let data = vec![5; 2 * MAX_UNSYNCED_BYTES as usize];
-        fs::write(&sent, &data).unwrap();
-        let parent = temporary.path().join("run");
-        let folder_for = |launch: &str| {
-            let own = OwnFolder {
-                launch: launch.to_owned(),
-                files: [("in/data".into(), sent.clone())].into(),
-                ..OwnFolder::default()
-            };
-            make(&own, &parent).unwrap()
+    /// A launch with the input `in/data`, on a host whose first temporary folder is unusable.
+    fn launch(temporary: &Path, name: Option<&str>) -> Program {
+        let sent = temporary.join("sent");
+        fs::write(&sent, "5").unwrap();
+        let own = OwnFolder {
+            roots: vec![sent.clone(), temporary.to_owned()],
+            run: "run".to_owned(),
+            launch: name.map(String::from),
+            files: [("in/data".into(), sent)].into(),
         };
+        Program {
+            folder: Some(temporary.join("unshared")),
+            own_folder: Some(own),
+            ..Program::default()
+        }
+    }
 
-        let first = folder_for("1");
+    fn prepared_folder(program: &Program) -> PathBuf {
+        let shared = program.folder.as_ref().unwrap();
+        prepare(shared, program.own_folder.as_ref().unwrap()).unwrap();
+        folder_of(program).unwrap().unwrap()
+    }
+
+    #[test]
+    fn hosts_may_share_a_launchs_folder_and_the_next_launch_removes_only_that() {
+        let temporary = tempfile::tempdir().unwrap();
+        let first_launch = launch(temporary.path(), Some("1"));
+        let first = prepared_folder(&first_launch);
         fs::write(first.join("result"), "7").unwrap();
-        assert!(folder_for("1").join("result").exists());
+        assert!(prepared_folder(&first_launch).join("result").exists());
 
-        let second = folder_for("2");
+        let second = prepared_folder(&launch(temporary.path(), Some("2")));
         assert!(!first.exists() && !second.join("result").exists());
-        assert!(fs::read(second.join("in/data")).unwrap() == data);
-        assert!(sent.exists());
+        assert_eq!(fs::read(second.join("in/data")).unwrap(), b"5");
+        assert!(temporary.path().join("sent").exists());
+    }
+
+    #[test]
+    fn the_timed_launch_copies_nothing_and_removes_nothing() {
+        let temporary = tempfile::tempdir().unwrap();
+        let earlier = prepared_folder(&launch(temporary.path(), Some("1")));
+
+        let unprepared = folder_of(&launch(temporary.path(), Some("2")));
+        assert!(matches!(unprepared, Err(FolderError::Gone { .. })));
+
+        let common = folder_of(&launch(temporary.path(), None)).unwrap().unwrap();
+        assert_eq!(common.read_dir().unwrap().count(), 0);
+        assert!(earlier.join("in/data").exists());
     }
 }

@@ -9,6 +9,7 @@
 //!
 //! Throughout, "thread" means the calling thread.
 
+mod disk;
 mod error;
 mod hwloc;
 #[cfg(not(portable))]
@@ -26,6 +27,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
+pub use disk::copy_and_write_back;
 pub use error::{Refused, Unobserved};
 pub use hwloc::{quick_topology, topology, unmasked_topology};
 #[cfg(not(portable))]

@@ -113,7 +113,7 @@ pub(super) fn try_attempt(
         }
         _ => None,
     };
-    let mut invocation = invocation_in(workplace.as_ref(), plan, spec, request)?;
+    let mut invocation = invocation_in(workplace.as_ref(), plan, spec, request, guard)?;
     use_own_scratch(&mut invocation, plan, spec, guard);
     let input = match &workplace {
         Some(workplace) => workplace.open_stdin()?,
@@ -168,12 +168,13 @@ fn invocation_in(
     plan: &Plan,
     spec: &LaunchSpec,
     request: &Request,
+    guard: &Guard,
 ) -> Result<Invocation, SetupFailure> {
     if let Request::Exec(exec) = request
         && let Some(workplace) = workplace
         && spec.ranks.anywhere
     {
-        let request = Request::Exec(workplace.with_folders(exec, plan, spec)?);
+        let request = Request::Exec(workplace.with_folders(exec, plan, spec, guard)?);
         return Ok(spec.invocation(&request));
     }
     Ok(spec.invocation(request))

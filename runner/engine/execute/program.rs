@@ -20,7 +20,7 @@ use super::attempt::Attempt;
 use super::attempt::failure::{OutputFileFailure, ProgramFailure, SetupFailure};
 use super::readings;
 use super::transcript::Transcript;
-use crate::base::process::Ending;
+use crate::base::process::{Ending, Guard};
 use crate::base::text::escape::without_markup;
 use crate::base::text::secrets::{Scope, mask};
 use crate::base::text::units::abbreviated_list;
@@ -78,19 +78,20 @@ impl<'a> Workplace<'a> {
     }
 
     /// Adds to a request where the program is to run, for ranks that may start in any folder. Hosts
-    /// that do not see that folder are sent its templates.
+    /// that do not see that folder make a copy of it first.
     pub fn with_folders(
         &self,
         request: &Program,
         plan: &Plan,
         spec: &LaunchSpec,
+        guard: &Guard,
     ) -> Result<Program, SetupFailure> {
         let own_folder = if self.fresh.is_none() {
-            Some(unshared::empty_folder())
+            Some(unshared::common_folder())
         } else if self.hosts_with_own_folder.is_empty() {
             None
         } else {
-            let copy = unshared::copy_of(self.folder(), self.program, plan, spec)?;
+            let copy = unshared::make_copies(self.folder(), self.program, plan, spec, guard)?;
             Some(copy)
         };
         Ok(Program {
@@ -161,9 +162,6 @@ impl<'a> Workplace<'a> {
             effects.push(format!(
                 "it lacked the `inputs`, which are over {max} files"
             ));
-        }
-        if !unshared::inputs_to_send(self.program).is_empty() {
-            effects.push("`wall` and `startup` include the copying of its `inputs`".to_owned());
         }
         if self.output.is_some() {
             effects.push("what was written there was not read".to_owned());

@@ -16,7 +16,7 @@ use route::{Destination, Route};
 use crate::base::files::hash_file;
 use crate::site::hosts::{Hosts, RemoteStart};
 use crate::site::kit::{LaunchOptions, Mpi, TEMPORARY, private_name};
-use crate::site::launcher::{Invocation, Launcher, Placement, Srun};
+use crate::site::launcher::{Launcher, Srun};
 use crate::site::tables::LaunchTable;
 
 /// How many digits of a file's hash name the folder of its copy.
@@ -88,12 +88,11 @@ pub(super) fn unique_name() -> String {
 
 /// The routes by which the hosts may be reached, the best first.
 fn routes(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi) -> Vec<Route> {
-    let one_rank_each = vec![1; hosts.list.len()];
     let launcher = mpi.launcher_kind(launch, hosts);
     if launcher.asks_for_hosts() {
         // The job is started as the probe was, so it has all that the site and the suite require.
         let options = LaunchOptions {
-            ranks_by_host: one_rank_each,
+            ranks_by_host: vec![1; hosts.list.len()],
             anywhere: true,
             probe: true,
             ..LaunchOptions::default()
@@ -108,7 +107,7 @@ fn routes(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi) -> Vec<Route> {
     }
     if std::env::var_os("SLURM_JOB_ID").is_some() {
         return vec![Route::Job {
-            launcher: slurm_step(hosts, &one_rank_each, launch, mpi),
+            launcher: mpi.slurm_step(launch, hosts),
             max_input_bytes: Srun.max_input_bytes(),
         }];
     }
@@ -124,26 +123,4 @@ fn routes(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi) -> Vec<Route> {
 
 fn owned(words: &[&str]) -> Vec<String> {
     words.iter().copied().map(String::from).collect()
-}
-
-/// The `srun` for a job whose ranks are started by `mpiexec`. The suite's arguments are not meant for it.
-fn slurm_step(hosts: &Hosts, ranks_by_host: &[u32], launch: &LaunchTable, mpi: &Mpi) -> Invocation {
-    let mut srun = Srun.base_command(&Placement {
-        hosts,
-        ranks_by_host,
-        threads: 1,
-        unbound: true,
-        agent: None,
-        resources: &launch.resources,
-        mpiexec: (&mpi.mpiexec, mpi.major_version),
-        pmi: &["none"],
-    });
-    if let Some(allocation) = &hosts.allocation {
-        for (name, value) in &allocation.env {
-            srun.set(name, value);
-        }
-        srun.unset.extend(&allocation.unset);
-        srun.unset.extend(&allocation.task_shape);
-    }
-    srun
 }

@@ -26,6 +26,9 @@ pub enum Request {
     Describe(PathBuf),
     /// Asks about the hosts, with one process on each and no `MPI_Init`. Answer from each: `Host`.
     Probe,
+    /// Makes the folder for a program's next launch, with one process on each host and no `MPI_Init`.
+    /// A host that sees the folder `shared` makes none. Answer: nothing, or `Failed`.
+    MakeFolder { shared: PathBuf, own: OwnFolder },
     /// Only starts and ends MPI. Answer: `Started` and `Done`.
     Start(RankSetup),
     /// Measures a kernel. Answer: `Started`, `Measured` for each size, `Observed` and `Done`; or
@@ -120,20 +123,24 @@ pub struct Program {
     /// The folder to run in, on the hosts that have it.
     #[serde(skip_serializing_if = "is_default")]
     pub folder: Option<PathBuf>,
-    /// The folder that the other hosts make for themselves.
+    /// The folder to run in on the other hosts.
     #[serde(skip_serializing_if = "is_default")]
     pub own_folder: Option<OwnFolder>,
 }
 
-/// The folder `mpitrial-work-RUN/LAUNCH` that a host makes in its temporary folder, for one launch of a program.
+/// The folder `mpitrial-work-RUN/LAUNCH` that a host has of its own for a program.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OwnFolder {
+    /// The temporary folders that it may lie in, the best first.
+    pub roots: Vec<PathBuf>,
     /// A name that all launches of a run have in common.
     pub run: String,
-    /// A name that no other launch has.
-    pub launch: String,
+    /// A name that no other launch has, for a folder that [`Request::MakeFolder`] makes. Without it,
+    /// the launches share a folder that is empty at first.
+    pub launch: Option<String>,
     /// The file on the host that each template or input is copied from, by its path in the folder.
+    #[serde(skip_serializing_if = "is_default")]
     pub files: BTreeMap<PathBuf, PathBuf>,
 }
 

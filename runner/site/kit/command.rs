@@ -5,7 +5,9 @@ use super::{Mpi, elf};
 use crate::base::text::secrets::looks_secret;
 use crate::model::axes::EnvOptions;
 use crate::site::hosts::{Allocation, Hosts};
-use crate::site::launcher::{self, Assignment, Invocation, Launcher, Placement, RankVariables};
+use crate::site::launcher::{
+    self, Assignment, Invocation, Launcher, Placement, RankVariables, Srun,
+};
 use crate::site::mpi::{self, RELEVANT_ENV, Site};
 use crate::site::tables::{Extras, LaunchTable};
 
@@ -120,6 +122,25 @@ impl Mpi {
             launcher.start_anywhere(&mut command);
         }
         command
+    }
+
+    /// Returns the `srun` that starts one task on each host, in a Slurm job whose ranks are started by
+    /// `mpiexec`. The suite's arguments are not meant for it.
+    pub fn slurm_step(&self, launch: &LaunchTable, hosts: &Hosts) -> Invocation {
+        let mut srun = Srun.base_command(&Placement {
+            hosts,
+            ranks_by_host: &vec![1; hosts.list.len()],
+            threads: 1,
+            unbound: true,
+            agent: None,
+            resources: &launch.resources,
+            mpiexec: (&self.mpiexec, self.major_version),
+            pmi: &["none"],
+        });
+        if let Some(allocation) = &hosts.allocation {
+            adapt_to_job(&mut srun, &Srun, allocation, false);
+        }
+        srun
     }
 
     /// Assigns the variables of the MPI's environment, and returns the names of those assigned.

@@ -119,14 +119,18 @@ fn a_host_with_its_own_folder_at_the_suites_path_gets_a_programs_templates_and_i
         .exits(0);
     let launches = cluster.stored().launches;
     assert_eq!(launches.len(), 2);
-    for launch in launches {
+    for launch in &launches {
         assert!(launch.no_result.is_none(), "{launch:#?}");
         let warnings = launch.warnings.join("\n");
         assert!(warnings.contains("not shared with n2,"), "{warnings}");
     }
     // Only the last launch's folder is left.
-    let left = cluster.shell("$AGENT n2 'ls /run/tmp/mpitrial-work-*/*/deck'");
+    let left = cluster.shell("ls $(ls -dt /tmp/mpitrial-work-* | head -n 1)/*/deck");
     assert_eq!(left.exits(0).stdout.lines().count(), 1);
+    // Both launches have the same template, which was sent only before the first.
+    let newest = "stat -c %.3Y /tmp/mpitrial-0/sent/*/deck | sort | tail -n 1";
+    let sent_at: f64 = cluster.shell(newest).stdout.trim().parse().unwrap();
+    assert!(sent_at <= launches[0].started);
 
     cluster
         .shell(&format!(

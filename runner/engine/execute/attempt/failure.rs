@@ -25,6 +25,12 @@ pub enum SetupFailure {
     /// A filled-in template could not be sent to the hosts.
     #[error("{0}")]
     SendTemplate(Report),
+    /// A host that does not see the launch's folder could not make its own. The text says why.
+    #[error("{0}")]
+    MakeOwnFolder(String),
+    /// The job in which hosts make their own folders died. The text says how.
+    #[error("{0}")]
+    CopyingJob(String),
     #[error("cannot copy {} to {}: {error}", from.display(), to.display())]
     CopyInput {
         from: PathBuf,

@@ -1,6 +1,6 @@
 //! Makes the fresh folder of one launch of a program, with its templates and input files.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
@@ -8,11 +8,9 @@ use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
 
 use super::output::OutputName;
+use crate::base::system::copy_and_write_back;
 use crate::engine::execute::attempt::failure::SetupFailure;
 use crate::suite::plan::CellProgram;
-
-/// A larger copy is written back to the disk before the launch.
-const MAX_UNSYNCED_BYTES: u64 = 1 << 20;
 
 /// Makes the folder, and puts each input in it under the name that it has from the suite's folder.
 pub fn make(
@@ -76,14 +74,7 @@ fn provide(file: &Path, to: &Path) -> io::Result<()> {
     if !is_own && !is_writable(file)? {
         return symlink(file, to);
     }
-    fs::copy(file, to)?;
-    let copy = File::open(to)?;
-    copy.set_modified(file.metadata()?.modified()?)?;
-    // Writing a large copy back to the disk must not fall into the time that is measured.
-    if copy.metadata()?.len() > MAX_UNSYNCED_BYTES {
-        copy.sync_data()?;
-    }
-    Ok(())
+    copy_and_write_back(file, to)
 }
 
 fn is_writable(file: &Path) -> io::Result<bool> {
