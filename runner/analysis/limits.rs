@@ -4,11 +4,12 @@
 
 use itertools::Itertools;
 
+use super::cell::{Cell, CellResult};
 use super::dataset::{CellPoint, Dataset};
 use super::point::LaunchValue;
 use super::stats::{self, ALPHA, Interval, Summary};
 use super::{power, sequential, totals};
-use crate::model::{Better, Launch, Limit, MetricInfo};
+use crate::model::{Better, Key, Launch, Limit, MetricInfo, Status};
 
 /// A gate does not pass while an interval reaches this fraction beyond a limit.
 pub const FAR_OUTSIDE: f64 = 0.1;
@@ -94,15 +95,67 @@ impl Dataset<'_> {
             if checks.iter().any(|check| check.limit == limit) {
                 continue;
             }
-            let points = self
-                .points()
-                .filter(|at| at.matches(&limit.filter))
+            let cells = self.cells_under(limit);
+            let points: Vec<LimitPoint> = cells
+                .iter()
+                .flat_map(|cell| cell.cell_points())
+                .filter(|at| has_selected_size(limit, at))
                 .filter_map(|at| check(limit, at))
                 .collect();
-            checks.push(LimitCheck { limit, points });
+            // A program's sizes and metrics are known only once it has run. A site's limit on others is passed over.
+            let have_all_run = cells.iter().all(|cell| cell.status == Status::Ok);
+            if !(limit.from_site && points.is_empty() && have_all_run) {
+                checks.push(LimitCheck { limit, points });
+            }
         }
         checks
     }
+
+    /// The cells that a limit is about, at some size or other.
+    fn cells_under(&self, limit: &Limit) -> Vec<Cell<'_>> {
+        let is_bound = self.runs_under(limit);
+        let mut cells = Vec::new();
+        for cell in &self.cells {
+            let mut sources = cell.sources.iter();
+            if sources.any(|&(run, index)| is_bound[run] && is_selected(limit, cell, index)) {
+                cells.push(cell);
+            }
+        }
+        cells
+    }
+
+    /// For each run, whether a limit holds for it. A site's limit holds for the runs that were planned with it.
+    /// A suite's holds for other runs too, but not for those of another site, whose `[vars]` may give other bounds.
+    fn runs_under(&self, limit: &Limit) -> Vec<bool> {
+        let headers = self.runs.iter().map(|run| &run.header);
+        if limit.from_site || limit.cells.is_some() {
+            return headers
+                .map(|header| header.limits.contains(limit))
+                .collect();
+        }
+        let own_sites: Vec<Option<&String>> = headers
+            .clone()
+            .filter(|header| header.limits.contains(limit))
+            .map(|header| header.labels.get("site"))
+            .collect();
+        headers
+            .map(|header| own_sites.contains(&header.labels.get("site")))
+            .collect()
+    }
+}
+
+/// Whether a limit selects a cell, which has this `index` in a run that the limit holds for.
+fn is_selected(limit: &Limit, cell: &CellResult, index: usize) -> bool {
+    if let Some(cells) = &limit.cells {
+        return cell.is_in_search() && cells.contains(&cell.plan.planned_cell.unwrap_or(index));
+    }
+    let mut terms = limit.filter.iter();
+    terms.all(|(key, wanted)| Key::of(key) == Key::Size || cell.has_key(key, wanted))
+}
+
+fn has_selected_size(limit: &Limit, at: &CellPoint) -> bool {
+    let sizes = limit.filter.get(&*Key::Size.name());
+    sizes.is_none_or(|sizes| at.point.has_size(sizes))
 }
 
 /// The two bounds of a limit. One that the limit does not state is infinite.

@@ -55,7 +55,7 @@ enum Command {
     Runs(runs::Args),
     /// Print runs as tidy rows
     Export(export::Args),
-    /// Shrink a run to a baseline that is small enough to check in
+    /// Shrink a run to a baseline that is small enough to check in, or print references from it
     Baseline(baseline::Args),
     /// Store the output of OSU, IMB, nccl-tests, SKaMPI or NetPIPE, or exported CSV, as a run
     Import(import::Args),

@@ -8,7 +8,7 @@ use super::declaration::{Declaration, KeyReader, Names, key_names};
 use super::key::MatrixKey;
 use super::matrix::{SuiteSelector, read_key};
 use super::node::{CheckedTable, Node};
-use super::schema::{amount, one_or_list, scalar, text, word, word_among};
+use super::schema::{amount, count, flag, one_or_list, scalar, text, word, word_among};
 use crate::base::text::Problem;
 use crate::base::text::quantity::fraction;
 use crate::base::text::source::{Span, Spanned};
@@ -47,6 +47,12 @@ pub struct LimitTable {
     pub span: Span,
     pub name: Option<Spanned<String>>,
     pub filter: Option<SuiteSelector>,
+    /// The name of the only suite that the limit holds for.
+    pub suite: Option<String>,
+    /// The number of hosts that a cell's ranks must be on.
+    pub nodes: Option<u32>,
+    /// Whether the settings that `filter` does not name must be at their defaults.
+    pub exact: bool,
     pub metric: Node,
     /// `min`, `max` and `reference` stay as they were typed, since their units depend on the metric.
     pub min: Option<Node>,
@@ -143,6 +149,33 @@ pub(super) const LIMIT_KEYS: &[Declaration<LimitTable>] = &[
         schema: || json!({ "type": "object" }),
         // `LimitTable::read` reads it.
         read: None,
+    },
+    Declaration {
+        name: "suite",
+        description: "It holds only for the suite of this name.",
+        schema: text,
+        read: Some(|limit, node, _| {
+            limit.suite = Some(node.text()?.to_owned());
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "nodes",
+        description: "It holds only for cells whose ranks are on this many hosts.",
+        schema: count,
+        read: Some(|limit, node, _| {
+            limit.nodes = Some(node.count(1)?);
+            Ok(())
+        }),
+    },
+    Declaration {
+        name: "exact",
+        description: "It holds only for cells that change no setting but those in `where`.",
+        schema: flag,
+        read: Some(|limit, node, _| {
+            limit.exact = node.flag()?;
+            Ok(())
+        }),
     },
     Declaration {
         name: "metric",
@@ -245,6 +278,9 @@ impl LimitTable {
             filter: table.read("where", |filter| {
                 SuiteSelector::read(filter, &names.own_axes)
             })?,
+            suite: None,
+            nodes: None,
+            exact: false,
             metric: table.require("metric", "\"time\"")?.clone(),
             min: None,
             max: None,

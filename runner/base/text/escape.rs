@@ -136,6 +136,26 @@ pub fn unguard(field: &str) -> &str {
     }
 }
 
+/// A string of a suite or a site file that stands for this very text, with no variable in it.
+pub fn toml_text(text: &str) -> String {
+    toml_string(&text.replace("${", "$${"))
+}
+
+/// One part of a dotted TOML key, in quotes if it needs them.
+pub fn toml_key(name: &str) -> String {
+    let is_bare = |letter: char| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-';
+    if !name.is_empty() && name.chars().all(is_bare) {
+        return name.to_owned();
+    }
+    toml_string(name)
+}
+
+fn toml_string(text: &str) -> String {
+    // A JSON string is also a TOML string, except that TOML needs DEL to be escaped.
+    let json = serde_json::Value::from(text).to_string();
+    json.replace('\x7f', "\\u007f")
+}
+
 /// Quotes one word for a POSIX shell. A list such as `self,tcp` stays bare, though `shlex` would
 /// quote it.
 pub fn quote(word: &str) -> String {

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Selector;
-use crate::model::{Better, is_default};
+use super::{DEFAULT_ALGORITHM, Selector, UNSET};
+use crate::model::axes::{BuiltIn, Settings};
+use crate::model::{Better, KernelInfo, Key, MemoryKind, Value, is_default};
 
 /// An absolute bound, in the metric's base unit. It has a `reference`, or else `min`, `max` or both.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -12,6 +13,12 @@ pub struct Limit {
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<String>,
     pub filter: Selector,
+    /// The indices of the planned cells that the limit judges, where `filter` alone may pick others too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cells: Option<Vec<usize>>,
+    /// Whether the limit is the site's, and so need not be about any point of the run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from_site: bool,
     pub metric: String,
     pub min: Option<f64>,
     pub max: Option<f64>,
@@ -72,4 +79,29 @@ impl Reference {
         };
         (factor.is_normal() && factor > 0.0).then_some(factor)
     }
+}
+
+/// The number of hosts that get ranks, of the `hosts` that a cell may use. It is what a limit's `nodes` is about.
+pub fn hosts_spanned(ranks: u32, ranks_per_host: Option<u32>, hosts: u32) -> u32 {
+    match ranks_per_host {
+        Some(per_host) => ranks.div_ceil(per_host.max(1)),
+        None => ranks.min(hosts),
+    }
+}
+
+/// Whether a value is the one that a cell has on any machine if its suite does not state the key. The `where` of
+/// an `exact` limit need not name such a setting.
+pub fn is_default_setting(key: Key, value: &Value, kernel: &KernelInfo) -> bool {
+    let default = match key {
+        Key::BuiltIn(BuiltIn::Memory) => Some(MemoryKind::Host.to_string().into()),
+        Key::BuiltIn(axis) => Settings::default().get(axis).value(),
+        Key::Param(name) => {
+            let param = kernel.params.iter().find(|param| param.name == name);
+            param.map(|param| param.default.clone())
+        }
+        Key::Env(_) | Key::Mca(_) => Some(UNSET.into()),
+        Key::Algorithm => Some(DEFAULT_ALGORITHM.into()),
+        _ => None,
+    };
+    default.as_ref() == Some(value)
 }

@@ -10,6 +10,7 @@ mod junit;
 mod launches;
 mod measured;
 mod observed;
+mod references;
 mod rows;
 mod slot;
 mod trace;
@@ -18,6 +19,7 @@ pub use baseline::open_shrunk;
 pub use best::best_rows;
 pub use judged::{history_rows, run_rows, self_check_rows, verdict_rows};
 pub use junit::write_junit;
+pub use references::write_references;
 pub use rows::{RowFormat, RowSink, null_if_empty};
 pub use trace::write_trace;
 

@@ -1,34 +1,27 @@
-//! The suite's comparisons and limits, checked against the cells and put in the form that a run
-//! stores.
-
-use std::collections::HashMap;
+//! The suite's comparisons, checked against the cells and put in the form that a run stores. The
+//! module `limits` does the same for its limits.
 
 use itertools::Itertools;
 use miette::Result;
 
 use super::PlannedCell;
 use super::choice::{Choice, check_declared, choices};
+use super::limits::PlannedLimits;
 use super::select::{CellFilter, values_hint, values_of};
+use crate::base::text::one_of;
 use crate::base::text::source::{Span, Spanned};
-use crate::base::text::{one_of, quantity};
-use crate::model::{
-    self, CompareSpec, Key, Limit, ProgramTime, Reference, Value, default_max_rounds,
-};
+use crate::model::{self, CompareSpec, Key, ProgramTime, Value, default_max_rounds};
 use crate::site::hosts::Hosts;
-use crate::suite::{
-    Axis, CompareTable, LimitTable, MatrixKey, Node, Origin, Resolver, SuiteSelector,
-};
+use crate::suite::{Axis, CompareTable, MatrixKey, Node, Origin, Resolver, SuiteSelector};
 
-/// A comparison or a limit, with the filter for the cells that it judges.
-pub struct Gate<'s, T> {
-    pub spec: T,
+/// A comparison, with the filter for the cells that it judges.
+pub struct Gate<'s> {
+    pub spec: CompareSpec,
     span: &'s Span,
     /// The gate's `where`. Without one, it judges all cells.
     filter: Option<CellFilter<'s>>,
     /// Only a comparison within the run has a baseline.
     baseline: Option<Baseline>,
-    /// What messages call the gate.
-    noun: &'static str,
 }
 
 /// The axis of a comparison, and the value of it that the others are compared with.
@@ -49,7 +42,7 @@ pub struct GateSize {
     pub max_rounds: Option<u32>,
 }
 
-/// Reads `[compare]` and `[[limit]]` tables.
+/// Reads `[compare]` tables, and the `where` of any gate.
 pub struct GateReader<'a> {
     pub resolver: &'a Resolver,
     pub hosts: &'a Hosts,
@@ -58,20 +51,12 @@ pub struct GateReader<'a> {
 }
 
 impl GateReader<'_> {
-    pub fn comparisons<'s>(
-        &self,
-        tables: &'s [CompareTable],
-    ) -> Result<Vec<Gate<'s, CompareSpec>>> {
+    pub fn comparisons<'s>(&self, tables: &'s [CompareTable]) -> Result<Vec<Gate<'s>>> {
         tables.iter().map(|table| self.comparison(table)).collect()
     }
 
-    pub fn limits<'s>(&self, tables: &'s [LimitTable]) -> Result<Vec<Gate<'s, Limit>>> {
-        check_unique_names(tables)?;
-        tables.iter().map(|table| self.limit(table)).collect()
-    }
-
     /// Resolves a gate's `where`, which must match some cell.
-    fn cell_filter<'s>(
+    pub(super) fn cell_filter<'s>(
         &self,
         selector: Option<&'s SuiteSelector>,
     ) -> Result<Option<CellFilter<'s>>> {
@@ -83,7 +68,7 @@ impl GateReader<'_> {
         Ok(Some(filter))
     }
 
-    fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
+    fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s>> {
         let filter = self.cell_filter(table.filter.as_ref())?;
         let mut metrics = Vec::new();
         for node in &table.metrics {
@@ -111,7 +96,6 @@ impl GateReader<'_> {
             span: &table.span,
             filter,
             baseline,
-            noun: "comparison",
         })
     }
 
@@ -182,36 +166,6 @@ impl GateReader<'_> {
         let message = format!("this baseline is not among the values of `{key}` in the matrix");
         Err(node.span.error(message, values_hint(key, present)))
     }
-
-    fn limit<'s>(&self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
-        let filter = self.cell_filter(table.filter.as_ref())?;
-        let metric = find_metric(&table.metric, matching_cells(filter.as_ref(), self.cells))?;
-        let min = read_bound(table.min.as_ref(), metric.unit)?;
-        let max = read_bound(table.max.as_ref(), metric.unit)?;
-        if let Some(min) = min
-            && let Some(max) = max
-            && min > max
-        {
-            let message = "this limit's `min` is above its `max`";
-            return Err(table.span.error(message, "swap them"));
-        }
-        let spec = Limit {
-            name: table.name.as_deref().cloned(),
-            filter: stored_filter(filter.as_ref()),
-            metric: metric.name.to_owned(),
-            min,
-            max,
-            reference: read_reference(table, metric.unit)?,
-            worst: table.worst,
-        };
-        Ok(Gate {
-            spec,
-            span: &table.span,
-            filter,
-            baseline: None,
-            noun: "limit",
-        })
-    }
 }
 
 /// The key that a comparison names, or else the only key that varies.
@@ -239,57 +193,19 @@ fn is_positive_number(value: &Value) -> bool {
     value.as_number().is_some_and(|number| number > 0.0)
 }
 
-fn stored_filter(filter: Option<&CellFilter<'_>>) -> model::Selector {
+pub(super) fn stored_filter(filter: Option<&CellFilter<'_>>) -> model::Selector {
     filter.map(CellFilter::stored_selector).unwrap_or_default()
 }
 
-/// Reads a limit's `min` or `max`: a plain number in the metric's unit, or text with a unit.
-fn read_bound(node: Option<&Node>, unit: &str) -> Result<Option<f64>> {
-    let Some(node) = node else {
-        return Ok(None);
-    };
-    let bound = match node.scalar()?.as_number() {
-        Some(number) => number,
-        None => node.parse(|text| quantity::in_unit(text, unit))?,
-    };
-    Ok(Some(bound))
-}
-
-/// Reads a limit's `reference` and `tolerance`.
-fn read_reference(table: &LimitTable, unit: &str) -> Result<Option<Reference>> {
-    let (Some(node), Some(tolerance)) = (&table.reference, table.tolerance) else {
-        return Ok(None);
-    };
-    match read_bound(Some(node), unit)? {
-        Some(value) if value > 0.0 => Ok(Some(Reference { value, tolerance })),
-        _ => {
-            let hint = "a tolerance is a share of the reference; use `min` or `max` here";
-            Err(node.span.error("a reference must be above 0", hint))
-        }
-    }
-}
-
-fn check_unique_names(tables: &[LimitTable]) -> Result<()> {
-    let mut places = HashMap::new();
-    for name in tables.iter().filter_map(|table| table.name.as_ref()) {
-        if let Some(first) = places.insert(name.as_str(), &name.span) {
-            let message = format!("two limits are named {:?}", name.value);
-            let hint = format!("the other is at {}; rename or remove one", first.place());
-            return Err(name.span.error(message, hint));
-        }
-    }
-    Ok(())
-}
-
 /// A metric that a gate names.
-struct GatedMetric<'c> {
+pub(super) struct GatedMetric<'c> {
     /// The name as a kernel spells it.
-    name: &'c str,
-    unit: &'c str,
+    pub name: &'c str,
+    pub unit: &'c str,
 }
 
 /// Looks a typed metric up among those of these cells' kernels.
-fn find_metric<'c>(
+pub(super) fn find_metric<'c>(
     node: &'c Node,
     cells: impl Iterator<Item = &'c PlannedCell> + Clone,
 ) -> Result<GatedMetric<'c>> {
@@ -332,14 +248,19 @@ fn unit_of_undeclared_metric<'c>(
             }
         }
     }
+    usual_unit(name).unwrap_or("")
+}
+
+/// The base unit that goes with a metric's name, if the name is one of mpitrial's own.
+pub(super) fn usual_unit(name: &str) -> Option<&'static str> {
     if ProgramTime::ALL.iter().any(|time| time.name() == name) {
-        return "s";
+        return Some("s");
     }
     match name {
-        "time" => "s",
-        "bandwidth" => "B/s",
-        "rate" => "1/s",
-        _ => "",
+        "time" => Some("s"),
+        "bandwidth" => Some("B/s"),
+        "rate" => Some("1/s"),
+        _ => None,
     }
 }
 
@@ -354,11 +275,7 @@ fn matching_cells<'c>(
 }
 
 /// Gives a default `max_rounds` to the cells that a gate within the run judges.
-pub fn allow_more_rounds(
-    cells: &mut [PlannedCell],
-    comparisons: &[Gate<CompareSpec>],
-    limits: &[Gate<Limit>],
-) {
+pub fn allow_more_rounds(cells: &mut [PlannedCell], comparisons: &[Gate], limits: &PlannedLimits) {
     let with_margin: Vec<_> = comparisons
         .iter()
         .filter(|gate| gate.baseline.is_some() && gate.spec.margin.is_some())
@@ -367,8 +284,7 @@ pub fn allow_more_rounds(
         if cell.measure.max_rounds.is_some() {
             continue;
         }
-        let is_gated = with_margin.iter().any(|gate| gate.picks(cell))
-            || limits.iter().any(|limit| limit.picks(cell));
+        let is_gated = with_margin.iter().any(|gate| gate.picks(cell)) || limits.judge(cell);
         if is_gated {
             cell.measure.max_rounds = Some(default_max_rounds(cell.measure.rounds));
             cell.measure.max_rounds_is_default = true;
@@ -376,7 +292,7 @@ pub fn allow_more_rounds(
     }
 }
 
-impl<T> Gate<'_, T> {
+impl Gate<'_> {
     fn picks(&self, cell: &PlannedCell) -> bool {
         let filter = self.filter.as_ref();
         filter.is_none_or(|filter| filter.matches(cell))
@@ -394,16 +310,13 @@ impl<T> Gate<'_, T> {
         };
         if !survives {
             warnings.push(format!(
-                "{}: --where leaves nothing for this {}, so it is left out",
-                self.span.place(),
-                self.noun
+                "{}: --where leaves nothing for this comparison, so it is left out",
+                self.span.place()
             ));
         }
         survives
     }
-}
 
-impl Gate<'_, CompareSpec> {
     /// The size of a comparison. It is `None` if the comparison has no margin or judges no cell.
     pub fn size(&self, cells: &[PlannedCell]) -> Option<GateSize> {
         let has_margin = self.spec.margin.is_some();

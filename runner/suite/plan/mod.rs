@@ -13,6 +13,7 @@ mod gates;
 mod hosts;
 mod identity;
 mod launch_spec;
+mod limits;
 mod options;
 mod program;
 mod select;
@@ -33,6 +34,7 @@ pub use estimate::{Estimate, RoundsToCount};
 use gates::GateReader;
 pub use gates::GateSize;
 pub use launch_spec::LaunchSpec;
+use limits::PlannedLimits;
 pub use program::CellProgram;
 use select::CellFilter;
 pub use select::values_of;
@@ -60,6 +62,8 @@ pub struct Plan {
     pub columns: Vec<MatrixKey>,
     pub compare: Vec<CompareSpec>,
     pub limits: Vec<Limit>,
+    /// The limits that are about other suites or other cells, each by its name or as `file:line`.
+    pub passed_over_limits: Vec<String>,
     /// One entry for each comparison that has a margin and a cell to judge.
     pub gate_sizes: Vec<GateSize>,
     pub warnings: Vec<String>,
@@ -83,12 +87,12 @@ impl Plan {
             cells: &cells,
         };
         let mut comparisons = reader.comparisons(&suite.compare)?;
-        let mut limits = reader.limits(&suite.limits)?;
+        let mut limits = PlannedLimits::read(&suite.limits, &reader, &mut warnings)?;
 
         if !suite.filters.is_empty() {
             apply_filters(&mut cells, resolver, &hosts)?;
             comparisons.retain(|gate| gate.survives(&cells, &mut warnings));
-            limits.retain(|gate| gate.survives(&cells, &mut warnings));
+            limits.keep_those_about(&cells, &mut warnings);
         }
         if !suite.has_exact_rounds {
             gates::allow_more_rounds(&mut cells, &comparisons, &limits);
@@ -102,10 +106,11 @@ impl Plan {
             hosts,
             gate_sizes: Vec::new(),
             knows_libraries: false,
+            limits: limits.stored(&cells),
+            passed_over_limits: limits.passed_over,
             cells,
             columns: columns.into_iter().collect(),
             compare: comparisons.iter().map(|gate| gate.spec.clone()).collect(),
-            limits: limits.into_iter().map(|gate| gate.spec).collect(),
             warnings,
         };
         plan.mark_skips()?;

@@ -11,7 +11,7 @@ use crate::base::text::one_of;
 use crate::base::text::source::Span;
 use crate::model::{self, Key, Value};
 use crate::site::hosts::Hosts;
-use crate::suite::{MatrixKey, Resolver, SuiteSelector};
+use crate::suite::{Axis, MatrixKey, Resolver, SuiteSelector};
 
 /// A selector whose values have been read for this machine, so that it can be matched with cells.
 pub struct CellFilter<'s> {
@@ -28,10 +28,37 @@ impl<'s> CellFilter<'s> {
     ) -> Result<CellFilter<'s>> {
         let mut values = Vec::new();
         for axis in &selector.axes {
-            check_declared(axis, resolver.kernels.values())?;
+            let mut wanted = read_values(axis, resolver, hosts)?;
+            wanted.sort();
+            values.push(wanted);
+        }
+        Ok(CellFilter { selector, values })
+    }
+
+    /// Like [`CellFilter::new`], for a selector that also serves other suites, as a site's does. A kernel, an
+    /// MPI, a host, a parameter or an axis that this suite lacks is no mistake, and matches no cell.
+    pub fn for_any_suite(
+        selector: &'s SuiteSelector,
+        resolver: &Resolver,
+        hosts: &Hosts,
+    ) -> Result<CellFilter<'s>> {
+        let mut values = Vec::new();
+        for axis in &selector.axes {
             let mut wanted = Vec::new();
-            for choice in choices(axis, resolver, hosts, hosts.machine_size())? {
-                wanted.extend(choice.values(resolver)?);
+            for node in &axis.values {
+                // Only `hosts` takes a list as one value.
+                if *axis.key != MatrixKey::Hosts {
+                    node.scalar()?;
+                }
+                let single = Axis {
+                    key: axis.key.clone(),
+                    values: vec![node.clone()],
+                };
+                match read_values(&single, resolver, hosts) {
+                    Ok(found) => wanted.extend(found),
+                    Err(_) if has_values_of_the_suite(&axis.key) => {}
+                    Err(error) => return Err(error),
+                }
             }
             wanted.sort();
             values.push(wanted);
@@ -144,6 +171,24 @@ impl<'s> CellFilter<'s> {
         }
         stored
     }
+}
+
+/// The values that cells hold if they have one of an axis's typed values.
+fn read_values(axis: &Axis, resolver: &Resolver, hosts: &Hosts) -> Result<Vec<Value>> {
+    check_declared(axis, resolver.kernels.values())?;
+    let mut values = Vec::new();
+    for choice in choices(axis, resolver, hosts, hosts.machine_size())? {
+        values.extend(choice.values(resolver)?);
+    }
+    Ok(values)
+}
+
+/// Whether it depends on the suite which values of a key are valid.
+fn has_values_of_the_suite(key: &MatrixKey) -> bool {
+    matches!(
+        key.stored_key(),
+        Key::Kernel | Key::MPI | Key::Hosts | Key::Param(_) | Key::Axis(_)
+    )
 }
 
 /// The values that a key has in these cells, each once, in the order of the matrix.
