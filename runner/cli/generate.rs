@@ -1,4 +1,4 @@
-//! `mpitrial generate`: prints shell completions, the manual page, or the JSON Schema of suites.
+//! `mpitrial generate`: prints shell completions, the manual page, or a JSON Schema.
 
 use std::io::{self, Write};
 
@@ -9,6 +9,7 @@ use miette::Result;
 use super::Cli;
 use crate::model::Exit;
 use crate::present::terminal::print;
+use crate::suite;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -22,8 +23,17 @@ enum What {
     Completions { shell: clap_complete::Shell },
     /// The manual page, in roff
     Man,
-    /// The JSON Schema of suites, for editors
-    Schema,
+    /// The JSON Schema of suites or of site files, for editors
+    Schema {
+        #[arg(default_value = "suite")]
+        of: FileKind,
+    },
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum FileKind {
+    Suite,
+    Site,
 }
 
 /// Prints what the arguments ask for.
@@ -36,7 +46,10 @@ pub fn execute(args: Args) -> Result<Exit> {
             out.write_all(&script)
         }
         What::Man => write_manual(out),
-        What::Schema => writeln!(out, "{:#}", crate::suite::schema()),
+        What::Schema { of } => match of {
+            FileKind::Suite => writeln!(out, "{:#}", suite::schema()),
+            FileKind::Site => writeln!(out, "{:#}", suite::site_schema()),
+        },
     })?;
     Ok(Exit::Ok)
 }
@@ -52,6 +65,7 @@ const EPILOGUE: &str = "\
 .TP\n129, 130, 143\nInterrupted; the run can be resumed.
 .SH ENVIRONMENT
 .TP\nMPITRIAL_CACHE\nWhere kits are kept. The default is $XDG_CACHE_HOME/mpitrial, or ~/.cache/mpitrial.
+.TP\nMPITRIAL_SITE\nThe site file, unless --site is given.
 .TP\nNO_COLOR\nTurns colour off.
 ";
 

@@ -11,7 +11,7 @@ use crate::modes::session::{Selection, check_plan};
 use crate::present::Format;
 use crate::present::terminal::{print, say};
 use crate::suite::plan::{Estimate, Plan, PlannedCell, RoundsToCount};
-use crate::suite::{Resolver, Suite};
+use crate::suite::{Resolver, Suite, ValueOrigin};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -19,12 +19,19 @@ pub struct Args {
     selection: Selection,
     #[arg(long, value_parser = Format::parser(&Format::LIST), default_value = "text")]
     format: Format,
+    /// In place of the cells, list each value with the file, flag or variable that it came from
+    #[arg(long)]
+    origins: bool,
 }
 
 /// Plans a suite, and prints the plan.
 pub fn execute(args: Args) -> Result<Exit> {
     let source = args.selection.load()?;
     let suite = Suite::parse(&source)?;
+    if args.origins {
+        print(|out| write_origins(&suite.origins(), args.format, out))?;
+        return Ok(Exit::Ok);
+    }
     let hosts = suite.launch.hosts()?;
     let plan = Plan::new(&Resolver::new(suite)?, hosts)?;
     check_plan(&plan)?;
@@ -39,6 +46,21 @@ pub fn execute(args: Args) -> Result<Exit> {
         print(|out| write_text(&plan, out))?;
     }
     Ok(Exit::Ok)
+}
+
+fn write_origins(origins: &[ValueOrigin], format: Format, out: &mut dyn Write) -> io::Result<()> {
+    if format == Format::Json {
+        return writeln!(out, "{:#}", serde_json::json!(origins));
+    }
+    for origin in origins {
+        let assignment = one_line(&format!("{} = {}", origin.key, origin.value));
+        write!(out, "{assignment:<48}  # {}", one_line(&origin.place))?;
+        for variable in &origin.variables {
+            write!(out, ", {}", one_line(variable))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
 }
 
 fn write_text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {

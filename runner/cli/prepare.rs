@@ -49,7 +49,8 @@ pub fn execute(args: Args) -> Result<Exit> {
 
 /// Reads and parses the suite that `--suite` names.
 pub(super) fn load_suite(name: &str) -> Result<Suite> {
-    let source = suite::load(name)?;
+    let mut source = suite::load(name)?;
+    suite::attach_site(&mut source, None)?;
     Suite::parse(&source)
 }
 

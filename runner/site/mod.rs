@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod hosts;
+pub mod identity;
 pub mod kit;
 pub mod launcher;
 pub mod mpi;

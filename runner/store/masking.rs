@@ -50,13 +50,18 @@ pub(super) fn mask_all_fields<T: Serialize + DeserializeOwned>(record: &mut T) -
 /// Every text of a suite that may hold a secret.
 fn texts_of(suite: &mut SuiteSource) -> Vec<&mut String> {
     let mut texts = vec![&mut suite.text];
+    texts.extend(suite.included.values_mut());
+    if let Some(site) = &mut suite.site {
+        texts.push(&mut site.text);
+        texts.extend(site.included.values_mut());
+    }
     texts.extend(&mut suite.set);
     texts.extend(&mut suite.filter);
     texts.extend(suite.variables.values_mut().flatten());
     texts
 }
 
-/// Masks the suite's text, and the settings, filters and variables that came with it.
+/// Masks the texts of a suite's files, and the settings, filters and variables that came with it.
 pub fn mask_suite(suite: &mut SuiteSource) {
     for text in texts_of(suite) {
         secrets::mask_suite(text);
@@ -67,15 +72,20 @@ pub fn mask_suite(suite: &mut SuiteSource) {
 pub fn restore_suite(suite: &SuiteSource) -> Result<SuiteSource> {
     let mut suite = suite.clone();
     for text in texts_of(&mut suite) {
-        *text = secrets::restore_suite(text).map_err(|missing| {
-            let name = &missing.name;
-            miette!(
-                help = format!("set the environment variable {name} to the value that it had"),
-                "{missing}"
-            )
-        })?;
+        *text = restore_text(text)?;
     }
     restore(&suite)
+}
+
+/// Gives one text of a suite its secrets again.
+pub fn restore_text(text: &str) -> Result<String> {
+    secrets::restore_suite(text).map_err(|missing| {
+        let name = &missing.name;
+        miette!(
+            help = format!("set the environment variable {name} to the value that it had"),
+            "{missing}"
+        )
+    })
 }
 
 /// Gives a stored header its secrets again, so that it can be compared with a fresh plan.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::Suite;
+use super::site_file::NO_SITE;
+use super::{Suite, attach_site};
 use crate::base::files::cannot;
 use crate::base::text::suggest;
 use crate::model::{CATALOG, SuiteSource};
@@ -104,19 +105,26 @@ pub fn restore_stored(source: &mut SuiteSource, run_folder: &Path) -> Result<()>
     find_folders(source, run_folder)
 }
 
-/// Learns the secrets that were typed into a suite's own file, since no variable holds those.
+/// Learns the secrets that were typed into a suite's own files, since no variable holds those.
 fn learn_typed_secrets(stored: &SuiteSource, run_folder: &Path) -> Result<()> {
     let mut moved = stored.clone();
     find_folders(&mut moved, run_folder)?;
     let file_name = Path::new(&moved.name).file_name().unwrap_or_default();
     let file = moved.folder.join(file_name);
-    if let Ok(mut typed) = load(&file.to_string_lossy()) {
-        typed.variables = moved.variables;
-        // Parsing and masking the file make its secrets known. Errors are ignored, since the file
-        // may have gained any other fault by now.
-        let _ = Suite::parse(&typed);
-        masking::mask_suite(&mut typed);
-    }
+    let is_bundled = bundled().any(|(name, _)| name == moved.name) && !file.is_file();
+    let name = if is_bundled {
+        moved.name.as_str().into()
+    } else {
+        file.to_string_lossy()
+    };
+    let mut typed = load(&name).unwrap_or_default();
+    typed.variables = moved.variables;
+    let site = moved.site.map(|site| site.choice());
+    // Parsing and masking the files make their secrets known. Errors are ignored, since the files
+    // may have gained any other fault by now.
+    let _ = attach_site(&mut typed, Some(site.as_deref().unwrap_or(NO_SITE)));
+    let _ = Suite::parse(&typed);
+    masking::mask_suite(&mut typed);
     Ok(())
 }
 
@@ -125,7 +133,8 @@ fn learn_typed_secrets(stored: &SuiteSource, run_folder: &Path) -> Result<()> {
 /// Each is looked for where it lay relative to the run's folder, or else relative to the working
 /// folder.
 fn find_folders(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
-    if source.folder.is_dir() && source.working_folder.is_dir() {
+    let has_site_folder = source.site.iter().all(|site| site.folder.is_dir());
+    if source.folder.is_dir() && source.working_folder.is_dir() && has_site_folder {
         return Ok(());
     }
     let here = working_folder()?;
@@ -146,6 +155,12 @@ fn find_folders(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
         let file_name = Path::new(&source.name).file_name().unwrap_or_default();
         let has_suite = |folder: &Path| folder.join(file_name).is_file();
         source.folder = find_moved(&source.folder, &moves, has_suite).unwrap_or(here.clone());
+    }
+    if let Some(site) = &mut source.site
+        && !site.folder.is_dir()
+    {
+        let found = find_moved(&site.folder, &moves, Path::is_dir);
+        site.folder = found.unwrap_or(source.folder.clone());
     }
     if let Some(stdin) = &mut source.stdin
         && !stdin.is_file()
@@ -190,8 +205,8 @@ fn find_moved(
         .find(|candidate| is_right(candidate))
 }
 
-/// Reads a suite's file, which must be UTF-8 and at most [`MAX_BYTES`] long.
-fn read_text(path: &Path) -> Result<String> {
+/// Reads a suite, a site file or an included one, which must be UTF-8 and at most [`MAX_BYTES`] long.
+pub(super) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))

@@ -3,6 +3,7 @@
 //! Values whose meaning depends on the machine or on a kernel stay as they were typed, and `plan`
 //! resolves them.
 
+mod compose;
 mod declaration;
 mod gates;
 mod key;
@@ -10,6 +11,7 @@ mod load;
 mod matrix;
 mod measure;
 mod node;
+mod origins;
 mod overrides;
 pub mod placeholder;
 pub mod plan;
@@ -18,6 +20,7 @@ mod program;
 mod read;
 mod resolver;
 mod schema;
+mod site_file;
 pub mod sizes;
 mod stack;
 
@@ -31,11 +34,13 @@ pub use load::{bundled, load, of_program, restore_stored};
 pub use matrix::{Axis, Matrix, SuiteSelector};
 pub use measure::Measure;
 pub use node::Node;
+pub use origins::ValueOrigin;
 pub use overrides::parse_label;
 pub use plugin::PluginTable;
 pub use program::{CommandLine, Pattern, Program, ProgramTable, names_in};
 pub use resolver::{Kernel, Origin, Payload, Resolver};
-pub use schema::schema;
+pub use schema::{schema, site_schema};
+pub use site_file::attach_site;
 pub use stack::axis_value::AxisValue;
 pub use stack::mpi_name;
 
@@ -67,6 +72,8 @@ pub struct Suite {
     pub has_exact_rounds: bool,
     /// See [`crate::model::SuiteSource::variables`].
     pub variables: BTreeMap<String, Option<String>>,
+    /// The merged files and flags that all of this was read from.
+    tree: Node,
 }
 
 impl Suite {

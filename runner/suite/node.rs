@@ -12,17 +12,22 @@ use toml::de::{DeTable, DeValue};
 
 use crate::base::text::quantity::duration;
 use crate::base::text::source::{Source, Span, Spanned};
+use crate::base::text::variables::{Expanded, ValueFrom};
 use crate::base::text::{Problem, choose};
 use crate::model::Value;
 
 /// The greatest number that [`Node::count`] accepts.
 const MAX_COUNT: i64 = 1_000_000;
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
 /// A TOML value, with the place where it was typed.
 #[derive(Debug, Clone)]
 pub struct Node {
     pub span: Span,
     pub kind: NodeKind,
+    /// For a text with variables: what it expanded to. `kind` then holds that too.
+    pub expanded: Option<Arc<Expanded>>,
 }
 
 /// What a node holds.
@@ -41,6 +46,22 @@ pub struct TomlEntry {
 }
 
 impl Node {
+    pub fn new(span: Span, kind: NodeKind) -> Node {
+        Node {
+            span,
+            kind,
+            expanded: None,
+        }
+    }
+
+    /// Parses a file, which may begin with a byte order mark.
+    pub fn of_file(mut file: Source) -> Result<Node> {
+        if file.text.starts_with(BYTE_ORDER_MARK) {
+            file.text.remove(0);
+        }
+        Node::document(&Arc::new(file))
+    }
+
     /// Parses a whole source as a TOML document.
     pub fn document(source: &Arc<Source>) -> Result<Node> {
         let whole = Span::all_of(source);
@@ -100,7 +121,7 @@ impl Node {
                 NodeKind::Table(entries)
             }
         };
-        Ok(Node { span, kind })
+        Ok(Node::new(span, kind))
     }
 
     /// An error that says the node has the wrong type.
@@ -131,6 +152,9 @@ impl Node {
 
     /// The node's value, which must be a string.
     pub fn text(&self) -> Result<&str> {
+        if let Some(expanded) = &self.expanded {
+            return Ok(&expanded.text);
+        }
         match &self.kind {
             NodeKind::Scalar(Value::Text(text)) => Ok(text),
             _ => Err(self.mistyped("text in quotes")),
@@ -142,7 +166,7 @@ impl Node {
         match self.scalar()? {
             // A decimal number stays as it was typed, since `1.10` names something other than
             // `1.1`.
-            Value::Float(_) => Ok(self.span.text().to_owned()),
+            Value::Float(_) if self.expanded.is_none() => Ok(self.span.text().to_owned()),
             value => Ok(value.to_string()),
         }
     }
@@ -200,21 +224,38 @@ impl Node {
         self.parse(|text| choose(what, text, known))
     }
 
-    /// The node's text, with its variables filled in.
-    pub fn expanded(&self) -> Result<String> {
-        Ok(self.span.expand(self.text()?)?.text)
+    /// The node's value, which must be a number, or a variable that holds one.
+    pub fn number(&self) -> Result<f64> {
+        let number = match &self.expanded {
+            Some(expanded) => expanded.text.parse().ok(),
+            None => self.scalar()?.as_number(),
+        };
+        let finite = number.filter(|number: &f64| number.is_finite());
+        finite.ok_or_else(|| self.mistyped("a number"))
     }
 
-    /// A path with its variables expanded, relative to where it was typed.
+    /// Whether the node's text is a secret, or was made from one.
+    pub fn is_secret(&self) -> bool {
+        self.expanded.as_ref().is_some_and(|text| text.secret)
+    }
+
+    /// Whether the value was typed in a site file, or uses one of that file's `[vars]`.
+    pub fn depends_on_site(&self) -> bool {
+        let mut uses = self.expanded.iter().flat_map(|text| &text.uses);
+        self.span.is_in_site_file()
+            || uses.any(|(_, from)| matches!(from, ValueFrom::Vars(var) if var.is_in_site_file))
+    }
+
+    /// A path, relative to where it was typed.
     pub fn path(&self) -> Result<Spanned<PathBuf>> {
-        let path = self.span.source.folder.join(self.expanded()?);
+        let path = self.span.source.folder.join(self.text()?);
         // Collecting the components drops each `.` and any trailing slash.
         Ok(self.span.with(path.components().collect()))
     }
 
     /// Like [`Node::path`], but a bare name is left to be looked up on `PATH`.
     pub fn program(&self) -> Result<Spanned<PathBuf>> {
-        let name = self.expanded()?;
+        let name = self.text()?;
         if name.contains('/') {
             self.path()
         } else {
@@ -263,6 +304,11 @@ impl Node {
             return Err(self.mistyped(&expected));
         }
         self.read_items(|item| Ok(item.span.with(item.word()?)))
+    }
+
+    /// Like [`Node::words`], without their places.
+    pub fn plain_words(&self) -> Result<Vec<String>> {
+        Ok(self.words()?.into_iter().map(|word| word.value).collect())
     }
 
     /// The entries of the node, which must be a table.

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use miette::Result;
 
+use super::compose::merge;
 use super::declaration::key_names;
+use super::gates::LIMIT_KEYS;
 use super::node::{Node, NodeKind, TomlEntry};
 use super::read;
-use crate::base::text::source::{Source, Span};
-use crate::base::text::variables::RecordedEnv;
+use crate::base::text::source::{Layer, Source, Span};
+use crate::base::text::variables::Variables;
 use crate::model::{Key, Value};
 
 /// Reads a flag's `KEY=VALUE` as if it had been typed in a table. The value is TOML, or else bare
@@ -21,12 +23,13 @@ pub fn assignment(
     flag: &str,
     text: &str,
     folder: &Path,
-    variables: &Arc<RecordedEnv>,
+    variables: &Arc<Variables>,
 ) -> Result<TomlEntry> {
     let source = Source {
         name: flag.to_owned(),
         text: text.to_owned(),
         folder: folder.to_owned(),
+        layer: Layer::Flag,
         variables: variables.clone(),
     };
     let whole = Span::all_of(&Arc::new(source));
@@ -58,18 +61,13 @@ fn bare_words(span: &Span) -> Node {
     if words.len() == 1 {
         return words.remove(0);
     }
-    Node {
-        span: span.clone(),
-        kind: NodeKind::List(words),
-    }
+    Node::new(span.clone(), NodeKind::List(words))
 }
 
 /// One word: a TOML value if it is one, and otherwise text.
 fn bare_word(span: &Span) -> Node {
-    Node::value_at(span).unwrap_or_else(|| Node {
-        span: span.clone(),
-        kind: NodeKind::Scalar(Value::from(span.text())),
-    })
+    let text = NodeKind::Scalar(Value::from(span.text()));
+    Node::value_at(span).unwrap_or_else(|| Node::new(span.clone(), text))
 }
 
 /// Splits at commas, but not at those in `max(2, cores)` or `cpus:0,2`.
@@ -105,9 +103,19 @@ pub fn apply_set(
     root: &mut Node,
     text: &str,
     folder: &Path,
-    variables: &Arc<RecordedEnv>,
+    variables: &Arc<Variables>,
 ) -> Result<()> {
-    let entry = assignment("--set", text, folder, variables)?;
+    let mut entry = assignment("--set", text, folder, variables)?;
+    if let Some(path) = entry.key.strip_prefix("limit.")
+        && let Some(limit) = named_limit(root, path, &entry.key.span)?
+    {
+        return limit.set(&entry);
+    }
+    // A variable holds one text, in which a comma means nothing.
+    if entry.key.starts_with("vars.") && entry.node.is_list() {
+        let span = entry.node.span;
+        entry.node = Node::new(span.clone(), NodeKind::Scalar(span.text().into()));
+    }
     // The two ways of naming hosts replace each other.
     if matches!(entry.key.as_str(), "launch.hosts" | "launch.hostfile") {
         remove(root, &["launch", "hosts"]);
@@ -116,8 +124,58 @@ pub fn apply_set(
     apply(root, entry)
 }
 
+/// A limit that `--set` has picked by its name, with the key to set in it.
+struct NamedLimit<'a> {
+    table: &'a mut Node,
+    key: String,
+}
+
+impl NamedLimit<'_> {
+    fn set(self, entry: &TomlEntry) -> Result<()> {
+        let path: Vec<&str> = self.key.split('.').collect();
+        merge::remove_rivals("limit", self.table, path[0]);
+        insert(self.table, &path, &entry.key.span, &entry.node)
+    }
+}
+
+/// Finds the limit for the `path` in `--set limit.PATH`, which is `NAME.KEY`. The result is `None` if
+/// the path is only a key, which is then set in every limit.
+fn named_limit<'a>(root: &'a mut Node, path: &str, span: &Span) -> Result<Option<NamedLimit<'a>>> {
+    let limits = root.get_mut("limit").map(Node::items_mut);
+    let mut names = Vec::new();
+    for table in limits.unwrap_or_default() {
+        let Some(name) = merge::name_of(table).map(str::to_owned) else {
+            continue;
+        };
+        // A name may have dots in it, so the key after it must be one that a limit has.
+        if let Some(key) = path.strip_prefix(&format!("{name}."))
+            && is_limit_key(key)
+        {
+            let key = key.to_owned();
+            return Ok(Some(NamedLimit { table, key }));
+        }
+        names.push(name);
+    }
+    match path.rsplit_once('.') {
+        Some((name, key)) if names.iter().any(|known| known == name) => {
+            Err(span.unknown("key", key, key_names(LIMIT_KEYS)))
+        }
+        Some((name, _)) if !is_limit_key(path) && names.is_empty() => {
+            let message = format!("there is no limit named {name:?}");
+            Err(span.error(message, "give a [[limit]] that `name`"))
+        }
+        Some((name, _)) if !is_limit_key(path) => Err(span.unknown("limit", name, names)),
+        _ => Ok(None),
+    }
+}
+
+/// Whether a dotted path begins with a key of a limit.
+fn is_limit_key(path: &str) -> bool {
+    path.starts_with("where.") || key_names(LIMIT_KEYS).contains(&path)
+}
+
 /// Applies `--rounds` to a suite's tree. It sets `rounds` and removes every `max_rounds`.
-pub fn apply_rounds(root: &mut Node, rounds: u32, variables: &Arc<RecordedEnv>) -> Result<()> {
+pub fn apply_rounds(root: &mut Node, rounds: u32, variables: &Arc<Variables>) -> Result<()> {
     let text = format!("measure.rounds={rounds}");
     let entry = assignment("--rounds", &text, Path::new(""), variables)?;
     apply(root, entry)?;
@@ -211,10 +269,7 @@ fn value_or_new_table<'e>(entries: &'e mut Vec<TomlEntry>, key: &str, span: &Spa
     if found.is_none() {
         entries.push(TomlEntry {
             key: span.with(key.to_owned()),
-            node: Node {
-                span: span.clone(),
-                kind: NodeKind::Table(Vec::new()),
-            },
+            node: Node::new(span.clone(), NodeKind::Table(Vec::new())),
         });
     }
     &mut entries[index].node

@@ -50,7 +50,7 @@ const SOURCE_KEYS: &[Declaration<PluginSource>] = &[
         description: "For compiling C and C++.",
         schema: || one_or_list(text()),
         read: Some(|source, node, _| {
-            source.cflags = expanded(&node.words()?)?;
+            source.cflags = node.plain_words()?;
             Ok(())
         }),
     },
@@ -59,7 +59,7 @@ const SOURCE_KEYS: &[Declaration<PluginSource>] = &[
         description: "For compiling Fortran.",
         schema: || one_or_list(text()),
         read: Some(|source, node, _| {
-            source.fflags = expanded(&node.words()?)?;
+            source.fflags = node.plain_words()?;
             Ok(())
         }),
     },
@@ -68,7 +68,7 @@ const SOURCE_KEYS: &[Declaration<PluginSource>] = &[
         description: "For linking the source.",
         schema: || one_or_list(text()),
         read: Some(|source, node, _| {
-            source.libs = expanded(&node.words()?)?;
+            source.libs = node.plain_words()?;
             Ok(())
         }),
     },
@@ -92,14 +92,6 @@ pub(super) fn table_schema() -> Value {
     keys.extend(key_schemas(program::KEYS));
     keys.extend(key_schemas(program::METRIC_KEYS));
     schema::table(keys)
-}
-
-/// The words with their variables filled in.
-pub(super) fn expanded(words: &[Spanned<String>]) -> Result<Vec<String>> {
-    words
-        .iter()
-        .map(|word| Ok(word.span.expand(word)?.text))
-        .collect()
 }
 
 impl PluginTable {

@@ -1,6 +1,6 @@
 //! From a suite's text and the flags that change it to a [`Suite`].
 //!
-//! The flags are applied to the TOML tree first. Each table is then read by the module for it.
+//! The files and flags are made into one TOML tree first. Each table is then read by the module for it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,20 +10,17 @@ use miette::Result;
 
 use super::declaration::{Declaration, KeyReader, Names, key_names};
 use super::node::{CheckedTable, Node, NodeKind, TomlEntry};
-use super::schema::{key_schemas, map_of, matrix_reference, one_or_list, table, text};
+use super::schema::{key_schemas, map_of, matrix_reference, one_or_list, scalar, table, text};
 use super::stack::{axis_value, launch_table, mpi_table};
 use super::{
     AxisValue, CompareTable, LimitTable, Matrix, MatrixKey, PluginTable, Suite, SuiteSelector,
-    gates, measure, overrides, plugin,
+    compose, gates, measure, overrides, plugin,
 };
-use crate::base::text::secrets;
-use crate::base::text::source::{Source, Span, Spanned};
-use crate::base::text::variables::RecordedEnv;
+use crate::base::text::source::{Span, Spanned};
+use crate::base::text::variables::Variables;
 use crate::model::SuiteSource;
 use crate::site::mpi;
 use crate::site::tables::LaunchTable;
-
-const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The keys of a suite's outermost table.
 pub(super) const KEYS: &[Declaration<Suite>] = &[
@@ -44,6 +41,23 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
             suite.description = Some(node.text()?.to_owned());
             Ok(())
         }),
+    },
+    Declaration {
+        name: "include",
+        description: "Files that this one adds to and overrides.",
+        schema: || one_or_list(text()),
+        // `compose` has followed and removed each `include` of a file, so this one is a flag's.
+        read: Some(|_, node, _| {
+            let hint = "write `include` in a suite or a site file";
+            Err(node.span.error("a flag cannot include a file", hint))
+        }),
+    },
+    Declaration {
+        name: "vars",
+        description: "What `${NAME}` stands for, unless the environment sets NAME.",
+        schema: || map_of(scalar()),
+        // `compose` reads it.
+        read: None,
     },
     Declaration {
         name: "matrix",
@@ -127,37 +141,11 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
 ];
 
 impl Suite {
-    /// Reads a suite's text, with `--set`, `--rounds` and `--where` applied.
+    /// Reads a suite's text, with its site, its included files, `--set`, `--rounds` and `--where` applied.
     pub fn parse(source: &SuiteSource) -> Result<Suite> {
-        for assignment in &source.set {
-            secrets::learn_typed(assignment);
-        }
-        secrets::learn_typed(&source.text);
-
-        let text = source
-            .text
-            .strip_prefix(BYTE_ORDER_MARK)
-            .unwrap_or(&source.text);
-        let variables = Arc::new(RecordedEnv::new(source.variables.clone()));
-        let file = Source {
-            name: source.name.clone(),
-            text: text.to_owned(),
-            folder: source.folder.clone(),
-            variables: variables.clone(),
-        };
-        let mut root = Node::document(&Arc::new(file))?;
-        for assignment in &source.set {
-            overrides::apply_set(&mut root, assignment, &source.working_folder, &variables)?;
-        }
-        if let Some(rounds) = source.rounds {
-            overrides::apply_rounds(&mut root, rounds, &variables)?;
-        }
-        Suite::read(&root, source)
-    }
-
-    fn read(root: &Node, source: &SuiteSource) -> Result<Suite> {
+        let root = &compose::whole_tree(source)?;
         let variables = &root.span.source.variables;
-        let top = top_table(root)?;
+        let top = root.table(&key_names(KEYS))?;
         let mut mpis = names_under(top, "mpi")?;
         mpis.extend(mpi::built_in_names().map(String::from));
         let names = Names {
@@ -182,6 +170,7 @@ impl Suite {
             has_exact_rounds: source.rounds.is_some(),
             overridden: !source.set.is_empty(),
             variables: BTreeMap::new(),
+            tree: root.clone(),
         };
         let mut reader = KeyReader::new(top, KEYS, &names);
         reader.read_first(&mut suite, &["measure", "plugin"])?;
@@ -195,13 +184,13 @@ impl Suite {
         }
         suite.filters = read_filters(source, variables, &names.own_axes)?;
         // Only now is it known which variables the suite uses.
-        suite.variables = variables.known();
+        suite.variables = variables.recorded();
         Ok(suite)
     }
 }
 
-/// The suite's outermost table. A key of the matrix that stands there gets an error of its own.
-fn top_table(root: &Node) -> Result<CheckedTable<'_>> {
+/// Checks the outermost keys of one file. A key of the matrix that stands there gets an error of its own.
+pub(super) fn check_keys(root: &Node) -> Result<()> {
     let known = key_names(KEYS);
     for TomlEntry { key, .. } in root.entries()? {
         if !known.contains(&key.as_str()) && MatrixKey::parse(key, &[]).is_ok() {
@@ -209,7 +198,8 @@ fn top_table(root: &Node) -> Result<CheckedTable<'_>> {
             return Err(key.span.error(message, "put it under [matrix]"));
         }
     }
-    root.table(&known)
+    root.table(&known)?;
+    Ok(())
 }
 
 /// The NAME of each table `[key.NAME]`.
@@ -273,16 +263,15 @@ fn read_own_axes(node: &Node, names: &Names) -> Result<BTreeMap<String, Vec<Arc<
 /// Reads each `--where` as a selector with a single key.
 fn read_filters(
     source: &SuiteSource,
-    variables: &Arc<RecordedEnv>,
+    variables: &Arc<Variables>,
     own_axes: &[String],
 ) -> Result<Vec<SuiteSelector>> {
     let mut filters = Vec::new();
     for text in &source.filter {
         let entry = overrides::assignment("--where", text, &source.working_folder, variables)?;
-        let table = Node {
-            span: Span::all_of(&entry.key.span.source),
-            kind: NodeKind::Table(vec![entry]),
-        };
+        let span = Span::all_of(&entry.key.span.source);
+        let mut table = Node::new(span, NodeKind::Table(vec![entry]));
+        compose::expand_tree(&mut table)?;
         filters.push(SuiteSelector::read(&table, own_axes)?);
     }
     Ok(filters)

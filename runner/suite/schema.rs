@@ -1,22 +1,31 @@
-//! The JSON Schema of a suite, for editors, and the parts of which the schema of a key is made.
+//! The JSON Schemas of suites and site files, for editors, and the parts of which the schema of a key is made.
 //!
 //! The keys themselves are declared in the modules of their tables; see [`super::declaration`].
 
 use serde_json::{Map, Value, json};
 
 use super::declaration::Declaration;
-use super::{matrix, read};
+use super::{matrix, read, site_file};
 
 /// The JSON Schema of a suite file.
 pub fn schema() -> Value {
-    let mut suite = table(key_schemas(read::KEYS));
-    suite["$schema"] = "http://json-schema.org/draft-07/schema#".into();
-    suite["title"] = "mpitrial suite".into();
-    suite["definitions"] = json!({ "matrix": matrix::schema() });
-    suite
+    document("mpitrial suite", table(key_schemas(read::KEYS)))
 }
 
-/// Refers to the schema of a matrix, which [`schema`] defines once.
+/// The JSON Schema of a site file.
+pub fn site_schema() -> Value {
+    document("mpitrial site", site_file::table_schema())
+}
+
+/// Makes a file's schema of that of its outermost table.
+fn document(title: &str, mut schema: Value) -> Value {
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = title.into();
+    schema["definitions"] = json!({ "matrix": matrix::schema() });
+    schema
+}
+
+/// Refers to the schema of a matrix, which [`document`] defines once.
 pub(super) fn matrix_reference() -> Value {
     json!({ "allOf": [{ "$ref": "#/definitions/matrix" }] })
 }
@@ -84,11 +93,16 @@ pub(super) fn scalar() -> Value {
 }
 
 pub(super) fn count() -> Value {
-    json!({ "type": "integer", "minimum": 1 })
+    or_variable(json!({ "type": "integer", "minimum": 1 }))
 }
 
 pub(super) fn flag() -> Value {
-    json!({ "type": "boolean" })
+    or_variable(json!({ "type": "boolean" }))
+}
+
+/// A value that is no text, or a text whose variable may hold one.
+pub(super) fn or_variable(value: Value) -> Value {
+    json!({ "anyOf": [value, { "type": "string", "pattern": "\\$\\{" }] })
 }
 
 /// A number, or text such as a term or a quantity with its unit.

@@ -11,6 +11,8 @@ pub mod source;
 mod suggest;
 pub mod units;
 pub mod variables;
+mod wildcard;
 
 pub use problem::{Problem, choose};
 pub use suggest::{closest, one_of, suggest};
+pub use wildcard::matches_wildcards;

@@ -12,16 +12,26 @@ use miette::{
 };
 
 use super::Problem;
-use super::variables::{Expanded, RecordedEnv, expand};
+use super::variables::{Expanded, Variables};
 
-/// A suite file, or the argument of one flag.
+/// A suite file, a site file, or the argument of one flag.
 #[derive(Debug, Default)]
 pub struct Source {
     pub name: String,
     pub text: String,
     /// The folder that paths in the text are relative to.
     pub folder: PathBuf,
-    pub variables: Arc<RecordedEnv>,
+    pub layer: Layer,
+    pub variables: Arc<Variables>,
+}
+
+/// Whose word a source is. An included file is in the layer of the file that includes it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Layer {
+    Site,
+    #[default]
+    Suite,
+    Flag,
 }
 
 /// A range of bytes in a source.
@@ -112,22 +122,20 @@ impl Span {
 
     /// Fills in the variables of a text that was typed here.
     pub fn expand(&self, text: &str) -> miette::Result<Expanded> {
-        expand(text, &self.source.variables).map_err(|problem| self.blame(problem))
+        let expanded = self.source.variables.expand(text);
+        expanded.map_err(|problem| self.blame(problem))
     }
 
-    /// The same place, but its variables have their current values and are not remembered for a
-    /// resume.
-    pub fn unpinned(&self) -> Span {
-        let source = Source {
-            name: self.source.name.clone(),
-            text: self.source.text.clone(),
-            folder: self.source.folder.clone(),
-            variables: Arc::default(),
-        };
-        Span {
-            source: Arc::new(source),
-            range: self.range.clone(),
-        }
+    /// Whether this was typed in a site file, or in a file that one includes.
+    pub fn is_in_site_file(&self) -> bool {
+        self.source.layer == Layer::Site
+    }
+
+    /// The folder that a shell line or a program which was typed here runs in. That is its file's
+    /// folder, and for a flag `None`, which stands for the suite's.
+    pub fn folder_to_run_in(&self) -> Option<PathBuf> {
+        let is_in_file = self.source.layer != Layer::Flag;
+        is_in_file.then(|| self.source.folder.clone())
     }
 
     /// The place as `file:line`, for warnings.

@@ -69,7 +69,7 @@ fn key(value: &AxisValue) -> ValueKey {
 }
 
 impl<'a> Hooks<'a> {
-    /// The commands run in `folder`, and print to `log`.
+    /// The commands run in `folder` unless they have their own, and print to `log`.
     pub fn new(folder: &Path, log: PathBuf, guard: &'a Guard) -> Hooks<'a> {
         Hooks {
             guard,
@@ -166,7 +166,9 @@ impl<'a> Hooks<'a> {
             value.axis, value.name
         );
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", script]).current_dir(&self.folder);
+        let folder = value.folder.as_ref().unwrap_or(&self.folder);
+        command.args(["-c", script]).current_dir(folder);
+        command.envs(value.vars.iter().cloned());
         command.env("MPITRIAL_AXIS", &value.axis);
         command.env("MPITRIAL_VALUE", &value.name);
         for variable in &value.extras.common_env {

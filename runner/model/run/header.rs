@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Limit, Sections};
+use super::{Limit, Sections, SuiteSource};
 use crate::base::machine::{HostInfo, SchedExt};
 use crate::model::{KernelInfo, Key, Keys, Value, is_default};
 
@@ -109,32 +107,6 @@ pub struct Extension {
     pub retry: bool,
     /// The cells to which the resume gave more launches.
     pub cells: Vec<usize>,
-}
-
-/// The suite and the options of a run, which are enough to plan it again.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SuiteSource {
-    /// The file, or the name of a bundled suite.
-    pub name: String,
-    /// What the suite's paths are relative to.
-    pub folder: PathBuf,
-    /// What the paths on the command line are relative to.
-    pub working_folder: PathBuf,
-    pub text: String,
-    pub set: Vec<String>,
-    pub filter: Vec<String>,
-    /// From `--rounds`.
-    pub rounds: Option<u32>,
-    /// What each `${VAR}` stood for, secrets aside; none if it was not set.
-    #[serde(skip_serializing_if = "is_default")]
-    pub variables: BTreeMap<String, Option<String>>,
-    /// Where the run was stored, by which the suite is found if the two have moved together.
-    #[serde(skip_serializing_if = "is_default")]
-    pub run_folder: PathBuf,
-    /// The file that our standard input came from. It stands in for `stdin` where a program has none.
-    #[serde(skip_serializing_if = "is_default")]
-    pub stdin: Option<PathBuf>,
 }
 
 /// The most rounds that a default or a budget gives a cell. A point that would need more lies at its

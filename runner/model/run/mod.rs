@@ -6,6 +6,7 @@ mod launch;
 mod limit;
 mod program;
 mod sections;
+mod source;
 
 use std::sync::LazyLock;
 
@@ -15,6 +16,7 @@ pub use launch::*;
 pub use limit::*;
 pub use program::*;
 pub use sections::*;
+pub use source::*;
 
 use super::PluginInfo;
 

@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     pub new: NewRun,
     /// Do the launches that the run in this folder lacks; --rounds adds rounds, and --where picks cells
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["suite", "set", "ranks", "program", "out", "seed", "label"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["suite", "site", "set", "ranks", "program", "out", "seed", "label"])]
     pub resume: Option<PathBuf>,
     /// With --resume: launch the cells that were given up again
     #[arg(long, requires = "resume")]
@@ -82,6 +82,7 @@ impl NewRun {
     pub fn describes_launches(&self) -> bool {
         let selection = &self.selection;
         !selection.set.is_empty()
+            || selection.site.is_some()
             || selection.ranks.is_some()
             || selection.rounds.is_some()
             || self.out.is_some()

@@ -22,7 +22,7 @@ use crate::base::text::escape::quote;
 use crate::base::text::units::one_line;
 use crate::engine::drive::{Event, RunLoop};
 use crate::engine::execute::{self, Inputs, MpiExecutor, Presence, Stop};
-use crate::model::{Exit, Header, SuiteSource};
+use crate::model::{Exit, Header, SITE_LABEL, SuiteSource};
 use crate::modes;
 use crate::present;
 use crate::present::terminal::{print, print_error, say, warn};
@@ -88,7 +88,10 @@ fn print_summary(run: &Run) -> Result<()> {
 pub fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Result<(Run, Option<Exit>)> {
     let submitted = args.submitted.as_deref().map(Submitted::read).transpose()?;
     let mut source = match &submitted {
-        Some(job) => job.suite.clone(),
+        Some(job) => {
+            tell_site(&job.suite);
+            job.suite.clone()
+        }
         None => args.selection.load()?,
     };
     let suite = Suite::parse(&source)?;
@@ -136,6 +139,13 @@ pub fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Result<(Run,
     Ok(complete(&plan, inputs, store, run, Vec::new(), &guard))
 }
 
+/// Says which site a stored or submitted suite has.
+fn tell_site(source: &SuiteSource) {
+    if let Some(site) = &source.site {
+        say(format_args!("{}, as it was stored", site.describe()));
+    }
+}
+
 /// The header of a run that starts now.
 fn new_header(
     args: &NewRun,
@@ -146,11 +156,16 @@ fn new_header(
     let now = jiff::Timestamp::now();
     // A seed of 32 bits is short enough to type, and exact in any JSON reader.
     let random_seed = now.subsec_nanosecond() as u32 ^ std::process::id();
+    let mut labels = BTreeMap::new();
+    if let Some(site) = &source.site {
+        labels.insert(SITE_LABEL.to_owned(), site.label());
+    }
+    labels.extend(args.label.iter().cloned());
     Ok(Header {
         id: crate::store::new_id(),
         started: now.strftime("%FT%TZ").to_string(),
         seed: args.seed.unwrap_or(u64::from(random_seed)),
-        labels: args.label.iter().cloned().collect(),
+        labels,
         provenance: execute::provenance(plan, &source, inputs)?,
         suite: Some(source),
         ..plan.header()

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use miette::{IntoDiagnostic, Result, bail};
 
-use super::{Args, complete, ready_plan};
+use super::{Args, complete, ready_plan, tell_site};
 use crate::analysis::Dataset;
 use crate::analysis::query::selector;
 use crate::base::process;
@@ -27,6 +27,7 @@ pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
     let source = stored_suite(&run)?;
     masking::restore_header(&mut run.header)?;
     let stored_header = run.header.clone();
+    tell_site(&source);
     warn_of_changed_variables(&source);
     let picked = extend(&mut run, args)?;
 

@@ -3,12 +3,16 @@
 use miette::Result;
 
 use crate::model::SuiteSource;
+use crate::present::terminal::say;
 use crate::suite;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Selection {
     /// A suite file, or the name of a bundled suite [default: quick]
     pub suite: Option<String>,
+    /// The site file: a path or a name, either with :PARTITION, or none [default: $MPITRIAL_SITE, or else the one whose `match` fits]
+    #[arg(long, value_name = "SITE")]
+    pub site: Option<String>,
     /// Replace a key of the matrix (transport=shm,tcp) or of another table (launch.hostfile=hosts)
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
@@ -47,7 +51,7 @@ impl Selection {
         assignments
     }
 
-    /// Reads the text of the suite that is meant, and attaches the flags that change it.
+    /// Reads the suite that is meant with its site, and attaches the flags that change it.
     pub fn load(&self) -> Result<SuiteSource> {
         if let Some(mut source) = self.source.clone() {
             source.set.extend(self.assignments());
@@ -64,12 +68,16 @@ impl Selection {
         if stdin == std::fs::canonicalize(&source.name).ok() {
             stdin = None;
         }
-        Ok(SuiteSource {
+        let mut source = SuiteSource {
             set,
             filter: self.filter.clone(),
             rounds: self.rounds,
             stdin,
             ..source
-        })
+        };
+        if let Some(line) = suite::attach_site(&mut source, self.site.as_deref())? {
+            say(line);
+        }
+        Ok(source)
     }
 }

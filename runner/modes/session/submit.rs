@@ -93,11 +93,19 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     if let Some(folder) = &args.new.out {
         Store::ensure_free(folder)?;
     }
-    let mut source = match &stored {
-        Some(run) => resume::stored_suite(run)?,
-        None => args.new.selection.load()?,
+    let source = match &stored {
+        Some(run) => {
+            let mut source = resume::stored_suite(run)?;
+            source.set.extend(args.batch.assignments());
+            source
+        }
+        None => {
+            // `--partition` also chooses among the site's partitions.
+            let mut selection = args.new.selection.clone();
+            selection.set.extend(args.batch.assignments());
+            selection.load()?
+        }
     };
-    source.set.extend(args.batch.assignments());
     let plan = checked_plan(&source, args, stored.as_ref())?;
 
     let folder = match &args.resume {

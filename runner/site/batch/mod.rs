@@ -263,7 +263,8 @@ pub fn allocation() -> Result<Option<Allocation>> {
     read(&variable_unless_blank)
 }
 
-fn variable_unless_blank(name: &str) -> Option<String> {
+/// An environment variable's value, unless it is unset or blank.
+pub(super) fn variable_unless_blank(name: &str) -> Option<String> {
     std::env::var(name)
         .ok()
         .filter(|value| !value.trim().is_empty())

@@ -196,12 +196,7 @@ pub fn param_value(info: &ParamInfo, node: &Node) -> Result<Value> {
     let value = match &info.kind {
         ParamKind::Bool => Value::Bool(node.flag()?),
         ParamKind::Int { min, max } => Value::Int(node.integer(*min, *max)?),
-        ParamKind::Float { min, max } => {
-            let Some(number) = node.scalar()?.as_number() else {
-                return Err(node.mistyped("a number"));
-            };
-            Value::Float(node.within(number, *min, *max)?)
-        }
+        ParamKind::Float { min, max } => Value::Float(node.within(node.number()?, *min, *max)?),
         ParamKind::Bytes { min, max } => {
             let bytes = node.parse_word(quantity::bytes)?;
             Value::Int(node.within(bytes as i64, *min, *max)?)

@@ -13,6 +13,7 @@ use super::choice::{Choice, MAX_CELLS, check_declared, too_many_cells};
 use super::select::CellFilter;
 use super::space::{Space, spaces};
 use crate::base::text::Problem;
+use crate::base::text::source::Layer;
 use crate::model::axes::BuiltIn;
 use crate::model::{BufferSource, CATALOG};
 use crate::site::hosts::Hosts;
@@ -130,7 +131,9 @@ impl<'s> Expansion<'s> {
         for exclusion in exclusions {
             let span = exclusion.filter.span();
             let place = (span.place(), span.range.start);
-            *self.exclude_has_matched.entry(place).or_default() |= exclusion.has_matched;
+            // A site's `exclude` is meant for whichever suites have its cells.
+            let has_served = exclusion.has_matched || span.is_in_site_file();
+            *self.exclude_has_matched.entry(place).or_default() |= has_served;
             for program in exclusion.unaffected_programs {
                 self.powerless_excludes.insert((span.place(), program));
             }
@@ -216,7 +219,8 @@ fn check_params(spaces: &[Space<'_>]) -> Result<()> {
             let MatrixKey::Param(name) = &*axis.key else {
                 continue;
             };
-            if is_left_over(space.matrix, axis, name) {
+            // A site's parameter is meant for whichever suites have its kernel.
+            if axis.key.span.is_in_site_file() || is_left_over(space.matrix, axis, name) {
                 continue;
             }
             let index = *index_of.entry(Arc::as_ptr(axis)).or_insert(params.len());
@@ -235,7 +239,7 @@ fn check_params(spaces: &[Space<'_>]) -> Result<()> {
 
 /// Whether a suite's parameter is no mistake, but was meant for a kernel that `--set` has replaced.
 fn is_left_over(matrix: &Matrix, param: &Axis, name: &str) -> bool {
-    let is_in_suite = |axis: &Axis| Arc::ptr_eq(&axis.key.span.source, &matrix.span.source);
+    let is_in_suite = |axis: &Axis| axis.key.span.source.layer == Layer::Suite;
     let kernel_axis = matrix.axis(&MatrixKey::Kernel);
     let is_kernel_replaced = kernel_axis.is_some_and(|axis| !is_in_suite(axis));
     let mut bundled_params = CATALOG

@@ -28,13 +28,12 @@ fn variable(key: &MatrixKey) -> Option<String> {
 /// `64KiB` becomes a number of bytes, but `64K` is passed on for the variable's reader to
 /// interpret.
 pub(super) fn values(axis: &Axis, node: &Node) -> Result<Vec<Value>> {
-    let expanded = node.span.expand(&node.word()?)?;
-    if expanded.secret || variable(&axis.key).is_some_and(|name| looks_secret(&name)) {
+    if node.is_secret() || variable(&axis.key).is_some_and(|name| looks_secret(&name)) {
         let hint =
             "the values of an axis are in every result; give a secret to `env` under [launch]";
         return Err(node.span.error("this looks like a secret", hint));
     }
-    let text = expanded.text;
+    let text = node.word()?;
     if is_size_or_sweep(&text) {
         let sweep = sizes::sweep(&text).map_err(|problem| node.span.blame(problem))?;
         let values = sweep.into_iter().map(|bytes| Value::Int(bytes as i64));
@@ -43,6 +42,7 @@ pub(super) fn values(axis: &Axis, node: &Node) -> Result<Vec<Value>> {
     let value = match node.scalar()? {
         Value::Text(_) if text.eq_ignore_ascii_case(UNSET) => UNSET.into(),
         Value::Text(_) | Value::Float(_) => text.into(),
+        _ if node.expanded.is_some() => text.into(),
         plain => plain.clone(),
     };
     Ok(vec![value])

@@ -20,7 +20,6 @@ use template::Template;
 use super::declaration::{Declaration, KeyReader, Names};
 use super::node::{CheckedTable, Node};
 use super::placeholder;
-use super::plugin::expanded;
 use super::schema::{self, by_mpi, flag, key_schemas, map_of, one_or_list, scalar, text, word};
 use super::stack::read_by_mpi;
 use crate::base::text::Problem;
@@ -84,7 +83,7 @@ pub(super) const KEYS: &[Declaration<ProgramTable>] = &[
         description: "The file that the program writes its results to; `*` matches any text.",
         schema: text,
         read: Some(|program, node, _| {
-            program.output = Some(node.span.with(node.expanded()?));
+            program.output = Some(node.span.with(node.text()?.to_owned()));
             Ok(())
         }),
     },
@@ -210,7 +209,7 @@ impl ProgramTable {
 
     /// Reads `stdin`. A template's name stays as it is, and any other name becomes a full path.
     fn read_stdin(&self, node: &Node) -> Result<Spanned<String>> {
-        let name = node.expanded()?;
+        let name = node.text()?.to_owned();
         if self.has_template(Path::new(&name)) {
             return Ok(node.span.with(name));
         }
@@ -296,11 +295,11 @@ impl CommandLine {
         let first = &node.some_items("command")?[0];
         // `{out}` becomes a full path later, so it must not be joined to the suite's folder.
         let program = if first.text()?.starts_with("{out}") {
-            first.span.with(first.expanded()?.into())
+            first.span.with(first.text()?.into())
         } else {
             first.program()?
         };
-        let args = expanded(&node.words()?[1..])?;
+        let args = node.plain_words()?[1..].to_vec();
         Ok(CommandLine { program, args })
     }
 

@@ -1,5 +1,7 @@
 //! Reads `[axis.NAME.VALUE]`, which says what a value of one of the user's own axes does.
 
+use std::path::PathBuf;
+
 use miette::Result;
 
 use super::extras::{self, HasExtras};
@@ -23,6 +25,10 @@ pub struct AxisValue {
     pub after: Option<String>,
     /// Seconds that each of the two commands may take.
     pub timeout: f64,
+    /// The folder that the two commands run in, unless it is the suite's.
+    pub folder: Option<PathBuf>,
+    /// The `[vars]` that the two commands get.
+    pub vars: Vec<(String, String)>,
 }
 
 /// The keys of `[axis.NAME.VALUE]`.
@@ -86,6 +92,10 @@ impl AxisValue {
             ..AxisValue::default()
         };
         KeyReader::new(table, KEYS, names).read_remaining(&mut value)?;
+        if let Some(command) = table.get("before").or(table.get("after")) {
+            value.folder = command.span.folder_to_run_in();
+            value.vars = command.span.source.variables.for_shell();
+        }
         Ok(value)
     }
 

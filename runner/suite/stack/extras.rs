@@ -5,8 +5,6 @@ use serde_json::json;
 
 use super::read_by_mpi;
 use crate::base::text::Problem;
-use crate::base::text::secrets::{self, looks_secret};
-use crate::base::text::variables::RecordedEnv;
 use crate::site::tables::{Extras, Variable};
 use crate::suite::declaration::{Declaration, Names};
 use crate::suite::node::{Node, NodeKind, TomlEntry};
@@ -49,10 +47,7 @@ fn read_env(extras: &mut Extras, env: &Node, names: &Names) -> Result<()> {
             _ => extras.common_env.push(read_variable(entry)?),
         }
     }
-    let by_mpi = Node {
-        span: env.span.clone(),
-        kind: NodeKind::Table(inner_tables),
-    };
+    let by_mpi = Node::new(env.span.clone(), NodeKind::Table(inner_tables));
     extras.env_by_mpi = read_by_mpi(&by_mpi, &names.mpis, read_variables)?;
     Ok(())
 }
@@ -70,37 +65,13 @@ pub(in crate::suite) fn check_variable_name(name: &str) -> Result<(), Problem> {
 
 fn read_variable(TomlEntry { key, node }: &TomlEntry) -> Result<Variable> {
     check_variable_name(key).map_err(|problem| key.span.blame(problem))?;
-    let has_secret_name = looks_secret(key);
-    // The variables that a secret is made from must not be remembered in the run's folder.
-    let span = if has_secret_name {
-        node.span.unpinned()
-    } else {
-        node.span.clone()
-    };
-    let expanded = span.expand(&node.word()?)?;
-    if has_secret_name {
-        learn_secret(key, &expanded.text, &span.source.variables);
-    }
     Ok(Variable {
         name: key.clone(),
-        value: expanded.text,
-        secret: expanded.secret || has_secret_name,
+        value: node.word()?,
+        secret: node.is_secret(),
     })
 }
 
 fn read_variables(table: &Node) -> Result<Vec<Variable>> {
     table.entries()?.iter().map(read_variable).collect()
-}
-
-/// Marks as secret the value of a variable with a secret's name, and the values of the `sources`
-/// that it was made from.
-fn learn_secret(name: &str, value: &str, sources: &RecordedEnv) {
-    for (source, part) in sources.known() {
-        match part {
-            Some(part) if part == value => secrets::learn_unless_trivial(&source, &part),
-            Some(part) => secrets::learn_part(&source, &part),
-            None => {}
-        }
-    }
-    secrets::learn_unless_trivial(&format!("SUITE_{name}"), value);
 }

@@ -160,14 +160,7 @@ fn read_host_source(table: CheckedTable<'_>) -> Result<HostSource> {
             let message = "both `hostfile` and `hosts` are given";
             Err(list.span.error(message, "keep one of them"))
         }
-        (Some(file), None) => {
-            // Each batch job has a node file of its own, so a resume must expand the path anew.
-            let unpinned = Node {
-                span: file.span.unpinned(),
-                kind: file.kind.clone(),
-            };
-            Ok(HostSource::File(unpinned.path()?))
-        }
+        (Some(file), None) => Ok(HostSource::File(file.path()?)),
         (None, Some(list)) => {
             let names = list.some_words("hosts")?;
             Ok(HostSource::List(list.span.clone(), names))

@@ -3,10 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-use itertools::Itertools;
-use regex::Regex;
-
 use crate::base::snapshot::Snapshot;
+use crate::base::text::matches_wildcards;
 use crate::engine::execute::attempt::failure::OutputFileFailure;
 use crate::store::import;
 
@@ -68,8 +66,7 @@ fn name_matches(wanted: &OsStr, name: &OsStr) -> bool {
     if name.starts_with('.') && !wanted.starts_with('.') {
         return false;
     }
-    let pattern = wanted.split('*').map(regex::escape).join(".*");
-    Regex::new(&format!("(?s)^{pattern}$")).is_ok_and(|regex| regex.is_match(&name))
+    matches_wildcards(&wanted, &name)
 }
 
 /// The file that one launch is to write.

@@ -245,6 +245,7 @@ impl Build {
         if mpi.env.get("LD_RUN_PATH").is_none() {
             shell.env("LD_RUN_PATH", mpi.shared_library.folder());
         }
+        shell.envs(self.span.source.variables.for_shell());
         shell.args(["-c", &command]).current_dir(folder);
         let outcome = capture_build(&mut shell, TIMEOUT).map_err(cannot("start", sh))?;
         let log = self.command_folder().join("build.log");
