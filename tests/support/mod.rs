@@ -7,6 +7,7 @@
 pub mod browser;
 pub mod fake_mpi;
 pub mod needs;
+pub mod noise;
 
 use std::fs;
 use std::path::{Path, PathBuf};

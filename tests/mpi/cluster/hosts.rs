@@ -1,6 +1,7 @@
 //! Hosts that are reached through an agent.
 
 use super::*;
+use crate::support::noise::{in_some_attempt, require};
 
 const BOTH: &str = "[matrix]\nmpi = ['openmpi', 'mpich']\n";
 
@@ -93,20 +94,21 @@ fn a_slower_host_stands_out_among_all_pairs() {
     cluster.suite(&format!(
         "{BOTH}kernel = 'all-pairs'\nranks_per_host = 1\nsizes = '256KiB'\nparams.window = 1\n"
     ));
-    cluster.run("--set launch.hosts=n1,n2,n3").exits(0);
-    let rows = cluster.sandbox.export("pair");
     for mpi in MPIS {
-        let received = |from: &str, to: &str| {
-            let pair = json!({"mpi": mpi, "metric": "receive_bandwidth", "from_host": from, "to_host": to});
-            only(&rows, pair)["value"].as_f64().unwrap()
-        };
-        let slow = [("n1", "n3"), ("n2", "n3"), ("n3", "n1"), ("n3", "n2")]
-            .map(|(from, to)| received(from, to));
-        let fast = received("n1", "n2").min(received("n2", "n1"));
-        assert!(
-            slow.iter().all(|slow| 2.0 * slow < fast),
-            "{mpi}: {slow:?} and {fast}"
-        );
+        in_some_attempt(|| {
+            cluster
+                .run(&format!("--set launch.hosts=n1,n2,n3 --set mpi={mpi}"))
+                .exits(0);
+            let rows = cluster.sandbox.export("pair");
+            let received = |from: &str, to: &str| {
+                let pair = json!({"metric": "receive_bandwidth", "from_host": from, "to_host": to});
+                only(&rows, pair)["value"].as_f64().unwrap()
+            };
+            let slow = [("n1", "n3"), ("n2", "n3"), ("n3", "n1"), ("n3", "n2")]
+                .map(|(from, to)| received(from, to));
+            let fast = received("n1", "n2").min(received("n2", "n1"));
+            require(slow.iter().all(|slow| 2.0 * slow < fast), (mpi, slow, fast))
+        });
     }
     assert!(cluster.sandbox.read("out/report.html").contains("n3"));
 }

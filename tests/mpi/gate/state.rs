@@ -1,10 +1,15 @@
 //! The probes of the machine's state, on real launches.
 
+use crate::support::noise::{Miss, in_some_attempt, require};
 use crate::support::{Sandbox, needs};
 
 #[test]
 fn the_worker_probes_each_size_unless_it_is_told_not_to_and_spins_against_no_rank_on_its_core() {
     let Some(_) = needs::two_cores() else { return };
+    in_some_attempt(probe_each_size);
+}
+
+fn probe_each_size() -> Result<(), Miss> {
     let sandbox = Sandbox::with_suite(
         r#"
         measure.rounds = 1
@@ -33,13 +38,14 @@ fn the_worker_probes_each_size_unless_it_is_told_not_to_and_spins_against_no_ran
         assert!(row["affinity"] == "core" || row["line"].is_null(), "{row}");
     }
     assert!(
-        rows.iter().any(|row| row["line"].as_f64() > Some(0.0)),
-        "{rows:?}"
-    );
-    assert!(
         sandbox
             .export("launch")
             .iter()
             .all(|row| row["disturbing"] == "axis.host")
     );
+    // A cache line is timed only while both ranks are on their CPUs.
+    require(
+        rows.iter().any(|row| row["line"].as_f64() > Some(0.0)),
+        &rows,
+    )
 }

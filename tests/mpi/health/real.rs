@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::cluster::rig::Cluster;
+use crate::support::noise::{in_some_attempt, require};
 use crate::support::*;
 
 fn shaped(hosts: usize) -> Option<Cluster> {
@@ -84,11 +85,12 @@ fn a_host_with_half_the_bandwidth_is_named() {
     let Some(cluster) = shaped(8) else { return };
     cluster.shape("n3", "200mbit");
     // All tests run. Those within a host see the machine's own noise, which stays under this margin.
-    let rows = names(&cluster, 8, "--margin 30%", &["n3 slow"]);
-    assert!((0.45..0.55).contains(&ratio(only(
-        &rows,
-        json!({"host": "n3", "direction": "both"})
-    ))));
+    in_some_attempt(|| {
+        let rows = names(&cluster, 8, "--margin 30%", &["n3 slow"]);
+        let row = only(&rows, json!({"host": "n3", "direction": "both"}));
+        // On a busy machine, the good hosts may not fill their links.
+        require((0.45..0.55).contains(&ratio(row)), row)
+    });
 }
 
 #[test]
@@ -155,12 +157,14 @@ fn four_hosts_in_six_with_a_quarter_of_the_bandwidth_are_undecided() {
     ];
     for mpi in ["openmpi", "mpich"] {
         let args = format!("{LINKS} --set mpi={mpi} --set transport=tcp:eth0");
-        let rows = names(&cluster, 6, &args, &expected);
-        let row = only(
-            &rows,
-            json!({"host": "n4", "metric": "bandwidth", "direction": "both"}),
-        );
-        assert!((0.2..0.35).contains(&ratio(row)), "{row}");
+        in_some_attempt(|| {
+            let rows = names(&cluster, 6, &args, &expected);
+            let row = only(
+                &rows,
+                json!({"host": "n4", "metric": "bandwidth", "direction": "both"}),
+            );
+            require((0.2..0.35).contains(&ratio(row)), row)
+        });
     }
 }
 

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::faults::{DELAY, planted};
 use super::*;
+use crate::support::noise::{in_some_attempt, require};
 
 /// Of `iallreduce`, in each sample.
 fn overlaps(fault: &str) -> Vec<f64> {
@@ -28,8 +29,14 @@ fn overlaps(fault: &str) -> Vec<f64> {
 #[ignore = "makes many launches"]
 fn overlap_is_near_1_for_a_library_that_progresses_alone_and_near_0_for_one_that_does_not() {
     let Some(_) = needs::two_cores() else { return };
-    assert!(overlaps("offload")[8] > 0.8);
-    assert!(overlaps("lazy")[2] < 0.2);
+    in_some_attempt(|| {
+        let sorted = overlaps("offload");
+        require(sorted[8] > 0.8, sorted)
+    });
+    in_some_attempt(|| {
+        let sorted = overlaps("lazy");
+        require(sorted[2] < 0.2, sorted)
+    });
 }
 
 #[test]

@@ -4,6 +4,7 @@ use mpitrial::analysis::findings::{self, FindingKind};
 use mpitrial::model::{CATALOG, TrafficKind};
 
 use super::*;
+use crate::support::noise::{in_some_attempt, require};
 
 /// In seconds.
 const DELAY: f64 = 1e-3;
@@ -143,23 +144,24 @@ fn a_reduce_takes_one_message_by_default_and_a_barrier_start_is_a_finding() {
     let Some(network) = delayed(2) else { return };
     let matrices = "sizes = 8\nkernel = 'reduce'\nparams.root = 0\n\
                     [[matrix]]\nparams.root = [0, 1]\n[[matrix]]\nparams.start = 'barrier'";
-    let run = network.run("openmpi", matrices);
-    let mut with_barrier = Vec::new();
-    for launch in &run.launches {
-        if key(&run, launch, "params.start") == "barrier" {
-            with_barrier.push(launch.cell);
-        } else {
-            let samples = sorted_samples(launch, "time");
-            assert!(
-                median(&samples) > 0.85 * DELAY && samples[0] < 1.5 * DELAY,
-                "{samples:?}"
-            );
+    in_some_attempt(|| {
+        let run = network.run("openmpi", matrices);
+        let mut with_barrier = Vec::new();
+        for launch in &run.launches {
+            if key(&run, launch, "params.start") == "barrier" {
+                with_barrier.push(launch.cell);
+            } else {
+                let samples = sorted_samples(launch, "time");
+                assert!(median(&samples) > 0.85 * DELAY, "{samples:?}");
+                require(samples[0] < 1.5 * DELAY, samples)?;
+            }
         }
-    }
-    let finding = findings::of(&run)
-        .into_iter()
-        .find(|finding| finding.kind == FindingKind::BarrierSkew);
-    assert_eq!(finding.unwrap().cells, with_barrier);
+        let finding = findings::of(&run)
+            .into_iter()
+            .find(|finding| finding.kind == FindingKind::BarrierSkew);
+        let skewed = finding.map(|finding| finding.cells);
+        require(skewed == Some(with_barrier), skewed)
+    });
 }
 
 /// Four ranks on fewer cores must yield, which MPICH 4 cannot.

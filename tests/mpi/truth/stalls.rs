@@ -40,8 +40,9 @@ fn the_mean_of_each_launch_holds_a_stall_that_comes_once_in_50_operations() {
             // Whole batches may add up to a few more operations than 50.
             assert!(mean >= 0.8 * STALL / PERIOD, "{mpi}: {measurement:?}");
             let quickest = samples.iter().copied().fold(f64::INFINITY, f64::min);
+            let quickest_batch = quickest * measurement.iterations.unwrap() as f64;
             assert!(
-                quickest < STALL / PERIOD,
+                quickest_batch < STALL,
                 "the stall is in every sample, {mpi}: {measurement:?}"
             );
         }

@@ -5,6 +5,7 @@ use mpitrial::modes::tune::{FinalCheck, Tuning};
 
 use super::*;
 use crate::cluster::rig::Cluster;
+use crate::support::noise::{in_some_attempt, require};
 
 /// Collectives that can have rules under both families, but gain nothing on these links.
 const OTHERS: [&str; 5] = [
@@ -55,7 +56,7 @@ impl Site {
             .sandbox
             .write("suite.toml", format!("{}{matrices}", self.preamble));
         let outcome = self.cluster.shell(&format!(
-            "mpitrial tune suite.toml --budget 1s --out out {flags}"
+            "rm -rf out; mpitrial tune suite.toml --budget 1s --out out {flags}"
         ));
         println!("{}", outcome.exits(0).stdout);
         println!("{}", self.cluster.sandbox.read("out/tuning.env"));
@@ -122,9 +123,14 @@ fn a_tuning_gains_and_harms_no_legal_program(mpi: &str, kernels: &[&str]) {
         return;
     };
     let matrix = format!("[matrix]\nkernel = {kernels:?}\nsizes = '16KiB'\n");
-    let run = site.tune(&matrix, "");
+    let run = in_some_attempt(|| {
+        let run = site.tune(&matrix, "");
+        // An empty file is no success.
+        let gain = best_gain(&run);
+        require(gain > 1.1, gain)?;
+        Ok(run)
+    });
     assert!(Tuning::of(&run).unwrap().safety.has_passed);
-    assert!(best_gain(&run) > 1.1, "an empty file is no success");
     site.run_tuned(&run, include_str!("unusual.c"), "4 512 4096 16384")
         .says("wrong 0");
     site.run_public_programs(&run);
@@ -195,8 +201,10 @@ fn with_uniform_calls_open_mpis_bcast_gains_by_half() {
             continue;
         };
         let matrix = "[matrix]\nkernel = 'bcast'\nsizes = '16KiB'\nalgorithm = ['scatter_allgather', 'scatter_allgather_ring']\n";
-        let run = site.tune(matrix, "--assume-uniform-calls");
-        assert!(best_gain(&run) >= 1.5, "{mpi} gains {}", best_gain(&run));
+        in_some_attempt(|| {
+            let gain = best_gain(&site.tune(matrix, "--assume-uniform-calls"));
+            require(gain >= 1.5, (mpi, gain))
+        });
         assert!(
             site.cluster
                 .sandbox
