@@ -113,3 +113,19 @@ fn a_plugin_that_embeds_the_time_is_compiled_although_the_clock_ticks_meanwhile(
         .write("mark.h", "#define MARK \"built at \" __TIME__\n");
     assert!(plugin.library_has("built at "));
 }
+
+#[test]
+fn a_plugin_is_linked_again_when_an_archive_that_its_setup_leads_to_changes() {
+    let plugin = Marked::new("");
+    let sandbox = &plugin.sandbox;
+    let tables = "\nplugin.p.libs = ['-Wl,-u,edition', '-ledition']\n\
+                  mpi.mpich = { prefix = '/usr', setup = 'export LIBRARY_PATH=lib' }";
+    sandbox.write("suite.toml", sandbox.read("suite.toml") + tables);
+    for edition in ["first-edition", "second-edition"] {
+        sandbox.write("lib/e.c", format!("const char edition[] = {edition:?};"));
+        sandbox
+            .shell("cd lib && cc -fPIC -c e.c && ar r libedition.a e.o")
+            .exits(0);
+        assert!(plugin.library_has(edition));
+    }
+}

@@ -7,6 +7,7 @@ mod gpus;
 mod hosts;
 mod parts;
 pub mod rig;
+mod setup;
 mod sites;
 mod slurm;
 mod unshared;
