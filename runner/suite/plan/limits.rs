@@ -154,7 +154,7 @@ fn is_for_another_suite(table: &LimitTable, reader: &GateReader) -> bool {
 
 /// Whether a limit may name what this suite lacks.
 fn serves_other_suites(table: &LimitTable, reader: &GateReader) -> bool {
-    is_from_site(table) || is_for_another_suite(table, reader)
+    table.span.is_in_site_file() || is_for_another_suite(table, reader)
 }
 
 /// Reads a limit. The result is `None` for one that is passed over.
@@ -164,7 +164,7 @@ fn read_limit(
     warnings: &mut Vec<String>,
 ) -> Result<Option<Limit>> {
     let table = scope.table;
-    let from_site = is_from_site(table);
+    let from_site = table.span.is_in_site_file();
     let metric_name = table.metric.text()?;
     let cells: Vec<&PlannedCell> = reader
         .cells
@@ -282,8 +282,4 @@ fn check_unique_names(tables: &[LimitTable]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn is_from_site(_table: &LimitTable) -> bool {
-    false
 }
