@@ -1,4 +1,4 @@
-/* The plugin interface of mpitrial, version 2. For C99, C++11 and later.
+/* The plugin interface of mpitrial, version 3. For C99, C++11 and later.
  * SPDX-License-Identifier: MIT
  *
  * A plugin is a shared library that defines one symbol, `mpitrial_entry`, which lists its kernels.
@@ -28,7 +28,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#define MPITRIAL_VERSION 2
+#define MPITRIAL_VERSION 3
 
 /* The libraries of one family share a binary interface. */
 enum { MPITRIAL_FAMILY_NONE = 0, MPITRIAL_FAMILY_OPEN_MPI = 1, MPITRIAL_FAMILY_MPICH = 2 };
@@ -218,6 +218,10 @@ struct mpitrial_context {
      * that starts its operations at agreed moments, and may be set anew between samples. It is NaN
      * unless the instance has MPITRIAL_START_TIMED, and in `setup`. */
     double (*common_now)(void);
+
+    /* What `calibrate` found for this cell in this run, where `work` was taken from another cell or
+     * run; otherwise 0. Size the work by `work`, and judge how long it should take by this. */
+    uint64_t own_calibration;
 };
 
 /* ---- Kernels --------------------------------------------------------------------------------- */

@@ -9,12 +9,12 @@
 use std::ffi::{CStr, c_char, c_void};
 
 /// The version of the interface. A worker refuses a plugin with a higher version than its own.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 // A plugin uses these two structs without looking at their sizes, so an older worker's would be too
 // short for it. Raise `VERSION`, here and in the header, whenever one of them grows.
 #[cfg(target_pointer_width = "64")]
-const _: () = assert!(VERSION == 2 && size_of::<Context>() == 240 && size_of::<Instance>() == 48);
+const _: () = assert!(VERSION == 3 && size_of::<Context>() == 248 && size_of::<Instance>() == 48);
 
 /// The symbol that holds a library's [`Plugin`].
 pub const ENTRY: &CStr = c"mpitrial_entry";
@@ -262,6 +262,8 @@ pub struct Context {
     /// Reads the clock that all running ranks have in common. Returns NaN in `setup`, and unless
     /// the instance has [`START_TIMED`].
     pub common_now: unsafe extern "C" fn() -> f64,
+    /// What `calibrate` found for this cell in this run, where `work` came from elsewhere; otherwise 0.
+    pub own_calibration: u64,
 }
 
 /// `mpitrial_instance`: what `setup` says about one thread at one size.

@@ -139,6 +139,15 @@ impl Context {
         self.raw().work
     }
 
+    /// The value that [`Kernel::calibrate`](super::Kernel::calibrate) found for this cell in this run.
+    /// It differs from [`work`](Context::work) where that was taken from another cell or run.
+    pub fn own_calibration(&self) -> u64 {
+        match self.raw().own_calibration {
+            0 => self.work(),
+            found => found,
+        }
+    }
+
     /// The bytes in this host's largest cache, if that is known.
     pub fn cache(&self) -> Option<u64> {
         known(self.raw().cache)

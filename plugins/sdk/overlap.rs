@@ -241,12 +241,13 @@ impl Overlap {
     pub fn sample(&mut self, context: &Context) -> Result {
         let comm = self.request.comm.0;
         let (pure, slowest_pure) = self.time_alone(context);
-        let duration = if self.duration > 0.0 {
-            self.duration
+        let pieces = f64::from(self.pieces);
+        let steps = if self.duration > 0.0 {
+            let (steps, _) = Work::steps_for(context, self.duration / pieces)?;
+            steps
         } else {
-            slowest_pure
+            Work::steps_lasting(context, slowest_pure / pieces)?
         };
-        let (steps, _) = Work::steps_for(context, duration / f64::from(self.pieces))?;
         let mut work = || self.state = self.work.advance(self.state, steps);
         let compute = self.timer.time(context, Pacing::LoopAfterBarrier, || {
             repeat(self.pieces, &mut work)

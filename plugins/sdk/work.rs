@@ -107,14 +107,24 @@ impl Work {
         (STEPS_PER_TRIAL as f64 / trials[TRIALS / 20]) as u64
     }
 
-    /// Returns the number of steps that take about `seconds` at the calibrated speed, and exactly
-    /// how many seconds they take. Fails if the kernel has not been calibrated.
+    /// Returns the number of steps that stand for `seconds` in all compared cells and runs, and exactly
+    /// how many seconds they take on an idle core of this run. Fails if the kernel has not been calibrated.
     pub fn steps_for(context: &Context, seconds: f64) -> Result<(u64, f64)> {
-        let speed = context.work() as f64;
-        if speed == 0.0 {
-            return Err(Error::failed("the work has not been calibrated"));
-        }
-        let steps = (seconds * speed).round().max(1.0);
-        Ok((steps as u64, steps / speed))
+        let steps = steps_at(context.work(), seconds)?;
+        Ok((steps, steps as f64 / context.own_calibration() as f64))
     }
+
+    /// Returns the number of steps that take about `seconds` on an idle core of this run, for work that
+    /// must last as long as something that was just timed.
+    pub(super) fn steps_lasting(context: &Context, seconds: f64) -> Result<u64> {
+        steps_at(context.own_calibration(), seconds)
+    }
+}
+
+/// The number of steps that take about `seconds` at so many steps a second.
+fn steps_at(speed: u64, seconds: f64) -> Result<u64> {
+    if speed == 0 {
+        return Err(Error::failed("the work has not been calibrated"));
+    }
+    Ok((seconds * speed as f64).round().max(1.0) as u64)
 }

@@ -9,12 +9,13 @@ use std::collections::{BTreeSet, HashSet};
 use itertools::Itertools;
 
 pub(super) use self::matches::Matches;
+use self::matches::are_of_two_sites;
 use super::builder::Builder;
 use super::cell::Cell;
 use super::comparison::{Comparison, Overrides, UnpairedReason};
 use super::copies::is_copy;
 use super::dataset::{Dataset, is_run_axis};
-use super::starts;
+use super::{sites, starts};
 use crate::model::{CompareSpec, Key, Selector, Value};
 use crate::store::Run;
 
@@ -134,9 +135,10 @@ fn compare<'a>(
     add_new_cells(&mut builder, baselines, new, &matches);
     add_missing_points(&mut builder, baselines, &matches);
 
+    // Between sites, the builder's own note says which settings differ.
     let switched = match baselines.last() {
-        Some(latest) => switched_keys(latest, new),
-        None => Vec::new(),
+        Some(latest) if !are_of_two_sites(latest, new) => switched_keys(latest, new),
+        _ => Vec::new(),
     };
     note_switched_keys(&mut builder, &switched);
     note_ignored_keys(&mut builder, &matches);
@@ -161,7 +163,7 @@ fn compare<'a>(
 /// Compares each cell of the new run with its partners. `matches` has an entry for each baseline.
 fn add_new_cells<'a>(
     builder: &mut Builder<'a, '_>,
-    baselines: &[Dataset],
+    baselines: &'a [Dataset<'a>],
     new: &'a Dataset<'a>,
     matches: &[Matches<'a>],
 ) {
@@ -171,7 +173,14 @@ fn add_new_cells<'a>(
             .filter_map(|matches| matches.partners[cell.index])
             .collect();
         if partners.is_empty() {
-            builder.add_lone_cell(cell, UnpairedReason::NoPartner, "the baseline lacks it");
+            let mut reason = "the baseline lacks it".to_owned();
+            if let Some(latest) = baselines.last()
+                && are_of_two_sites(latest, new)
+                && let Some(why) = sites::why_unpaired(cell, &latest.cells)
+            {
+                reason += &format!(": {why}");
+            }
+            builder.add_lone_cell(cell, UnpairedReason::NoPartner, &reason);
             if let Some(note) = starts::note_on_missing_partner(baselines, cell) {
                 builder.note(note.to_owned());
             }

@@ -20,6 +20,7 @@ use super::deciding::{self, PairTests};
 use super::point::Metric;
 use super::sequential;
 use super::significance::Question;
+use super::sites;
 use super::starts;
 use super::totals::{self, Totals};
 use super::verdict::{Verdict, worse};
@@ -148,10 +149,12 @@ impl<'a, 's> Builder<'a, 's> {
             let note = "a run was interrupted, so some cells have fewer launches than planned";
             self.note(note.to_owned());
         }
+        let mut note_on_sites = sites::note_on_settings(latest, new);
         for cell_point in new.cell_points() {
             if !self.filter_picks(cell_point, latest, new) || self.is_excepted(cell_point) {
                 continue;
             }
+            self.notes.extend(note_on_sites.take());
             let partners: Vec<CellPoint> = baselines
                 .iter()
                 .filter_map(|cell| cell.at(cell_point.point.size))

@@ -4,11 +4,14 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::builder::Builder;
 use super::cell::is_among;
 use super::comparison::{Comparison, UnpairedReason};
 use super::dataset::{Dataset, is_run_axis};
 use super::pairing::{self, Pairing};
+use super::sites;
 use crate::model::{CompareSpec, Key, Value};
 use crate::store::Run;
 
@@ -35,7 +38,26 @@ impl Dataset<'_> {
                 specs.push(spec.clone());
             }
         }
+        for spec in &mut specs {
+            self.keep_to_own_sites(spec);
+        }
         specs
+    }
+
+    /// Narrows a comparison to the sites whose runs ask for it, since its baseline or its margin may come
+    /// from a site's variables.
+    fn keep_to_own_sites(&self, spec: &mut CompareSpec) {
+        if Key::of(&spec.axis) == Key::SITE {
+            return;
+        }
+        let asks = |run: usize| self.runs[run].header.compare.contains(spec);
+        let own_cells = self.cells.iter().filter(|cell| cell.runs().any(asks));
+        let own_sites = own_cells.filter_map(|cell| cell.site()).unique();
+        let own_sites = own_sites.cloned().collect_vec();
+        let site = Key::SITE.to_string();
+        if own_sites.len() < self.values_of(&site).len() {
+            spec.filter.entry(site).or_insert(own_sites);
+        }
     }
 
     /// Makes one comparison for each metric of the spec.
@@ -53,7 +75,17 @@ impl Dataset<'_> {
         spec: &CompareSpec,
     ) -> Comparison<'a> {
         let CompareSpec { axis, baseline, .. } = spec;
-        let pairing = pairing::along(self, axis, baseline);
+        let mut pairing = pairing::along(self, axis, baseline);
+        // The values that other sites have are not missing from the sites that the comparison is about.
+        let site = Key::SITE.name();
+        if let Some(sites) = spec.filter.get(&*site)
+            && *axis != site
+        {
+            pairing.baselines.retain(|cell| cell.has_key(&site, sites));
+            pairing
+                .others
+                .retain(|(cell, _)| cell.has_key(&site, sites));
+        }
         add_pairs(&mut builder, &pairing, spec, &self.zipped_with(axis));
 
         let baseline_runs: BTreeSet<usize> = pairing
@@ -99,15 +131,23 @@ fn add_pairs<'a>(
     spec: &CompareSpec,
     varied_keys: &[&str],
 ) {
+    let is_along_sites = Key::of(&spec.axis) == Key::SITE;
     for (new, baselines) in &pairing.others {
         if baselines.is_empty() {
-            let reason = format!("it has no partner with {}={}", spec.axis, spec.baseline);
+            let mut reason = format!("it has no partner with {}={}", spec.axis, spec.baseline);
+            if is_along_sites
+                && let Some(why) = sites::why_unpaired(new, pairing.baselines.iter().copied())
+            {
+                reason += &format!(": {why}");
+            }
             builder.add_lone_cell(new, UnpairedReason::NoPartner, &reason);
         }
         for &baseline in baselines {
             let interleaved = baseline.runs().eq(new.runs());
             builder.compare_cells(&[baseline], new, interleaved);
-            builder.note_defaults(baseline, new, varied_keys);
+            if !is_along_sites {
+                builder.note_defaults(baseline, new, varied_keys);
+            }
         }
     }
 }

@@ -14,6 +14,7 @@ use itertools::Itertools;
 use super::dataset::CellPoint;
 use super::point::{Point, Reading};
 use super::schedulers::SystemScheduler;
+use super::sites::SiteKeys;
 use crate::model::{
     Better, Check, Fault, Header, KernelInfo, Launch, NoResult, Selector, Standing, Status,
     StoredCell, Value,
@@ -38,6 +39,8 @@ pub struct CellResult<'a> {
     pub has_earlier_timing: bool,
     /// The CPU scheduler under which all its launches ran.
     pub(super) scheduler: SystemScheduler<'a>,
+    /// The keys in which the cell may differ from its partner at another site.
+    pub(super) site_keys: SiteKeys<'a>,
     /// The indices of the run and of the cell in it, for each cell that was pooled into this one.
     pub sources: Vec<(usize, usize)>,
     /// The launches that count, each with the index of its run. If there are none, this holds one of
@@ -82,6 +85,7 @@ impl<'a> CellResult<'a> {
                 .expect("a run describes the kernel of each of its cells"),
             has_earlier_timing: header.has_earlier_timing(),
             scheduler: SystemScheduler::of(header, plan),
+            site_keys: SiteKeys::new(),
             sources: vec![(run, index)],
             launches,
             failures: Vec::new(),

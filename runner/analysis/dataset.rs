@@ -12,6 +12,7 @@ use itertools::Itertools;
 
 use super::cell::CellResult;
 use super::point::Point;
+use super::sites;
 use crate::model::{Key, Keys, MemoryKind, Selector, Value};
 use crate::store::Run;
 
@@ -101,6 +102,10 @@ impl<'a> Dataset<'a> {
             cells.extend(cells_of(run_index, run));
         }
         imply_host_memory(&mut cells);
+        if may_pool {
+            sites::name_missing_sites(&mut cells);
+        }
+        sites::find_site_keys(&mut cells);
         if runs.len() > 1 {
             cells = combine(cells, runs, may_pool);
         }

@@ -1,7 +1,7 @@
 //! Each point over many runs, and the runs at which it changed.
 //!
 //! Here the run is the unit: its median is one value, so the drift between runs is the noise that a
-//! change must stand out from.
+//! change must stand out from. Each site has series of its own, so a change of site is no step.
 
 mod bad_nights;
 mod creep;
@@ -16,7 +16,8 @@ use self::bad_nights::without_bad_nights;
 use super::between_runs::Matches;
 use super::cell::Cell;
 use super::comparison::Basis;
-use super::dataset::{CellPoint, Dataset, run_names};
+use super::dataset::{CellPoint, Dataset, grouped, run_names};
+use super::sites::NO_SITE;
 use super::starts;
 use super::stats::Summary;
 use super::verdict::{Verdict, worse};
@@ -26,8 +27,8 @@ use crate::store::Run;
 /// The trends of all points over a series of runs.
 #[derive(Debug, Clone)]
 pub struct History<'a> {
-    /// The runs, the oldest first, each with its name.
-    pub runs: Vec<(&'a Run, String)>,
+    /// The runs of each site. Runs without a site form one series too.
+    pub series: Vec<RunSeries<'a>>,
     /// The keys that name a point for a reader.
     pub keys: Vec<String>,
     pub trends: Vec<Trend<'a>>,
@@ -35,9 +36,14 @@ pub struct History<'a> {
     pub notes: Vec<String>,
 }
 
-/// One point over all runs.
+/// Runs of one site, the oldest first, each with its name.
+pub type RunSeries<'a> = Vec<(&'a Run, String)>;
+
+/// One point over all runs of one site.
 #[derive(Debug, Clone)]
 pub struct Trend<'a> {
+    /// The index of its [`History::series`]. All indices of runs count within that series.
+    pub series: usize,
     /// The point in the latest run that has it.
     pub at: CellPoint<'a>,
     pub metric: &'a MetricInfo,
@@ -81,35 +87,96 @@ impl<'a> History<'a> {
 
     /// Each dataset is one run, and the oldest comes first. Changes within the margin are left out.
     pub fn of(runs: &'a [Dataset<'a>], margin: f64) -> History<'a> {
+        let names = run_names(runs.iter().map(|dataset| &dataset.runs[0]));
+        let by_site = grouped(runs.iter().zip(names), |(dataset, _)| {
+            dataset.runs[0].header.site()
+        });
         let mut notes = BTreeSet::new();
-        let trends = all_trends(runs, margin, &mut notes);
-        if runs.len() < History::MIN_RUNS {
-            notes.insert(format!(
-                "finding a change point takes {} runs or more",
-                History::MIN_RUNS
-            ));
+        let mut series = Vec::new();
+        let mut trends = Vec::new();
+        for of_site in by_site {
+            let (datasets, names): (Vec<&Dataset>, Vec<String>) = of_site.into_iter().unzip();
+            let found = all_trends(&datasets, series.len(), margin, &mut notes);
+            if found.is_empty() {
+                continue;
+            }
+            trends.extend(found);
+            let stored_runs = datasets.iter().map(|dataset| &dataset.runs[0]);
+            series.push(stored_runs.zip(names).collect());
         }
-        let stored_runs = runs.iter().map(|dataset| &dataset.runs[0]);
-        let names = run_names(stored_runs.clone());
+        notes.extend(note_on_short_series(&series));
+        if series.len() > 1 {
+            trends = side_by_side(trends);
+        }
         History {
-            runs: stored_runs.zip(names).collect(),
+            series,
             keys: naming_keys(runs, &trends),
             trends,
             notes: notes.into_iter().collect(),
         }
     }
+
+    /// The runs over which a trend goes.
+    pub fn runs_of(&self, trend: &Trend) -> &RunSeries<'a> {
+        &self.series[trend.series]
+    }
+
+    /// The runs of all series.
+    pub fn runs(&self) -> impl DoubleEndedIterator<Item = &'a Run> {
+        self.series.iter().flatten().map(|&(run, _)| run)
+    }
 }
 
-/// Follows each cell back from the latest run that has it, and makes a trend of each of its sizes.
+/// Says that a series has too few runs to show a change, if one has.
+fn note_on_short_series(series: &[RunSeries]) -> Option<String> {
+    let short = series
+        .iter()
+        .filter(|runs| runs.len() < History::MIN_RUNS)
+        .collect_vec();
+    if short.is_empty() {
+        return None;
+    }
+    let mut note = format!(
+        "finding a change point takes {} runs or more",
+        History::MIN_RUNS
+    );
+    if series.len() > 1 {
+        let mut counts = short.iter().map(|runs| {
+            let (first, _) = runs[0];
+            format!(
+                "{} has {}",
+                first.header.site().unwrap_or(NO_SITE),
+                runs.len()
+            )
+        });
+        note += &format!(" of one site: {}", counts.join(", "));
+    }
+    Some(note)
+}
+
+/// Orders trends so that those of one point at several sites are neighbours.
+fn side_by_side(trends: Vec<Trend>) -> Vec<Trend> {
+    let points = grouped(trends, |trend| {
+        let cell = trend.at.cell;
+        let keys = cell.plan.keys.iter();
+        let own_keys = keys.filter(|(key, _)| !cell.leaves_to_site(key));
+        (own_keys.collect_vec(), trend.at.point.size)
+    });
+    points.into_iter().flatten().collect()
+}
+
+/// Follows each cell back from the latest run that has it, and makes a trend of each of its sizes. The runs
+/// are those of the series with the given index.
 fn all_trends<'a>(
-    runs: &'a [Dataset<'a>],
+    runs: &[&'a Dataset<'a>],
+    series: usize,
     margin: f64,
     notes: &mut BTreeSet<String>,
 ) -> Vec<Trend<'a>> {
     let mut trends = Vec::new();
     // The indices of the run and the cell, for each cell that has been followed.
     let mut followed: HashSet<(usize, usize)> = HashSet::new();
-    for (latest, dataset) in runs.iter().enumerate().rev() {
+    for (latest, &dataset) in runs.iter().enumerate().rev() {
         let fresh: Vec<Cell> = dataset
             .cells
             .iter()
@@ -120,7 +187,7 @@ fn all_trends<'a>(
         }
         let earlier: Vec<Matches> = runs[..latest]
             .iter()
-            .map(|run| Matches::between(run, dataset))
+            .map(|&run| Matches::between(run, dataset))
             .collect();
         for cell in fresh {
             let mut cell_by_run: Vec<Option<Cell>> = earlier
@@ -138,14 +205,15 @@ fn all_trends<'a>(
                 }
             }
             for size in sizes {
-                trends.extend(trend(&cell_by_run, size, margin, notes));
+                trends.extend(trend(&cell_by_run, series, size, margin, notes));
             }
         }
     }
     trends
 }
 
-/// The kernel, and the columns in which the trends differ, in the order of the latest run.
+/// The kernel, the columns in which the trends differ, in the order of the latest run, and the site if there
+/// are several.
 fn naming_keys(runs: &[Dataset], trends: &[Trend]) -> Vec<String> {
     let mut keys = Vec::new();
     for key in runs.iter().rev().flat_map(|run| &run.columns).unique() {
@@ -154,12 +222,17 @@ fn naming_keys(runs: &[Dataset], trends: &[Trend]) -> Vec<String> {
             keys.push(key.clone());
         }
     }
+    let site = Key::SITE.to_string();
+    if !keys.contains(&site) && !trends.iter().map(|trend| trend.series).all_equal() {
+        keys.push(site);
+    }
     keys
 }
 
 /// Makes the trend of one size. `cells` has the cell in each run. Returns None if no run has usable values.
 fn trend<'a>(
     cells: &[Option<Cell<'a>>],
+    series: usize,
     size: u64,
     margin: f64,
     notes: &mut BTreeSet<String>,
@@ -203,6 +276,7 @@ fn trend<'a>(
         changes = stalls::changes_in_means(&points, metric, margin);
     }
     Some(Trend {
+        series,
         at: latest,
         metric,
         runs,

@@ -133,13 +133,13 @@ impl Dataset<'_> {
                 .map(|header| header.limits.contains(limit))
                 .collect();
         }
-        let own_sites: Vec<Option<&String>> = headers
+        let own_sites: Vec<Option<&str>> = headers
             .clone()
             .filter(|header| header.limits.contains(limit))
-            .map(|header| header.labels.get("site"))
+            .map(|header| header.site())
             .collect();
         headers
-            .map(|header| own_sites.contains(&header.labels.get("site")))
+            .map(|header| own_sites.contains(&header.site()))
             .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the baseline of each cell along an axis.
 //!
 //! The keys in which two cells must agree depend on their shapes: which keys each has, and which of these
-//! were left to their defaults. There are few shapes, so partners are found by hashing within each shape,
+//! were left to their defaults or to the site. There are few shapes, so partners are found by hashing within each shape,
 //! and not by trying every pair.
 
 use std::collections::{BTreeSet, HashMap};
@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::cell::{Cell, is_among};
 use super::dataset::{Dataset, grouped, is_run_axis};
+use super::sites;
 use crate::model::{Key, Value};
 
 /// The cells that have an axis, split by whether they have its baseline value.
@@ -52,12 +53,41 @@ pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) 
         .filter(|cell| cell.keys.contains_key(axis))
         .partition(|cell| is_among(&cell.keys[axis], std::slice::from_ref(baseline)));
 
-    let mut shapes = shapes_of(&baselines);
-    let mut others = Vec::with_capacity(other_cells.len());
-    for cell in other_cells {
+    let others = pair_up(&baselines, other_cells, &varied_keys);
+    Pairing { baselines, others }
+}
+
+/// For each cell of a run, returns its partner in a run of another site.
+pub(super) fn between_sites<'a>(
+    baseline: &'a Dataset<'a>,
+    new: &'a Dataset<'a>,
+) -> Vec<Option<Cell<'a>>> {
+    let site = Key::SITE.name();
+    let mut varied_keys = vec![&*site];
+    for dataset in [baseline, new] {
+        let labels = dataset.runs[0].header.labels.keys();
+        let is_label = |key: &&String| labels.clone().any(|name| Key::of(key) == Key::Label(name));
+        varied_keys.extend(dataset.columns.iter().filter(is_label).map(String::as_str));
+    }
+    let baselines = baseline.cells.iter().collect_vec();
+    pair_up(&baselines, new.cells.iter().collect(), &varied_keys)
+        .into_iter()
+        .map(|(_, partners)| partners.into_iter().exactly_one().ok())
+        .collect()
+}
+
+/// Returns each cell with its partners. `varied_keys` is the axis, then the keys that move with it.
+fn pair_up<'a>(
+    baselines: &[Cell<'a>],
+    cells: Vec<Cell<'a>>,
+    varied_keys: &[&str],
+) -> Vec<(Cell<'a>, Vec<Cell<'a>>)> {
+    let mut shapes = shapes_of(baselines);
+    let mut paired = Vec::with_capacity(cells.len());
+    for cell in cells {
         let mut partners: Vec<Cell> = Vec::new();
         for shape in &mut shapes {
-            partners.extend(shape.partners_of(cell, &varied_keys));
+            partners.extend(shape.partners_of(cell, varied_keys));
         }
         // A cell that leaves a key to its default belongs with the baseline that does so too, and not
         // also with one that happens to name the same value: all its neighbours are compared that way.
@@ -66,14 +96,20 @@ pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) 
         if partners.iter().any(has_same_defaults) {
             partners.retain(has_same_defaults);
         }
-        others.push((cell, partners));
+        // Of several different cells of another site, only one with the very same settings is no guess.
+        let is_ambiguous = !partners.iter().map(|other| &other.plan.keys).all_equal();
+        if Key::of(varied_keys[0]) == Key::SITE && is_ambiguous {
+            partners.retain(|partner| sites::differing_keys(cell, partner).is_empty());
+        }
+        paired.push((cell, partners));
     }
-    Pairing { baselines, others }
+    paired
 }
 
 fn shapes_of<'a>(cells: &[Cell<'a>]) -> Vec<Shape<'a>> {
     let groups = grouped(cells.iter().copied(), |cell| {
-        (&cell.plan.defaulted_keys, cell.keys.keys().collect_vec())
+        let keys = cell.keys.keys().collect_vec();
+        (&cell.plan.defaulted_keys, &cell.site_keys, keys)
     });
     let mut shapes = Vec::new();
     for cells in groups {
@@ -116,6 +152,9 @@ fn may_differ(key: &str, one: Cell, other: Cell, varied_keys: &[&str]) -> bool {
             .iter()
             .any(|moved| Key::of(moved) == Key::Kernel)
     {
+        return true;
+    }
+    if Key::of(varied_keys[0]) == Key::SITE && sites::follows_site(key, one, other) {
         return true;
     }
     if is_run_axis(varied_keys[0]) {

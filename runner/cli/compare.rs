@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use miette::{Result, bail};
+use miette::{Report, Result, bail, miette};
 
-use super::run_folders::{self, Adjusting, Where, oldest_first, open_values};
+use super::run_folders::{self, Adjusting, Where, infer_sites, oldest_first, open_values};
 use crate::analysis::query;
 use crate::analysis::{self, Comparison, Dataset, GateResults, Overrides};
 use crate::base::text::suggest;
@@ -144,7 +144,8 @@ fn refuse_comparison_flags(args: &Args) -> Result<()> {
 
 /// Compares the other values of `axis` with `baseline`, over all the runs together.
 fn along_axis(args: &Args, axis: &str, baseline: &str) -> Result<Exit> {
-    let runs = open_values(&args.runs)?;
+    let mut runs = open_values(&args.runs)?;
+    infer_sites(&mut runs);
     let dataset = args.adjusting.dataset(&runs);
     let spec = query::along_axis(&dataset, axis, Some(baseline))?;
     let spec = overrides(args, &[&dataset])?.apply(spec);
@@ -155,15 +156,17 @@ fn along_axis(args: &Args, axis: &str, baseline: &str) -> Result<Exit> {
 
 /// Compares the run `new` with `base`, which is a run or a folder of runs.
 fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
-    let mut baselines = open_values(&[base.to_owned()])?;
-    let mut new = open_one(new)?;
-    // The new run may have been stored among the others already.
-    if !run_folders::is_run(base) {
-        baselines.retain(|run| !analysis::is_copy(run, &new[0]));
-    }
-    if baselines.is_empty() {
-        bail!("{} holds no run but the new one", base.display());
-    }
+    let (stored, mut new) = open_sides(base, new)?;
+    let own = analysis::baselines_of_site(&stored, &new[0]);
+    let lacks_own_baseline = own.is_empty();
+    let mut baselines = if !lacks_own_baseline {
+        own.into_iter().cloned().collect()
+    } else if run_folders::is_run(base) {
+        // A single run of another site may be looked at, though not gated against.
+        stored.clone()
+    } else {
+        return Err(no_baseline_of_site(base, &stored, &new[0]));
+    };
     oldest_first(&mut baselines);
     if let Some(last) = args.last {
         let too_old = baselines.len().saturating_sub(last.get());
@@ -177,8 +180,49 @@ fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
     let datasets = baselines.iter().chain([&new]).collect_vec();
     let asked = overrides(args, &datasets)?;
     let comparisons = analysis::compare_runs(&baselines, &new, &asked);
+    if lacks_own_baseline && comparisons.iter().any(|each| each.margin.is_some()) {
+        return Err(no_baseline_of_site(base, &stored, &new.runs[0]));
+    }
     let verdicts = with_limits(args, &asked, &new, comparisons);
     show(args, &verdicts)
+}
+
+/// Opens the runs that `base` is or holds, and the new run.
+fn open_sides(base: &Path, new: &Path) -> Result<(Vec<Run>, [Run; 1])> {
+    let mut runs = open_values(&[base.to_owned()])?;
+    let [new] = open_one(new)?;
+    // The new run may have been stored among the others already.
+    if !run_folders::is_run(base) {
+        runs.retain(|run| !analysis::is_copy(run, &new));
+    }
+    if runs.is_empty() {
+        bail!("{} holds no run but the new one", base.display());
+    }
+    runs.push(new);
+    infer_sites(&mut runs);
+    let new = runs.remove(runs.len() - 1);
+    Ok((runs, [new]))
+}
+
+/// The error for a gate whose baselines were all made elsewhere.
+fn no_baseline_of_site(base: &Path, baselines: &[Run], new: &Run) -> Report {
+    let place = |run: &Run| match run.header.site() {
+        Some(site) => format!("at the site {site}"),
+        None => "without a site".to_owned(),
+    };
+    let mut places = baselines.iter().map(place).sorted().dedup();
+    let other_site = baselines[0].header.site().unwrap_or(analysis::NO_SITE);
+    miette!(
+        help = format!(
+            "a gate takes baselines of its own site; make one with `mpitrial baseline RUN --out DIR`. \
+             To compare the sites, add `--axis label.site --baseline {other_site}`"
+        ),
+        "{} was run {}, and has no baseline: all in {} was run elsewhere ({})",
+        new.folder.display(),
+        place(new),
+        base.display(),
+        places.join(", ")
+    )
 }
 
 /// Opens one run without its samples, as the list of runs that a dataset takes.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::run_folders::{Where, oldest_first, open_values};
+use super::run_folders::{Where, infer_sites, oldest_first, open_values};
 use crate::analysis::{Dataset, History};
 use crate::model::Exit;
 use crate::present;
@@ -31,6 +31,7 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<Exit> {
     let mut runs = open_values(&args.runs)?;
     oldest_first(&mut runs);
+    infer_sites(&mut runs);
     let datasets: Vec<Dataset> = runs.iter().map(Dataset::of).collect();
     let selector = args.filter.selector(&datasets.iter().collect_vec())?;
     let datasets = datasets

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::run_folders::{Adjusting, Where, open_whole};
+use super::run_folders::{Adjusting, Where, infer_sites, open_whole};
 use crate::analysis::query::along_axis;
 use crate::model::{Exit, Key};
 use crate::modes;
@@ -44,7 +44,8 @@ pub struct Args {
 
 /// Writes the report to a file, or prints it.
 pub fn execute(args: Args) -> Result<Exit> {
-    let runs = open_whole(&args.runs)?;
+    let mut runs = open_whole(&args.runs)?;
+    infer_sites(&mut runs);
     if let Some(out) = &args.out {
         refuse_to_overwrite_run(out)?;
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use crate::analysis::{Dataset, drop_copies, query};
+use crate::analysis::{self, Dataset, drop_copies, query};
 use crate::base::files::cannot;
 use crate::model::Selector;
 use crate::modes;
@@ -100,6 +100,11 @@ fn open_with(paths: &[PathBuf], open: fn(&Path) -> Result<Run>) -> Result<Vec<Ru
     warn_all(warnings);
     crate::store::import::align_with_kernels(runs.iter_mut().collect());
     Ok(runs)
+}
+
+/// Counts the runs that have no site as runs of the site that had their machine, and says so.
+pub fn infer_sites(runs: &mut [Run]) {
+    warn_all(analysis::infer_sites(runs));
 }
 
 /// Sorts runs by their start. Runs that began at the same time keep their order.

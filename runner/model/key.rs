@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 use super::Value;
 use super::axes::BuiltIn;
 
+/// The name of the label that holds a run's site, as `NAME` or `NAME:PARTITION`.
+pub const SITE_LABEL: &str = "site";
+
 /// What the name of a key stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Key<'a> {
@@ -63,6 +66,9 @@ impl<'a> Key<'a> {
 
     /// The parameter that says how a kernel's ranks begin a sample: at a barrier or by their clocks.
     pub const START: Key<'static> = Key::Param("start");
+
+    /// The label that names the site at which a run was made.
+    pub const SITE: Key<'static> = Key::Label(SITE_LABEL);
 
     /// Reads a key's name. Printing the result gives the same name again.
     pub fn of(name: &'a str) -> Key<'a> {

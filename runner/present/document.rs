@@ -30,6 +30,8 @@ pub struct Document {
     pub cells: Vec<CellEntry>,
     pub provenance: Vec<Table>,
     pub suites: Vec<Fact>,
+    /// The site files and the included files that the runs were made from.
+    pub other_files: Vec<Fact>,
     pub points: Vec<serde_json::Value>,
     pub ratios: Vec<serde_json::Value>,
 }

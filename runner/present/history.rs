@@ -40,8 +40,8 @@ fn changes<'h, 'a>(history: &'h History<'a>) -> impl Iterator<Item = (&'h Trend<
         .flat_map(|trend| trend.changes.iter().map(move |change| (trend, change)))
 }
 
-fn run_name<'h>(history: &'h History, run: usize) -> &'h str {
-    let (_, name) = &history.runs[run];
+fn run_name<'h>(history: &'h History, trend: &Trend, run: usize) -> &'h str {
+    let (_, name) = &history.runs_of(trend)[run];
     name
 }
 
@@ -89,7 +89,7 @@ fn change_points(history: &History) -> Section {
 fn change_row(history: &History, trend: &Trend, change: &Change) -> Row {
     let unit = &trend.metric.unit;
     let values = [
-        run_name(history, change.run).to_owned(),
+        run_name(history, trend, change.run).to_owned(),
         units::quantity(change.before, unit),
         units::quantity(change.after, unit),
         change::of(1.0 + change.worse, unit),
@@ -104,13 +104,14 @@ fn change_row(history: &History, trend: &Trend, change: &Change) -> Row {
 fn changed_facts(history: &History) -> Table {
     // Where points differ in their last run at the old level, the earliest of those runs counts.
     let spans = changes(history)
-        .map(|(_, change)| (change.run, change.last_run_before))
+        .map(|(trend, change)| (trend.series, change.run, change.last_run_before))
         .sorted()
-        .unique_by(|&(first_after, _)| first_after);
+        .unique_by(|&(series, first_after, _)| (series, first_after));
     let mut rows = Vec::new();
-    for (first_after, last_before) in spans {
-        let (before, _) = history.runs[last_before];
-        let (after, name) = &history.runs[first_after];
+    for (series, first_after, last_before) in spans {
+        let runs = &history.series[series];
+        let (before, _) = runs[last_before];
+        let (after, name) = &runs[first_after];
         for fact in differences(&[before], &[*after]) {
             let [key, old, new] = difference(&fact);
             rows.push(Row::new([name.clone(), key, old, new]));
@@ -140,16 +141,22 @@ fn trends(history: &History) -> Section {
         .collect();
     let table = Table::with_all_columns("", point_heads(&history.keys, &heads), rows);
 
-    let count = history.runs.len();
-    let span = format!(
-        "{} from {} to {}",
-        plural(count, "run"),
-        run_name(history, 0),
-        run_name(history, count - 1)
-    );
+    let mut spans = Vec::new();
+    for runs in &history.series {
+        let (first_run, first) = &runs[0];
+        let (_, last) = &runs[runs.len() - 1];
+        let mut span = format!("{} from {first} to {last}", plural(runs.len(), "run"));
+        if history.series.len() > 1 {
+            span += &match first_run.header.site() {
+                Some(site) => format!(" at {site}"),
+                None => " without a site".to_owned(),
+            };
+        }
+        spans.push(span);
+    }
     let text = "Each run's median, oldest first. Dashes mark the levels before and after a change.";
     Section {
-        notes: vec![span],
+        notes: spans,
         ..Section::new("trends", "Trends", text, vec![table])
     }
 }
@@ -246,7 +253,7 @@ fn steepest_creep(history: &History) -> Option<Answer> {
 
 /// The worst change in a sentence, or else the greatest improvement, or else the steepest creep.
 pub fn answer(history: &History) -> Answer {
-    let scope = format!("history of {} runs", history.runs.len());
+    let scope = format!("history of {} runs", history.runs().count());
     let margin = units::percent(History::MARGIN);
     // Of equally grave changes, the first is taken.
     let gravest =
@@ -266,7 +273,7 @@ pub fn answer(history: &History) -> Answer {
     let metric = &trend.metric.name;
     let unit = &trend.metric.unit;
     let amount = change::of(1.0 + change.worse, unit) + by_the_mean(change);
-    let run = run_name(history, change.run);
+    let run = run_name(history, trend, change.run);
     let before = units::quantity(change.before, unit);
     let after = units::quantity(change.after, unit);
     let all = plural(changes(history).count(), "lasting change");
@@ -301,16 +308,16 @@ fn drawn<'h, 'a>(history: &'h History<'a>, full: bool) -> Vec<&'h Trend<'a>> {
 
 fn figure(history: &History, trend: &Trend) -> Figure {
     let unit = &trend.metric.unit;
+    let runs = history.runs_of(trend);
     let mut line = PlotLine::default();
-    for (index, (summary, (run, name))) in trend.runs.iter().zip(&history.runs).enumerate() {
+    for (index, (summary, (run, name))) in trend.runs.iter().zip(runs).enumerate() {
         if let Some(summary) = summary {
             let place = format!("{name}, {}", phrases::date(&run.header.started));
             line.marks
                 .push((index as f64, phrases::mark(summary, unit).at(&place)));
         }
     }
-    line.model
-        .extend(levels(&trend.changes, history.runs.len()));
+    line.model.extend(levels(&trend.changes, runs.len()));
     let plot = Plot {
         values: (Ticks::Quantity(unit), Spacing::FromZero),
         reach: None,
@@ -318,11 +325,7 @@ fn figure(history: &History, trend: &Trend) -> Figure {
         lines: vec![line],
     };
 
-    let run_names = history
-        .runs
-        .iter()
-        .map(|(_, name)| name.clone())
-        .collect_vec();
+    let run_names = runs.iter().map(|(_, name)| name.clone()).collect_vec();
     let drawing = plot.lines((Ticks::Named(&run_names), Spacing::Linear), "run");
     let caption = format!(
         "{}; {}",

@@ -241,6 +241,7 @@ fn distinguishing_axes(axes: &[String], cells: &[Cell]) -> Vec<String> {
             .iter()
             .any(|cell| cell.keys.get(key) != cells[0].keys.get(key))
     });
+    varying.retain(|key| !is_told_by_site(key, cells));
     let mut written = varying.clone();
     written.retain(|key| {
         !cells
@@ -252,6 +253,18 @@ fn distinguishing_axes(axes: &[String], cells: &[Cell]) -> Vec<String> {
         .map(|cell| written.iter().map(|key| cell.keys.get(key)).collect_vec())
         .all_unique();
     if written_suffice { written } else { varying }
+}
+
+/// Whether each site chose one value of the key for all these cells, so that the site's name says it.
+fn is_told_by_site(key: &str, cells: &[Cell]) -> bool {
+    let by_site = grouped(cells, |cell| cell.site());
+    let is_left_to_sites = cells
+        .iter()
+        .all(|cell| cell.leaves_to_site(key) || !cell.keys.contains_key(key));
+    let has_one_value_at_each = by_site
+        .iter()
+        .all(|cells| cells.iter().map(|cell| cell.keys.get(key)).all_equal());
+    is_left_to_sites && has_one_value_at_each
 }
 
 /// Whether the cell's points have sizes. A program declares none, so only its output tells.

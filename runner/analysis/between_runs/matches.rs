@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::analysis::cell::Cell;
 use crate::analysis::dataset::Dataset;
+use crate::analysis::pairing;
 use crate::model::{Key, MemoryKind, Value};
 
 /// The cells of a baseline run that stand for the cells of a new run.
@@ -31,6 +32,12 @@ struct Identity<'a> {
 impl<'a> Matches<'a> {
     /// Each dataset is one run.
     pub fn between(baseline: &'a Dataset<'a>, new: &'a Dataset<'a>) -> Matches<'a> {
+        if are_of_two_sites(baseline, new) {
+            return Matches {
+                partners: pairing::between_sites(baseline, new),
+                ignored: BTreeSet::new(),
+            };
+        }
         let baseline_keys = keys_by_kernel(baseline);
         let mut ignored = BTreeSet::new();
         let mut shared = KeysByKernel::new();
@@ -87,6 +94,12 @@ impl<'a> Identity<'a> {
             values,
         })
     }
+}
+
+/// Whether both runs have a site, and not the same one.
+pub(super) fn are_of_two_sites(one: &Dataset, other: &Dataset) -> bool {
+    let sites = [one, other].map(|dataset| dataset.runs[0].header.site());
+    matches!(sites, [Some(ours), Some(theirs)] if ours != theirs)
 }
 
 /// Whether the cell moves a parameter off its default that its kernel did not have in the other run.

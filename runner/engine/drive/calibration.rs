@@ -1,14 +1,22 @@
 //! Calibration: launches before round 1 that settle how much work a kernel does. Cells that are
-//! compared get the same amount of work, so that their times can be compared.
+//! compared get the same amount of work, so that their times can be compared. Each cell also keeps
+//! what was found for it in this run, since a shared amount says nothing of this machine's speed.
 
 use std::collections::BTreeMap;
 
 use super::counterpart::counterparts;
 use super::{Driver, RunLoop, Turn};
+use crate::analysis::grouped;
 use crate::engine::execute::{Attempt, Purpose, Stop};
-use crate::model::{Fault, NoResult};
-use crate::suite::MatrixKey;
+use crate::model::{Fault, Key, NoResult, StoredCell};
 use crate::suite::plan::{Plan, PlannedCell};
+use crate::suite::{MatrixKey, Origin};
+
+/// The bundled plugin whose metrics, such as `slowdown` and `efficiency`, are relative to the calibrated speed.
+const COMPUTE_PLUGIN: &str = "compute";
+
+/// The parameter on which the speed of calibrated work depends.
+const WORK_MEMORY: Key = Key::Param("memory");
 
 /// The driver that gives an amount of work to each cell whose kernel calibrates.
 pub struct Calibration {
@@ -19,7 +27,7 @@ pub struct Calibration {
 
 impl Calibration {
     /// Groups the cells that need calibrating. Cells share a group if they have the same kernel
-    /// and differ in no parameter other than those that are compared.
+    /// and pinned work, and differ in no parameter other than those that are compared.
     pub fn of(plan: &Plan) -> Calibration {
         let keys: Vec<&MatrixKey> = plan
             .columns
@@ -28,16 +36,28 @@ impl Calibration {
             .collect();
         let mut groups: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (index, cell) in plan.cells.iter().enumerate() {
-            if cell.skip.is_none() && cell.kernel.info.calibrates && cell.measure.work.is_none() {
-                let name = cell.describe(keys.iter().copied());
-                groups.entry(name).or_default().push(index);
+            if !needs_calibration(cell) {
+                continue;
             }
+            let mut name = cell.describe(keys.iter().copied());
+            if let Some(work) = cell.measure.work {
+                name += &format!(" measure.work={work}");
+            }
+            groups.entry(name).or_default().push(index);
         }
         for members in groups.values_mut() {
             members.sort_by_key(|index| total_threads(&plan.cells[*index]));
         }
         Calibration { groups }
     }
+}
+
+/// Whether a cell lacks its work, or has pinned work and metrics that depend on this machine's speed.
+fn needs_calibration(cell: &PlannedCell) -> bool {
+    if cell.skip.is_some() || !cell.kernel.info.calibrates {
+        return false;
+    }
+    cell.measure.work.is_none() || matches!(cell.kernel.origin, Origin::Bundled(COMPUTE_PLUGIN))
 }
 
 /// Whether cells that differ in `key` are calibrated apart.
@@ -82,35 +102,54 @@ impl Driver for Calibration {
     }
 }
 
-/// Finds the amount of work for a group, unless a member has it already, and gives it to the
-/// members that lack it.
+/// Calibrates a group once for each amount of memory that its cells work on, and gives all of them one
+/// amount of work.
 fn calibrate_group(run_loop: &mut RunLoop, name: &str, members: &[usize]) -> Result<(), Stop> {
     let cells = &run_loop.run().header.cells;
     let mut work = members.iter().find_map(|index| cells[*index].work);
-    let mut lacking = members.to_vec();
-    lacking.retain(|&index| cells[index].work.is_none());
-
+    let by_memory = grouped(members.iter().copied(), |&index| {
+        cells[index].keys.get(WORK_MEMORY)
+    });
     if work.is_none() {
         work = take_over_work(run_loop, name, members);
     }
 
-    // A cell that cannot calibrate cannot measure either, so the next cell is tried in its place.
-    let mut waited = 0.0;
-    for &index in &lacking {
-        while work.is_none() && run_loop.is_open(index) {
-            work = calibrate(run_loop, index, name, &mut waited)?;
-        }
-    }
+    for alike in by_memory {
+        let mut lacking = alike.clone();
+        lacking.retain(|&index| lacks_calibration(run_loop, index));
+        let cells = &run_loop.run().header.cells;
+        let mut calibration = alike.iter().find_map(|&index| cells[index].calibration);
 
-    lacking.retain(|&index| run_loop.is_open(index));
-    if work.is_none() || lacking.is_empty() {
-        return Ok(());
-    }
-    run_loop.change_cells(|cells| {
+        // A cell that cannot calibrate cannot measure either, so the next cell is tried in its place.
+        let mut waited = 0.0;
         for &index in &lacking {
-            cells[index].work = work;
+            while calibration.is_none() && run_loop.is_open(index) {
+                calibration = calibrate(run_loop, index, name, &mut waited)?;
+            }
         }
-    })
+
+        lacking.retain(|&index| run_loop.is_open(index));
+        if calibration.is_none() || lacking.is_empty() {
+            continue;
+        }
+        work = work.or(calibration);
+        run_loop.change_cells(|cells| {
+            for &index in &lacking {
+                cells[index].work = work;
+                cells[index].calibration = calibration;
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// Whether a cell is yet to be calibrated. One that was measured without that stays as it is, so that all
+/// its launches mean the same.
+fn lacks_calibration(run_loop: &RunLoop, index: usize) -> bool {
+    let StoredCell {
+        work, calibration, ..
+    } = &run_loop.run().header.cells[index];
+    work.is_none() || (calibration.is_none() && run_loop.good_launches(index) == 0)
 }
 
 /// The work that one of the group's cells had in an earlier run with which this run is to be compared.

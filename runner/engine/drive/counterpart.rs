@@ -1,7 +1,8 @@
 //! Finds the earlier run that a labelled run is meant to be compared with.
 //!
 //! Two calibrations never give the same number, and cells that did different work get no ratio. So a
-//! run with `--label` takes over the calibration of such a run, as after a boot into another kernel.
+//! labelled run takes over the amount of work of such a run, as after a boot into another kernel. It
+//! still calibrates, to know how long that work should take now.
 
 use std::fs;
 use std::path::PathBuf;

@@ -40,6 +40,14 @@ pub fn provenance(
             facts.insert(format!("env.{name}"), value.clone());
         }
     }
+    // A variable may reach a program's arguments or its build, where no key of a cell shows it.
+    if let Some(matrix) = plan.suite.matrices.first() {
+        for (name, value) in matrix.span.source.variables.for_shell() {
+            if !looks_secret(&name) {
+                facts.insert(format!("var.{name}"), value);
+            }
+        }
+    }
     facts.extend(inputs.hashes());
     if let Ok(modules) = std::env::var(LOADED_MODULES)
         && !modules.is_empty()

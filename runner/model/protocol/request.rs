@@ -62,6 +62,9 @@ pub struct Job {
     /// The outcome of calibration.
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<u64>,
+    /// What calibration found for this cell in this run, if that is not `work`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub own_calibration: Option<u64>,
     #[serde(flatten)]
     pub setting: RankSetup,
     pub sizes: Sizes,

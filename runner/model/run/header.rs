@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Limit, Sections, SuiteSource};
 use crate::base::machine::{HostInfo, SchedExt};
-use crate::model::{KernelInfo, Key, Keys, Value, is_default};
+use crate::model::{KernelInfo, Key, Keys, SITE_LABEL, Value, is_default};
 
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 2;
@@ -88,6 +88,11 @@ impl Header {
         self.timing_rules < TIMING_RULES && self.provenance.contains_key("mpitrial.version")
     }
 
+    /// The site at which the run was made, if it had one.
+    pub fn site(&self) -> Option<&str> {
+        self.labels.get(SITE_LABEL).map(String::as_str)
+    }
+
     /// The CPU schedulers that the hosts had when the run began. Earlier releases named only loaded ones.
     pub fn sched_ext(&self) -> &str {
         let fact = self.provenance.get("host.sched_ext");
@@ -132,6 +137,10 @@ pub struct StoredCell {
     /// `thread_level` follows `threads`, and so do not keep two cells of a run from being compared.
     #[serde(rename = "implied", skip_serializing_if = "is_default")]
     pub defaulted_keys: BTreeSet<String>,
+    /// The keys whose values the site supplied. Each has the value as the suite spells it, such as
+    /// `"tcp:${IFACE}"`, or an empty text if the value was typed in the site file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub from_site: BTreeMap<String, String>,
     /// The keys whose values run commands or give the launcher arguments, and so may change what the
     /// probes of the machine's state read.
     #[serde(skip_serializing_if = "is_default")]
@@ -146,9 +155,12 @@ pub struct StoredCell {
     /// Whether `max_rounds` is the default of a gated cell. Only points that may be far worse get those rounds.
     #[serde(skip_serializing_if = "is_default")]
     pub max_rounds_is_default: bool,
-    /// The outcome of calibration. Cells that did different work are never compared.
+    /// The amount of work, which compared cells and runs share. Cells that did different work are never compared.
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<u64>,
+    /// What calibration found for this cell in this run. By it, the kernel knows how long `work` should take.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calibration: Option<u64>,
     /// The CPU schedulers of the cell's launches, if they were not [those of the run](Header::sched_ext).
     #[serde(skip_serializing_if = "is_default")]
     pub sched_ext: Option<String>,

@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::is_default;
 
-/// The label that names a run's site.
-pub const SITE_LABEL: &str = "site";
-
 /// The text of each file that another includes, by its path from that other file's folder.
 pub type IncludedFiles = BTreeMap<String, String>;
 

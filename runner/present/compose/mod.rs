@@ -34,7 +34,7 @@ use super::names::Names;
 use super::{ReportOptions, best, history, profile, scaling, verdicts};
 use crate::analysis::findings::{self, Finding};
 use crate::analysis::{
-    Cell, CellPoint, Comparison, Dataset, GateResults, History, Pair, is_run_axis,
+    Cell, CellPoint, Comparison, Dataset, GateResults, History, Pair, grouped, is_run_axis,
 };
 use crate::model::CompareSpec;
 
@@ -86,6 +86,7 @@ pub fn add_provenance(verdicts: &GateResults, document: &mut Document) {
     document.facts = overview::facts(&subject);
     document.provenance = overview::provenance(&subject);
     document.suites = overview::suite_facts(verdicts.dataset.runs);
+    document.other_files = overview::other_file_facts(verdicts.dataset.runs);
 }
 
 /// The whole report of a judged dataset. `amend` lets a mode change the first screen, and add sections
@@ -131,6 +132,7 @@ pub fn report(
     document.filters = subject.names.filters(&document);
     document.provenance = overview::provenance(&subject);
     document.suites = overview::suite_facts(dataset.runs);
+    document.other_files = overview::other_file_facts(dataset.runs);
     // The bundled templates do not use the plain numbers, which grow with the run.
     if options.templates.is_some() {
         add_numbers(&subject, options, &mut document);
@@ -241,9 +243,18 @@ fn add_limits<'a>(subject: &Subject<'a>, verdicts: &GateResults<'a>, document: &
         .push(Section::new("limits", "Limits", text, tables));
 }
 
-/// Whether the runs are steps in time. Runs that share a label are repeats of a condition instead.
+/// Whether the runs are steps in time. Runs that share a label are repeats of a condition instead, unless
+/// that label is only their site.
 fn is_series_of_runs(subject: &Subject) -> bool {
     let dataset = subject.dataset;
+    let by_site = grouped(dataset.runs, |run| run.header.site());
+    if by_site.len() > 1 {
+        return by_site.iter().any(|runs| {
+            let labels = runs.iter().map(|run| &run.header.labels);
+            let are_steps = labels.clone().all_equal() || labels.clone().all_unique();
+            runs.len() >= MIN_HISTORY_RUNS && are_steps
+        });
+    }
     let count = dataset.runs.len();
     count >= MIN_HISTORY_RUNS
         && subject
@@ -265,7 +276,8 @@ fn add_history(subject: &Subject, document: &mut Document) {
         .sorted_by_key(|run| run.header.started.parse::<jiff::Timestamp>().ok());
     let datasets = oldest_first.map(Dataset::of).collect_vec();
     let history = History::of(&datasets, History::MARGIN);
-    if runs.len() >= History::MIN_RUNS {
+    let longest_series = history.series.iter().map(Vec::len).max();
+    if longest_series >= Some(History::MIN_RUNS) {
         // A failed gate stays the headline.
         let mut pairs = subject
             .comparisons

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Subject;
-use crate::analysis::{self, Dataset, facts_of, grouped, run_names};
+use crate::analysis::{self, Dataset, NO_SITE, facts_of, grouped, run_names};
 use crate::base::text::{change, units};
 use crate::model::{Standing, SuiteSource, Value};
 use crate::present::document::{EffectBar, Fact, Row, Table, Tone};
@@ -24,15 +24,32 @@ const CHANCE_ONE_IN: usize = 20;
 /// When, where and how much was measured. Facts that are not known are left out.
 pub fn facts(subject: &Subject) -> Vec<Fact> {
     let dataset = subject.dataset;
-    let mut facts = vec![
-        Fact::new("Started", start_times(dataset.runs)),
-        Fact::new("Machine", machine(dataset.runs)),
-        Fact::new("MPI", mpi_versions(dataset.runs)),
+    let mut facts = vec![Fact::new("Started", start_times(dataset.runs))];
+    facts.extend(machines(dataset.runs));
+    facts.extend([
         Fact::new("Measured", amount_measured(dataset)),
         Fact::new("Settings", standing_counts(dataset)),
         Fact::new("Labels", shared_labels(dataset.runs)),
-    ];
+    ]);
     facts.retain(|fact| !fact.text.is_empty());
+    facts
+}
+
+/// The hosts and the MPIs. Where there are several sites, each has a fact of its own.
+fn machines(runs: &[Run]) -> Vec<Fact> {
+    let by_site = grouped(runs, |run| run.header.site());
+    if let [runs] = &by_site[..] {
+        return vec![
+            Fact::new("Machine", machine(runs)),
+            Fact::new("MPI", mpi_versions(runs)),
+        ];
+    }
+    let mut facts = Vec::new();
+    for runs in by_site {
+        let site = runs[0].header.site().unwrap_or(NO_SITE);
+        let text = phrases::join_parts(&[&machine(&runs), &mpi_versions(&runs)]);
+        facts.push(Fact::new(format!("Site {site}"), text));
+    }
     facts
 }
 
@@ -53,7 +70,7 @@ fn start_times(runs: &[Run]) -> String {
 }
 
 /// Such as "2 hosts with 64 cores", followed by the models of their CPUs.
-fn machine(runs: &[Run]) -> String {
+fn machine(runs: &[&Run]) -> String {
     let hosts = runs.iter().flat_map(|run| &run.header.hosts).collect_vec();
     if hosts.is_empty() {
         return String::new();
@@ -74,7 +91,7 @@ fn machine(runs: &[Run]) -> String {
     text
 }
 
-fn mpi_versions(runs: &[Run]) -> String {
+fn mpi_versions(runs: &[&Run]) -> String {
     runs.iter()
         .flat_map(|run| &run.header.provenance)
         .filter(|(key, _)| key.starts_with("mpi.") && key.ends_with(".version"))
@@ -271,7 +288,7 @@ fn run_facts(title: &str, run: &Run) -> Table {
     table
 }
 
-/// The runs' suites. Those with the same name, text and options are listed once.
+/// The runs' suites. Those with the same name, texts and options are listed once.
 pub fn suites(runs: &[Run]) -> Vec<&SuiteSource> {
     runs.iter()
         .filter_map(|run| run.header.suite.as_ref())
@@ -279,6 +296,7 @@ pub fn suites(runs: &[Run]) -> Vec<&SuiteSource> {
             (
                 &suite.name,
                 &suite.text,
+                &suite.included,
                 &suite.set,
                 &suite.filter,
                 suite.rounds,
@@ -304,4 +322,22 @@ pub fn suite_facts(runs: &[Run]) -> Vec<Fact> {
         facts.push(Fact::new(name, &suite.text));
     }
     facts
+}
+
+/// The text of each site file, and of each file that a suite or a site file includes, under its role and path.
+pub fn other_file_facts(runs: &[Run]) -> Vec<Fact> {
+    let mut files = Vec::new();
+    for suite in runs.iter().filter_map(|run| run.header.suite.as_ref()) {
+        for (path, text) in &suite.included {
+            files.push((format!("Included by {}: {path}", suite.name), text));
+        }
+        if let Some(site) = &suite.site {
+            files.push((format!("Site {}: {}", site.name, site.file), &site.text));
+            for (path, text) in &site.included {
+                files.push((format!("Included by the site {}: {path}", site.name), text));
+            }
+        }
+    }
+    let distinct = files.into_iter().unique();
+    distinct.map(|(name, text)| Fact::new(name, text)).collect()
 }

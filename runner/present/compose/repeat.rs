@@ -68,6 +68,9 @@ fn command_line<'a>(
         }
     }
     words.push(format!("mpitrial run {}", quote(file)));
+    if let Some(site) = &source.site {
+        words.push(format!("--site {}", quote(&site.label())));
+    }
     for set in &source.set {
         words.push(format!("--set {}", quote(set)));
     }

@@ -10,6 +10,7 @@ use crate::analysis::{
     CellPoint, Comparison, Dataset, GateResults, History, LimitCheck, LimitOutcome, LimitPoint,
     SelfCheck, Unpaired, UnpairedReason, Verdict,
 };
+use crate::model::Key;
 use crate::present::{ListedRun, pair_record};
 
 const VERDICT_COLUMNS: &str = "size metric baseline new ratio ci_low ci_high worse verdict unit p margin reason comparison \
@@ -111,11 +112,16 @@ fn limit_record(check: &LimitCheck, point: &LimitPoint) -> Json {
 
 /// Writes a row for each point in each run that has it. A change is reported on the first row after it.
 pub fn history_rows(history: &History, sink: RowSink) -> io::Result<()> {
-    let newest_first = history.runs.iter().rev();
-    let keys = distinct(newest_first.flat_map(|(run, _)| &run.header.columns));
+    let newest_first = history.runs().rev();
+    let mut keys = distinct(newest_first.flat_map(|run| &run.header.columns));
+    let site = Key::SITE.to_string();
+    if !keys.contains(&site) && history.runs().any(|run| run.header.site().is_some()) {
+        keys.push(site);
+    }
     let mut rows = sink.begin(&keys, HISTORY_COLUMNS.split(' '))?;
     for trend in &history.trends {
-        for (index, (summary, (run, name))) in trend.runs.iter().zip(&history.runs).enumerate() {
+        let runs = history.runs_of(trend);
+        for (index, (summary, (run, name))) in trend.runs.iter().zip(runs).enumerate() {
             let Some(summary) = summary else {
                 continue;
             };

@@ -10,13 +10,14 @@ use serde_json::{Value as Json, json};
 use super::rows::{RowSink, fields, null_if_empty};
 use super::slot::Slot;
 use crate::analysis::{Dataset, LaunchValue};
+use crate::model::StoredCell;
 
 const VALUE_COLUMNS: &str = "size metric unit round value";
 /// The level `sample` has these columns between the other two groups.
 const SAMPLE_COLUMNS: &str = "sample iterations";
 const CONTEXT_COLUMNS: &str = "status reason better definition statistic per_time work rounds \
     max_rounds implied zips failed_launches \
-    state_line state_work state_copy state_syscall state_cpus disturbing launch_mean";
+    state_line state_work state_copy state_syscall state_cpus disturbing launch_mean from_site";
 
 /// Writes a row for each launch's value of each metric. A metric that was not measured has one row without a value.
 pub fn launches(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
@@ -64,12 +65,21 @@ fn zips_field(dataset: &Dataset) -> Json {
     null_if_empty(zips.map(|zip| zip.join("+")).unique().join(" "))
 }
 
+/// The keys that the site supplied, as the text of a JSON object.
+fn from_site_field(plan: &StoredCell) -> Json {
+    if plan.from_site.is_empty() {
+        return Json::Null;
+    }
+    json!(plan.from_site).to_string().into()
+}
+
 /// What all rows of one slot have in common.
 struct Context<'a> {
     slot: Slot<'a>,
     /// The fields from `work` to `failed_launches`.
     plan_fields: [Json; 6],
     disturbing: Json,
+    from_site: Json,
 }
 
 impl<'a> Context<'a> {
@@ -91,6 +101,7 @@ impl<'a> Context<'a> {
                 slot.cell.failed_launches()
             ],
             disturbing: null_if_empty(plan.disturbing.iter().join(" ")),
+            from_site: from_site_field(plan),
         }
     }
 
@@ -117,7 +128,7 @@ impl<'a> Context<'a> {
             fields![per_time],
             self.plan_fields.clone(),
             state.readings().map(|seconds| json!(seconds)),
-            fields![state.cpus, self.disturbing, mean],
+            fields![state.cpus, self.disturbing, mean, self.from_site],
         ];
         fields.collect_vec()
     }

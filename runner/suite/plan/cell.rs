@@ -7,6 +7,7 @@ use miette::Result;
 
 use super::algorithm::Chosen;
 use super::choice::{Choice, param_value};
+use super::site_values::SiteValue;
 use crate::model::axes::{MachineSize, Settings};
 use crate::model::{Unavailable, Value};
 use crate::site::kit::Mpi;
@@ -30,10 +31,14 @@ pub struct PlannedCell {
     /// The variables that put a tuning's rules in the place of the default algorithm.
     pub tuned_by: Variables,
     pub measure: Measure,
+    /// What calibration found for this cell in this run, if that is not the work in `measure`.
+    pub own_calibration: Option<u64>,
     /// The message sizes. The list is empty for a program that chooses its own.
     pub sizes: Arc<[u64]>,
     /// The keys that the cell's matrix states.
     pub stated: Arc<[MatrixKey]>,
+    /// The values that the site supplied to the cell's matrix.
+    pub site_values: Arc<[SiteValue]>,
     /// Why the cell cannot run on this machine.
     pub skip: Option<Unavailable>,
 }
@@ -46,6 +51,7 @@ pub struct CellDefaults<'s> {
     pub measure_nodes: &'s BTreeMap<String, Node>,
     pub sizes: Option<Arc<[u64]>>,
     pub stated: Arc<[MatrixKey]>,
+    pub site_values: Arc<[SiteValue]>,
     pub machine_size: MachineSize,
 }
 
@@ -71,8 +77,10 @@ impl PlannedCell {
             algorithm: None,
             tuned_by: Vec::new(),
             measure: defaults.measure.clone(),
+            own_calibration: None,
             sizes: sizes.clone(),
             stated: defaults.stated.clone(),
+            site_values: defaults.site_values.clone(),
             skip: None,
         };
         for choice in choices {

@@ -11,6 +11,7 @@ use super::algorithm::Algorithms;
 use super::cell::{CellDefaults, PlannedCell};
 use super::choice::{Choice, MAX_CELLS, check_declared, too_many_cells};
 use super::select::CellFilter;
+use super::site_values::site_values;
 use super::space::{Space, spaces};
 use crate::base::text::Problem;
 use crate::base::text::source::Layer;
@@ -109,6 +110,7 @@ impl<'s> Expansion<'s> {
                 .iter()
                 .map(|axis| axis.key.value.clone())
                 .collect(),
+            site_values: site_values(space, self.resolver, self.hosts)?.into(),
             machine_size: space.machine_size,
         };
         let mut exclusions = Vec::new();

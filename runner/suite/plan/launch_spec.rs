@@ -86,6 +86,7 @@ impl<'p> LaunchSpec<'p> {
                     .map(|(name, value)| (name.to_string(), value.clone()))
                     .collect(),
                 work: cell.pinned_work(),
+                own_calibration: cell.own_calibration,
                 setting,
                 sizes: Sizes::new(&cell.sizes),
                 sampling: cell.measure.sampling,

@@ -17,6 +17,7 @@ mod limits;
 mod options;
 mod program;
 mod select;
+mod site_values;
 mod space;
 mod stored;
 #[cfg(test)]

@@ -65,6 +65,13 @@ impl Plan {
             if !is_stated {
                 stored.defaulted_keys.insert(key.to_string());
             }
+            let mut site_values = cell.site_values.iter();
+            if let Some(supplied) = site_values.find(|site| site.key == key && site.value == value)
+            {
+                stored
+                    .from_site
+                    .insert(key.to_string(), supplied.spelling.clone());
+            }
             stored.keys.set(key.stored_key(), value);
         }
         stored
@@ -124,6 +131,9 @@ impl Plan {
             }
         }
         cell.measure.work = stored.work;
+        if stored.calibration != stored.work {
+            cell.own_calibration = stored.calibration;
+        }
         // A program's stored sizes are those that it was seen to measure, not those to ask it for.
         if !matches!(cell.kernel.origin, Origin::Program(..)) {
             cell.sizes = stored.sizes.as_slice().into();

@@ -137,6 +137,7 @@ pub fn blank() -> Context {
         release: memory::release,
         copy: memory::copy,
         common_now: super::clocks::common_now,
+        own_calibration: 0,
     }
 }
 

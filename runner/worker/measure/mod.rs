@@ -373,6 +373,7 @@ fn thread_configs(
         memory_before_init: rank.startup.memory_before.unwrap_or(0),
         memory_after_init: rank.startup.memory_after.unwrap_or(0),
         memory_kind: memory::kind_for_kernels(),
+        own_calibration: job.own_calibration.unwrap_or(0),
         ..context::blank()
     };
     let mut configs = Vec::with_capacity(threads);

@@ -1,7 +1,9 @@
 //! What is settled before round 1.
 
+use serde_json::json;
+
 use super::header;
-use crate::support::{Sandbox, checkout};
+use crate::support::{Sandbox, checkout, only};
 
 #[test]
 fn compared_cells_share_one_calibration_and_a_suite_can_pin_it() {
@@ -19,15 +21,22 @@ fn compared_cells_share_one_calibration_and_a_suite_can_pin_it() {
     let cells = &header(&sandbox)["cells"];
     assert!(cells[0]["work"].is_u64() && cells[0]["work"] == cells[1]["work"]);
 
+    // At the pinned speed, the work is 12 steps in each of 20 slices, and would take 1 ms.
     let sandbox = Sandbox::with_suite(suite);
-    assert!(
-        !sandbox
-            .run("--rounds 1 --set measure.work=12345")
-            .exits(0)
-            .stderr
-            .contains("calibrated")
-    );
-    assert_eq!(header(&sandbox)["cells"][1]["work"], 12345);
+    sandbox
+        .run("--rounds 1 --where ranks=1 --set measure.work=240000")
+        .exits(0);
+    let cell = &header(&sandbox)["cells"][0];
+    assert_eq!(cell["work"], 240_000);
+    let rows = sandbox.mpitrial("export out --format json").exits(0).rows();
+    let median = |metric: &str| {
+        only(&rows, json!({ "metric": metric }))["median"]
+            .as_f64()
+            .unwrap()
+    };
+    let ideal_time = 240.0 / cell["calibration"].as_f64().unwrap();
+    let error = median("slowdown") / (median("time") / ideal_time) - 1.0;
+    assert!(error.abs() < 1e-3, "the slowdown is off by {error}");
 }
 
 #[test]

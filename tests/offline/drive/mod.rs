@@ -138,7 +138,13 @@ fn a_labelled_run_takes_the_work_of_a_run_beside_it_only_if_that_is_its_like() {
             })
         };
         folder.drive(Calibration { groups }, calibrated).unwrap();
-        folder.run().header.cells[0].work
+        let cell = &folder.run().header.cells[0];
+        assert_eq!(
+            cell.calibration,
+            Some(77),
+            "the speed is always the run's own"
+        );
+        cell.work
     };
     assert_eq!(work_beside(|_| {}), Some(55));
     let differences: [fn(&mut Header); 4] = [
@@ -150,6 +156,31 @@ fn a_labelled_run_takes_the_work_of_a_run_beside_it_only_if_that_is_its_like() {
     for difference in differences {
         assert_eq!(work_beside(difference), Some(77));
     }
+}
+
+#[test]
+fn cells_that_work_on_other_memory_share_their_work_but_not_their_speed() {
+    let memory = Key::Param("memory");
+    let folder = Folder::new(3, 1, |header| {
+        for (cell, bytes) in header.cells.iter_mut().zip([8_u32, 80, 8]) {
+            cell.keys.set(memory, bytes);
+        }
+    });
+    let mut launches = 0;
+    let calibrated = |cell: &StoredCell, _| {
+        launches += 1;
+        Ok(Attempt {
+            work: cell.keys.number(memory).map(|bytes| 800 / bytes as u64),
+            ..Attempt::default()
+        })
+    };
+    let groups = [("k".into(), vec![0, 1, 2])].into();
+    folder.drive(Calibration { groups }, calibrated).unwrap();
+
+    let cells = folder.run().header.cells;
+    let found = Vec::from_iter(cells.iter().map(|cell| (cell.work, cell.calibration)));
+    assert_eq!(found, [100, 10, 100].map(|speed| (Some(100), Some(speed))));
+    assert_eq!(launches, 2);
 }
 
 #[test]

@@ -21,5 +21,6 @@ mod planted;
 mod runs;
 mod schedulers;
 mod scipy;
+mod sites;
 mod state;
 mod totals;

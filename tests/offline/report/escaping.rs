@@ -1,6 +1,6 @@
 //! Whatever users and plugins call things stays text.
 
-use mpitrial::model::SuiteSource;
+use mpitrial::model::{SiteSource, SuiteSource};
 
 use super::made_up::{MadeUp, assert_has, assert_lacks};
 
@@ -29,6 +29,13 @@ pub fn hostile() -> MadeUp {
     header.suite = Some(SuiteSource {
         name: NASTY.into(),
         text: NASTY.into(),
+        included: [(NASTY.into(), NASTY.into())].into(),
+        site: Some(SiteSource {
+            name: NASTY.into(),
+            file: NASTY.into(),
+            text: NASTY.into(),
+            ..SiteSource::default()
+        }),
         ..SuiteSource::default()
     });
     header.provenance.insert(NASTY.into(), NASTY.into());

@@ -1,6 +1,6 @@
 //! Reads the heading of an exported CSV, and parses the fields of each row under it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::str::{FromStr, SplitWhitespace};
 
 use csv::StringRecord;
@@ -43,6 +43,7 @@ const DATA_COLUMNS: &[&str] = &[
     "state_cpus",
     "disturbing",
     "launch_mean",
+    "from_site",
 ];
 
 /// Where each column of a file is. Columns that are not known are passed over.
@@ -241,6 +242,7 @@ impl Columns {
                 .words(record, "disturbing")
                 .map(str::to_owned)
                 .collect(),
+            from_site: self.site_keys(record)?,
             statistic: self.choice(record, "statistic")?.unwrap_or_default(),
             rounds: self.whole(record, "rounds")?.unwrap_or(0),
             max_rounds: self.whole(record, "max_rounds")?,
@@ -320,6 +322,17 @@ impl Columns {
         } else {
             Some(unguard(field))
         }
+    }
+
+    /// Reads the column `from_site`, which holds a JSON object.
+    fn site_keys(&self, record: &StringRecord) -> Result<BTreeMap<String, String>, Damage> {
+        let text = self.text(record, "from_site").unwrap_or("{}");
+        serde_json::from_str(text).map_err(|_| {
+            let text = quoted(text);
+            Damage::Field(format!(
+                "the from_site {text} is not a JSON object of texts"
+            ))
+        })
     }
 
     fn words<'a>(&self, record: &'a StringRecord, column: &str) -> SplitWhitespace<'a> {
