@@ -69,7 +69,14 @@ fn decisions(
     let totals: Vec<Option<Totals>> = evidence.iter().map(|point| point.totals).collect();
     let by_medians = verdict::decide(&typical, alpha, is_gate);
     let by_totals = totals::decide(&totals, alpha, is_gate);
-    by_medians.into_iter().zip(by_totals).collect()
+    let mut decisions = Vec::new();
+    for (by_medians, by_totals) in by_medians.into_iter().zip(by_totals) {
+        // Welch's test would decide on two launches that happen to agree, since it takes their noise
+        // to be normal. So it counts only with as many launches as the rank test needs.
+        let by_totals = by_totals.filter(|_| by_medians.enough_launches);
+        decisions.push((by_medians, by_totals));
+    }
+    decisions
 }
 
 /// The ratio of the two sides' means, in the direction of the pair's metric.

@@ -108,9 +108,7 @@ pub(super) fn try_attempt(
 ) -> Result<Attempt, SetupFailure> {
     let cell = spec.cell;
     let workplace = match (plan.program(cell), request) {
-        (Some(program), Request::Exec(_)) => {
-            Some(Workplace::new(program, &plan.suite.folder, spec)?)
-        }
+        (Some(program), Request::Exec(_)) => Some(Workplace::new(program, spec)?),
         _ => None,
     };
     let mut invocation = invocation_in(workplace.as_ref(), plan, spec, request, guard)?;

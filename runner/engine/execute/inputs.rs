@@ -39,7 +39,7 @@ impl Inputs {
         }
         // Only after all builds is it known which files they write themselves.
         for program in plan.programs() {
-            inputs.add_input_files(program, &plan.suite.folder)?;
+            inputs.add_input_files(program)?;
         }
         Ok(inputs)
     }
@@ -62,7 +62,7 @@ impl Inputs {
                     let key = format!("plugin.{plugin}.{name}");
                     let is_new = self.add(&key, file.clone())?;
                     if is_new {
-                        self.add_needed(&key, libraries(plan, &file, mpi))?;
+                        self.add_needed(&key, libraries(plan, &file, &plan.suite.folder, mpi))?;
                     }
                 }
             }
@@ -83,11 +83,11 @@ impl Inputs {
     }
 
     /// Adds a program's input files and the sources of its templates.
-    fn add_input_files(&mut self, cell: CellProgram, folder: &Path) -> Result<()> {
+    fn add_input_files(&mut self, cell: CellProgram) -> Result<()> {
         let templates = &cell.program.table.templates;
         let sources = templates.iter().map(|template| &*template.source);
         for input in cell.program.input_files().chain(sources) {
-            let name = name_from(folder, input);
+            let name = name_from(cell.folder, input);
             self.add(
                 &format!("plugin.{}.input.{name}", cell.plugin),
                 input.clone(),
@@ -98,17 +98,17 @@ impl Inputs {
 
     /// Adds a program with its scripts, libraries and standard input. Builds it first, if it has a build.
     fn add_program(&mut self, cell: CellProgram, plan: &Plan) -> Result<()> {
-        let folder = &plan.suite.folder;
         let CellProgram {
+            folder,
             plugin,
             program,
             mpi,
             ..
         } = cell;
         let mut key = format!("plugin.{plugin}.{}", mpi.name);
-        let mut needed = scripts(cell, folder);
+        let mut needed = scripts(cell);
         if let Some(build) = cell.build()? {
-            build.ensure(folder, mpi)?;
+            build.ensure(mpi)?;
             if !build.name.is_empty() {
                 key = format!("{key}.{}", build.name);
             }
@@ -127,7 +127,7 @@ impl Inputs {
         }
         let is_new = self.add(&key, file.clone())?;
         if is_new {
-            needed.extend(libraries(plan, &file, mpi));
+            needed.extend(libraries(plan, &file, folder, mpi));
         }
         if let Some(input) = cell.stdin()
             && !program.table.has_template(&input)
@@ -226,7 +226,8 @@ fn build_key(program: CellProgram, build: &Build) -> String {
 }
 
 /// The arguments of a program that are its code, as in `python3 solve.py`.
-fn scripts(program: CellProgram, folder: &Path) -> Vec<PathBuf> {
+fn scripts(program: CellProgram) -> Vec<PathBuf> {
+    let folder = program.folder;
     program.command()[1..]
         .iter()
         .filter(|arg| is_script(arg))

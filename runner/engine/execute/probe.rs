@@ -164,7 +164,7 @@ fn needs_of(plan: &Plan, mpi: &Mpi) -> Result<Needs> {
             needs.sendable.insert(mpi.kit.folder.join(name));
         }
         if let Some(build) = program.build()? {
-            build.ensure(&plan.suite.folder, mpi)?;
+            build.ensure(mpi)?;
             let built = build.out();
             if built.is_file() {
                 needs.sendable.insert(built);

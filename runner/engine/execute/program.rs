@@ -36,7 +36,6 @@ const MAX_QUOTED_CHARS: usize = 300;
 /// it can never be credited with an earlier launch's file. So does a program with templates.
 pub struct Workplace<'a> {
     program: CellProgram<'a>,
-    suite_folder: &'a Path,
     fresh: Option<TempDir>,
     output: Option<OutputFile>,
     /// The launch's hosts that do not see the fresh folder, if there is one.
@@ -45,32 +44,24 @@ pub struct Workplace<'a> {
 
 impl<'a> Workplace<'a> {
     /// Builds the program if that is needed, and makes its fresh folder if it gets one.
-    pub fn new(
-        program: CellProgram<'a>,
-        suite_folder: &'a Path,
-        spec: &LaunchSpec,
-    ) -> Result<Workplace<'a>, SetupFailure> {
+    pub fn new(program: CellProgram<'a>, spec: &LaunchSpec) -> Result<Workplace<'a>, SetupFailure> {
         // A driver may have added a cell with other parameters.
         if let Some(build) = program.build().map_err(SetupFailure::Build)? {
-            build
-                .ensure(suite_folder, program.mpi)
-                .map_err(SetupFailure::Build)?;
+            build.ensure(program.mpi).map_err(SetupFailure::Build)?;
         }
         if !needs_fresh_folder(program) {
             return Ok(Workplace {
                 program,
-                suite_folder,
                 fresh: None,
                 output: None,
                 hosts_with_own_folder: Vec::new(),
             });
         }
         let name = output_name(program).as_deref().map(OutputName::new);
-        let fresh = folder::make(program, suite_folder, name.as_ref())?;
+        let fresh = folder::make(program, name.as_ref())?;
         let output = name.map(|name| OutputFile::expect(name, fresh.path()));
         Ok(Workplace {
             program,
-            suite_folder,
             output,
             fresh: Some(fresh),
             hosts_with_own_folder: unshared::hosts_without_fresh_folder(spec),
@@ -117,7 +108,9 @@ impl<'a> Workplace<'a> {
 
     /// The folder in which the program runs.
     pub fn folder(&self) -> &Path {
-        self.fresh.as_ref().map_or(self.suite_folder, TempDir::path)
+        self.fresh
+            .as_ref()
+            .map_or(self.program.folder, TempDir::path)
     }
 
     /// Fills in the attempt with the launch's results and warnings, or with why it has no result.

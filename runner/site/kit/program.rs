@@ -17,9 +17,15 @@ use crate::base::files::hash;
 use crate::base::process::ask;
 
 /// What `{out}` stands for before the build has run. `command` is filled in, except for
-/// `{out}`.
-pub fn unbuilt_out(plugin: &str, command: &str, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
-    let variables = build_variables(command, mpi);
+/// `{out}`, and gets the suite's `vars`.
+pub fn unbuilt_out(
+    plugin: &str,
+    command: &str,
+    folder: &Path,
+    vars: &[(String, String)],
+    mpi: &Mpi,
+) -> Result<PathBuf> {
+    let variables = build_variables(command, vars, mpi);
     let identity = hash([
         plugin,
         command,
@@ -33,7 +39,7 @@ pub fn unbuilt_out(plugin: &str, command: &str, folder: &Path, mpi: &Mpi) -> Res
 }
 
 /// Lists the variables that may affect a build, as one text for the build's cache key.
-fn build_variables(command: &str, mpi: &Mpi) -> String {
+fn build_variables(command: &str, vars: &[(String, String)], mpi: &Mpi) -> String {
     let mut variables = Vec::new();
     for (name, value) in std::env::vars_os() {
         let name = name.display().to_string();
@@ -42,6 +48,7 @@ fn build_variables(command: &str, mpi: &Mpi) -> String {
         }
     }
     variables.sort();
+    variables.extend_from_slice(vars);
     for (name, value) in mpi.env.changes() {
         variables.push((name.to_owned(), value.to_owned()));
     }

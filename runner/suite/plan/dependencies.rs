@@ -16,9 +16,8 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 
 const SCRIPT_ENDINGS: [&str; 5] = [".py", ".sh", ".jl", ".pl", ".R"];
 
-/// The shared libraries that a file loads in any cell, except those of the operating system.
-pub fn libraries(plan: &Plan, file: &Path, mpi: &Mpi) -> Vec<PathBuf> {
-    let folder = &plan.suite.folder;
+/// The shared libraries that a file loads in any cell that runs in `folder`, except those of the operating system.
+pub fn libraries(plan: &Plan, file: &Path, folder: &Path, mpi: &Mpi) -> Vec<PathBuf> {
     let common = loader_variables(&plan.suite.launch.extras, mpi);
     let environments: BTreeSet<_> = plan
         .extras(mpi)

@@ -65,7 +65,7 @@ impl Identifier<'_> {
         if let Some(program) = self.plan.program(cell) {
             self.describe_program(program, &mut description)?;
         } else if let Some(library) = self.plan.resolver.file(&cell.kernel, spec.mpi) {
-            let content = self.hash_with_libraries(&library, spec.mpi)?;
+            let content = self.hash_with_libraries(&library, &self.plan.suite.folder, spec.mpi)?;
             description.content.push(content);
             description.usage.push(format!("{:?}", cell.params));
         }
@@ -139,11 +139,11 @@ impl Identifier<'_> {
                 description.usage.push(program.fill_values(&typed));
                 continue;
             }
-            let file = self.plan.suite.folder.join(&word);
+            let file = program.folder.join(&word);
             let is_binary = is_elf(&file);
             let is_code = index == 0 || is_binary || is_script(&word);
             if is_code && file.is_file() {
-                let content = self.hash_with_libraries(&file, program.mpi)?;
+                let content = self.hash_with_libraries(&file, program.folder, program.mpi)?;
                 description.content.push(content);
                 description.origin.push(word.clone());
             }
@@ -156,13 +156,13 @@ impl Identifier<'_> {
         Ok(())
     }
 
-    fn hash_with_libraries(&mut self, file: &Path, mpi: &Mpi) -> Result<String> {
+    fn hash_with_libraries(&mut self, file: &Path, folder: &Path, mpi: &Mpi) -> Result<String> {
         let key = (file.to_owned(), mpi.name.clone());
         if let Some(known) = self.hashes.get(&key) {
             return Ok(known.clone());
         }
         let mut parts = vec![hash_library(file)?];
-        for library in libraries(self.plan, file, mpi) {
+        for library in libraries(self.plan, file, folder, mpi) {
             parts.push(hash_library(&library)?);
         }
         let whole = hash(parts);

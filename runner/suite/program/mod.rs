@@ -31,6 +31,8 @@ use crate::store::import;
 /// The table of a plugin that is an existing program.
 #[derive(Debug, Clone)]
 pub struct ProgramTable {
+    /// The folder that the program runs in, unless it is the suite's.
+    pub folder: Option<PathBuf>,
     pub command: ByMpi<CommandLine>,
     /// A shell command that writes the program to `{out}`.
     pub build: Option<ByMpi<Spanned<String>>>,
@@ -174,6 +176,7 @@ impl ProgramTable {
         names: &Names,
     ) -> Result<ProgramTable> {
         let mut program = ProgramTable {
+            folder: command.span.folder_to_run_in(),
             command: read_by_mpi(command, &names.mpis, CommandLine::read)?,
             build: None,
             inputs: Vec::new(),

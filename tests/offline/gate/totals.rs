@@ -94,6 +94,14 @@ fn a_stall_in_every_launch_fails_the_gate_for_a_time_and_for_a_rate() {
 }
 
 #[test]
+fn a_gate_with_too_few_launches_to_fire_does_not_fire_by_the_mean() {
+    let run = MadeUp::new().cell("mpi=old", &[100.0, 100.01]);
+    let run = sampled(sampled(run, false).cell("mpi=new", &[1000.0, 1000.1]), true);
+    let sandbox = run.against("mpi=old", Some(0.05)).stored();
+    sandbox.mpitrial("compare out").exits(4);
+}
+
+#[test]
 fn without_a_margin_the_stall_is_the_answer_too() {
     let sandbox = stalling_operations("pingpong", None).stored();
     sandbox

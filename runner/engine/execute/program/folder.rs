@@ -12,13 +12,9 @@ use crate::base::system::copy_and_write_back;
 use crate::engine::execute::attempt::failure::SetupFailure;
 use crate::suite::plan::CellProgram;
 
-/// Makes the folder, and puts each input in it under the name that it has from the suite's folder.
-pub fn make(
-    program: CellProgram,
-    suite_folder: &Path,
-    output: Option<&OutputName>,
-) -> Result<TempDir, SetupFailure> {
-    let fresh = make_empty(suite_folder).map_err(SetupFailure::MakeFolder)?;
+/// Makes the folder, and puts each input in it under the name that it has from the program's folder.
+pub fn make(program: CellProgram, output: Option<&OutputName>) -> Result<TempDir, SetupFailure> {
+    let fresh = make_empty(program.folder).map_err(SetupFailure::MakeFolder)?;
     let table = &program.program.table;
     for template in &table.templates {
         let path = fresh.path().join(&template.name);
@@ -26,7 +22,7 @@ pub fn make(
             .map_err(|error| SetupFailure::WriteTemplate { path, error })?;
     }
     for file in program.program.input_files() {
-        let name = name_in_folder(file, suite_folder);
+        let name = name_in_folder(file, program.folder);
         // The program might append to the results of an earlier run that lie among its inputs.
         let is_listed = table.inputs.iter().any(|input| **input == *file);
         if !is_listed && output.is_some_and(|output| output.matches(&name)) {
@@ -45,21 +41,19 @@ pub fn make(
     Ok(fresh)
 }
 
-/// Makes a private folder. It goes beside the suite, which other hosts are likelier to see than a
+/// Makes a private folder. It goes into `parent`, which other hosts are likelier to see than a
 /// temporary folder.
-pub fn make_empty(suite_folder: &Path) -> io::Result<TempDir> {
+pub fn make_empty(parent: &Path) -> io::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     builder
         .prefix(".mpitrial-")
         .permissions(Permissions::from_mode(0o700));
-    builder
-        .tempdir_in(suite_folder)
-        .or_else(|_| builder.tempdir())
+    builder.tempdir_in(parent).or_else(|_| builder.tempdir())
 }
 
-/// An input's path within the fresh folder. A file outside the suite's folder keeps only its own name.
-pub fn name_in_folder(file: &Path, suite_folder: &Path) -> PathBuf {
-    match file.strip_prefix(suite_folder) {
+/// An input's path within the fresh folder. A file outside the program's folder keeps only its own name.
+pub fn name_in_folder(file: &Path, program_folder: &Path) -> PathBuf {
+    match file.strip_prefix(program_folder) {
         Ok(name) if !name.components().any(|part| part == Component::ParentDir) => name.to_owned(),
         _ => file.file_name().unwrap_or_default().into(),
     }

@@ -130,7 +130,7 @@ fn send_files(
         files.insert(template.name.clone(), copy);
     }
     for file in inputs_to_send(program) {
-        let name = folder::name_in_folder(file, &plan.suite.folder);
+        let name = folder::name_in_folder(file, program.folder);
         // The fresh folder leaves out the results of an earlier run. A template wins over an input.
         if fresh.join(&name).exists() {
             let on_hosts = program.mpi.kit.path_on_hosts(file);

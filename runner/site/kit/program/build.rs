@@ -50,9 +50,10 @@ struct LastBuild {
 /// One distinct build of a program.
 #[derive(Debug, Clone)]
 pub struct Build {
-    /// The shell command, which runs in the suite's folder. It has `unbuilt_out` in place of
-    /// `{out}`.
+    /// The shell command. It has `unbuilt_out` in place of `{out}`.
     pub command: String,
+    /// Where the command runs: in the folder of the file that has it.
+    pub folder: PathBuf,
     /// What `{out}` stands for until there is a result. The results' folders lie beside this path's
     /// folder.
     pub unbuilt_out: PathBuf,
@@ -67,14 +68,14 @@ pub struct Build {
 
 impl Build {
     /// Runs the build, unless this run has a result of it.
-    pub fn ensure(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
+    pub fn ensure(&self, mpi: &Mpi) -> Result<()> {
         if self.digest().is_some() {
             return Ok(());
         }
         let built = match self.result_for_lack_of_a_compiler(mpi) {
             Some(built) => built,
             None => self
-                .build(folder, mpi)
+                .build(mpi)
                 .map_err(|error| self.span.cause(error, "this build"))?,
         };
         self.accept(built);
@@ -191,8 +192,8 @@ impl Build {
     }
 
     /// Runs the build in a new folder of the cache, and seals its result.
-    fn build(&self, folder: &Path, mpi: &Mpi) -> Result<Built> {
-        let _locks = self.sources.lock(folder)?;
+    fn build(&self, mpi: &Mpi) -> Result<Built> {
+        let _locks = self.sources.lock(&self.folder)?;
         let parent = self.command_folder();
         create_folders(parent).map_err(cannot("create", parent))?;
         let place = tempfile::Builder::new()
@@ -200,7 +201,7 @@ impl Build {
             .tempdir_in(parent)
             .map_err(cannot("write to", parent))?;
         self.sources
-            .build_steadily(|| self.run_command(place.path(), folder, mpi))?;
+            .build_steadily(|| self.run_command(place.path(), mpi))?;
         links::replace_by_copies(place.path())?;
         let out = self.out_in(place.path());
         let seal = Seal::of(&out)?;
@@ -225,8 +226,8 @@ impl Build {
         Ok(built)
     }
 
-    /// Runs the command in `folder`, with its `{out}` in `place`.
-    fn run_command(&self, place: &Path, folder: &Path, mpi: &Mpi) -> Result<()> {
+    /// Runs the command, with its `{out}` in `place`.
+    fn run_command(&self, place: &Path, mpi: &Mpi) -> Result<()> {
         fs::remove_dir_all(place).map_err(cannot("empty", place))?;
         create_folders(place).map_err(cannot("create", place))?;
         let out = self.out_in(place);
@@ -246,7 +247,7 @@ impl Build {
             shell.env("LD_RUN_PATH", mpi.shared_library.folder());
         }
         shell.envs(self.span.source.variables.for_shell());
-        shell.args(["-c", &command]).current_dir(folder);
+        shell.args(["-c", &command]).current_dir(&self.folder);
         let outcome = capture_build(&mut shell, TIMEOUT).map_err(cannot("start", sh))?;
         let log = self.command_folder().join("build.log");
         let printed = mask(&outcome.stdout, Scope::Text).into_owned() + &outcome.stderr.text();

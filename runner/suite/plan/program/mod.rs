@@ -30,8 +30,8 @@ pub struct CellProgram<'p> {
     pub mpi: &'p Mpi,
     /// The program's command under the cell's MPI.
     line: &'p CommandLine,
-    /// The suite's folder.
-    folder: &'p Path,
+    /// The folder of the file that has the program's `command`. The program runs there.
+    pub folder: &'p Path,
 }
 
 /// The language of the compiler that a placeholder stands for.
@@ -59,7 +59,7 @@ impl Plan {
             cell,
             mpi,
             line,
-            folder: &self.suite.folder,
+            folder: program.table.folder.as_ref().unwrap_or(&self.suite.folder),
         })
     }
 
@@ -146,13 +146,19 @@ impl<'p> CellProgram<'p> {
         assignments.sort();
 
         let without_out = placeholder::fill(text, |name| self.shell_value(name));
-        let out = unbuilt_out(self.plugin, &without_out, self.folder, self.mpi)?;
+        let folder = text
+            .span
+            .folder_to_run_in()
+            .unwrap_or(self.folder.to_owned());
+        let vars = text.span.source.variables.for_shell();
+        let out = unbuilt_out(self.plugin, &without_out, &folder, &vars, self.mpi)?;
         let command = placeholder::fill(text, |name| match name {
             "out" => Some(quote(&out.to_string_lossy())),
             _ => self.shell_value(name),
         });
         Ok(Some(Build {
             command,
+            folder,
             unbuilt_out: out,
             wrappers,
             name: assignments.join(","),
