@@ -92,11 +92,13 @@ impl Sandbox {
         command
     }
 
-    /// Makes a command run in the sandbox, with the tests' cache and no input.
+    /// Makes a command run in the sandbox, with the tests' cache, none of the user's site files, and no input.
     fn confine(&self, command: &mut Command) {
         command
             .current_dir(self.0.path())
             .env("MPITRIAL_CACHE", cache())
+            .env("XDG_CONFIG_HOME", self.path("config"))
+            .env_remove("MPITRIAL_SITE")
             .stdin(Stdio::null());
         // Without libclang no kit can be built, so an offline test that tries to launch fails at once.
         if is_offline() {

@@ -1,4 +1,4 @@
-//! Every suite that the manual shows is planned, and so is every fragment of one.
+//! Every suite that the manual shows is planned, and so is every fragment of one, and every site file.
 //!
 //! An example names files, programs, MPIs and modules of its reader's. Each gets a stand-in in a sandbox.
 
@@ -78,9 +78,14 @@ fn plan(example: &str) -> Outcome {
     write_programs(&sandbox, example);
     write_modules(&sandbox, example);
     let suite = install_mpis(&sandbox, example);
-    sandbox.write("suite.toml", suite);
-
     let mut command = sandbox.command("plan suite.toml --format json");
+    if strings_of("match", example).is_empty() {
+        sandbox.write("suite.toml", suite);
+    } else {
+        sandbox.write("suite.toml", "");
+        sandbox.write("site.toml", suite);
+        command.args(["--site", "site.toml"]);
+    }
     for setting in missing_settings(example) {
         command.args(["--set", &setting]);
     }

@@ -21,8 +21,7 @@ fn with_files(files: &[(&str, &str)]) -> Sandbox {
 /// Runs `plan --origins`. `line` has assignments of variables, then `plan`, then further arguments.
 fn origins(sandbox: &Sandbox, line: &str) -> Outcome {
     let command = "mpitrial plan suite.toml --origins --format json";
-    let line = line.replacen("plan", command, 1);
-    sandbox.shell(&format!("export XDG_CONFIG_HOME=$PWD/config; {line}"))
+    sandbox.shell(&line.replacen("plan", command, 1))
 }
 
 /// A key's value and its place, as `VALUE from PLACE`.
