@@ -5,15 +5,16 @@ use std::sync::Arc;
 use miette::Result;
 
 use crate::analysis::{launches_to_fire_sequentially, looks};
-use crate::base::text::units::plural;
+use crate::base::text::units::{abbreviated_list, one_line, plural};
 use crate::engine::execute;
-use crate::present::terminal::{warn, warn_all};
+use crate::present::terminal::{say, warn, warn_all};
 use crate::suite::plan::{GateSize, Plan};
 
 /// Checks the parameters that only an MPI library knows, and passes the plan's warnings on.
 pub fn check_plan(plan: &Arc<Plan>) -> Result<()> {
     execute::check_parameters(plan)?;
     warn_all(&plan.warnings);
+    tell_passed_over_limits(&plan.passed_over_limits);
     if let Some(warning) = super::stdin::unused_input_warning(plan) {
         warn(warning);
     }
@@ -21,6 +22,17 @@ pub fn check_plan(plan: &Arc<Plan>) -> Result<()> {
         warn_if_gate_cannot_fire(gate);
     }
     Ok(())
+}
+
+fn tell_passed_over_limits(names: &[String]) {
+    if names.is_empty() {
+        return;
+    }
+    let count = plural(names.len(), "limit");
+    let names = one_line(&abbreviated_list(names.iter().cloned()));
+    say(format_args!(
+        "note: passed over {count} for other suites or cells: {names}"
+    ));
 }
 
 fn warn_if_gate_cannot_fire(gate: &GateSize) {

@@ -18,6 +18,7 @@ mod outcome;
 mod pairing;
 mod passing;
 mod planted;
+mod references;
 mod runs;
 mod schedulers;
 mod scipy;
