@@ -1,13 +1,14 @@
 //! `mpitrial plan`: checks a suite, and lists its cells with their commands, without launching any.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use miette::Result;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::base::text::units::{duration, one_line, plural, size};
 use crate::model::Exit;
-use crate::modes::session::{Selection, check_plan};
+use crate::modes::session::{Selection, check_plan, plan_job, system_to_submit_to};
 use crate::present::Format;
 use crate::present::terminal::{print, say};
 use crate::suite::plan::{Estimate, Plan, PlannedCell, RoundsToCount};
@@ -32,8 +33,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         print(|out| write_origins(&suite.origins(), args.format, out))?;
         return Ok(Exit::Ok);
     }
-    let hosts = suite.launch.hosts()?;
-    let plan = Plan::new(&Resolver::new(suite)?, hosts)?;
+    let plan = plan_as_run_would(suite)?;
     check_plan(&plan)?;
     if !plan.hosts.probed {
         say(
@@ -46,6 +46,21 @@ pub fn execute(args: Args) -> Result<Exit> {
         print(|out| write_text(&plan, out))?;
     }
     Ok(Exit::Ok)
+}
+
+/// Plans for the job that `run` would submit, or else for the hosts that it would use here.
+fn plan_as_run_would(suite: Suite) -> Result<Arc<Plan>> {
+    let Some(system) = system_to_submit_to(&suite) else {
+        let hosts = suite.launch.hosts()?;
+        return Plan::new(&Resolver::new(suite)?, hosts);
+    };
+    let plan = plan_job(suite)?;
+    let title = system.about().title;
+    let nodes = plural(plan.hosts.machine_size().hosts as usize, "node");
+    say(format_args!(
+        "note: this is the plan for a {title} job on {nodes}, which `run` would submit; `--set launch.submit=none` plans for this machine"
+    ));
+    Ok(plan)
 }
 
 fn write_origins(origins: &[ValueOrigin], format: Format, out: &mut dyn Write) -> io::Result<()> {

@@ -10,7 +10,7 @@ use crate::analysis::query;
 use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
 use crate::model::Exit;
 use crate::modes;
-use crate::modes::session::{NewRun, perform};
+use crate::modes::session::{self, Launched, NewRun};
 use crate::present;
 use crate::present::Format;
 use crate::present::export;
@@ -28,7 +28,7 @@ const DEFAULT_ROUNDS: u32 = 60;
 )]
 pub struct Args {
     #[command(flatten)]
-    new: NewRun,
+    new: Box<NewRun>,
     /// The margin that a gate would have
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::base::text::quantity::fraction)]
     margin: f64,
@@ -59,7 +59,10 @@ pub fn execute(args: Args) -> Result<Exit> {
             SelfCheck::MIN_LAUNCHES
         );
     }
-    let (run, stopped) = perform(&new, false, None)?;
+    let (run, stopped) = match session::launch(&session::Args::from(*new))? {
+        Launched::Run(run, stopped) => (run, stopped),
+        Launched::NoRun(exit) => return Ok(exit),
+    };
     say(format_args!("the launches are in {}", run.folder.display()));
     match stopped {
         Some(exit) => Ok(exit),
@@ -127,7 +130,7 @@ fn stored_run(new: &NewRun) -> Result<Option<Run>> {
     }
     if new.describes_launches() {
         bail!(
-            help = "leave out `--set`, `-n`, `--rounds`, `--seed`, `--label` and `--out`, or name a suite",
+            help = "leave out `--set`, `-n`, `--rounds`, `--seed`, `--label`, `--out` and the flags for a job, or name a suite",
             "{} is a stored run, so nothing is launched",
             folder.display()
         );

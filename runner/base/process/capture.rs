@@ -24,6 +24,14 @@ pub fn capture(command: &mut Command, timeout: Duration) -> io::Result<Captured>
     collect(Supervised::piped(command, timeout)?)
 }
 
+/// Like [`capture`], for a command that must finish although the user has pressed Ctrl-C.
+pub fn capture_through_interrupts(
+    command: &mut Command,
+    timeout: Duration,
+) -> io::Result<Captured> {
+    collect(Supervised::piped(command, timeout)?.through_interrupts())
+}
+
 /// Like [`capture`], for a command that starts others, as compilers and `make` do. None of those outlives
 /// the command, or us.
 pub fn capture_build(command: &mut Command, timeout: Duration) -> io::Result<Captured> {

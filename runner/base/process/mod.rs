@@ -21,7 +21,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 
-pub use capture::{Captured, ask, capture, capture_build};
+pub use capture::{Captured, ask, capture, capture_build, capture_through_interrupts};
 pub use ending::Ending;
 pub use guard::Guard;
 pub use log::Log;

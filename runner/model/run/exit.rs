@@ -1,7 +1,9 @@
 //! The exit codes. They are a promise to scripts.
 
+use serde::{Deserialize, Serialize};
+
 /// The outcome of a command. Of two outcomes, the greater one decides the exit code.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Exit {
     /// Done; any gate passed.
     Ok,

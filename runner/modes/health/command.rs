@@ -41,8 +41,7 @@ pub struct Args {
         long,
         value_parser = outputs(),
         default_value = "text",
-        ignore_case = true,
-        conflicts_with = "submit"
+        ignore_case = true
     )]
     format: Output,
     /// How much worse than the others a host must be, to be called slow
@@ -99,6 +98,12 @@ pub fn execute(args: Args) -> Result<Exit> {
             say(present::outcome(&judgement).text().trim_end());
             return Ok(judgement.exit);
         }
+    }
+    if run.new.job.returns_at_once() && !matches!(format, Output::Verdicts(Format::Text)) {
+        bail!(
+            help = "add --wait, or give --format to `health --resume` once the job has ended",
+            "--submit returns before there are verdicts to print"
+        );
     }
     if run.budget.is_some() {
         bail!(

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::{Selection, submit};
+use super::Selection;
+use super::job_flags::JobFlags;
 use crate::base::files::{FOLDER_MODE, cannot, create_folders};
 use crate::model::Sections;
 use crate::suite;
@@ -33,11 +34,22 @@ pub struct Args {
     /// Exit 4 unless every gate is decided, no cell is skipped and every setting is confirmed
     #[arg(long)]
     pub(super) strict: bool,
-    /// Run it as a batch job, and print the job's number
-    #[arg(long, value_name = "SYSTEM", value_parser = submit::systems())]
-    pub(super) submit: Option<&'static dyn crate::site::batch::BatchSystem>,
-    #[command(flatten)]
-    pub(super) batch: submit::BatchFlags,
+    /// The file in which a batch job records how its run ended, for the command that waits for it
+    #[arg(long, hide = true)]
+    pub(super) record_end: Option<PathBuf>,
+}
+
+impl From<NewRun> for Args {
+    fn from(new: NewRun) -> Args {
+        Args {
+            new,
+            resume: None,
+            retry: false,
+            budget: None,
+            strict: false,
+            record_end: None,
+        }
+    }
 }
 
 impl Args {
@@ -69,6 +81,8 @@ pub struct NewRun {
     /// Record something that cannot be switched within a run, such as the kernel that was booted
     #[arg(long, value_name = "KEY=VALUE", value_parser = suite::parse_label)]
     pub(super) label: Vec<(String, String)>,
+    #[command(flatten)]
+    pub job: JobFlags,
     /// What a batch job is to run, as --submit saved it
     #[arg(long, hide = true)]
     pub(super) submitted: Option<PathBuf>,
@@ -88,6 +102,7 @@ impl NewRun {
             || self.out.is_some()
             || self.seed.is_some()
             || !self.label.is_empty()
+            || self.job.any()
     }
 
     /// The folder that `--out` names, or else a newly made one.

@@ -3,14 +3,18 @@
 
 mod args;
 mod checks;
+mod job_files;
+mod job_flags;
 mod progress;
 mod resume;
 mod selection;
 mod stdin;
 mod submit;
 mod submitted;
+mod wait;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use miette::{IntoDiagnostic, Result};
@@ -31,9 +35,20 @@ use crate::suite::plan::Plan;
 use crate::suite::{Resolver, Suite};
 pub use args::{Args, NewRun};
 pub use checks::check_plan;
+use job_files::RunEnd;
+pub use job_flags::system_to_submit_to;
 use progress::Progress;
 pub use selection::Selection;
+pub use submit::plan_job;
 use submitted::Submitted;
+
+/// What has come of a command's launches.
+pub enum Launched {
+    /// The run, and an exit code if it stopped early.
+    Run(Box<Run>, Option<Exit>),
+    /// A job was only queued, or it has left no run to report on. The user has been told.
+    NoRun(Exit),
+}
 
 /// Starts, resumes or submits a run, and reports on it.
 pub fn execute(args: Args) -> Result<Exit> {
@@ -45,12 +60,12 @@ pub fn execute_and_print(
     args: Args,
     print_results: impl FnOnce(&Run) -> Result<()>,
 ) -> Result<Exit> {
-    if let Some(system) = args.submit {
-        return submit::execute(&args, system);
+    if let Some(file) = &args.record_end {
+        return execute_awaited(&args, file);
     }
-    let (run, stopped) = match &args.resume {
-        Some(folder) => resume::execute(folder, &args)?,
-        None => perform(&args.new, args.strict, args.budget)?,
+    let (run, stopped) = match launch(&args)? {
+        Launched::Run(run, stopped) => (run, stopped),
+        Launched::NoRun(exit) => return Ok(exit),
     };
     let has_report = stored::write_reports(&run).inspect_err(print_error).is_ok();
     let has_printed = print_results(&run).inspect_err(print_error).is_ok();
@@ -84,51 +99,103 @@ fn print_summary(run: &Run) -> Result<()> {
     print(|out| writeln!(out, "{}", stored::summary(run).trim_end()))
 }
 
-/// Runs a suite into a new folder. Returns the run, and an exit code if it stopped early.
-pub fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Result<(Run, Option<Exit>)> {
-    let submitted = args.submitted.as_deref().map(Submitted::read).transpose()?;
+/// Does the part of a job that a command waits for, and records its end in `file`. That command
+/// prints the results. The reports are also written here, since it may have been killed.
+fn execute_awaited(args: &Args, file: &Path) -> Result<Exit> {
+    let launched = launch(args).inspect_err(print_error);
+    let Ok(Launched::Run(run, stopped)) = launched else {
+        RunEnd::Refused.record(file)?;
+        return Ok(Exit::BadInput);
+    };
+    // The waiting command meets the same errors, and tells them.
+    let _ = stored::write_reports(&run);
+    let launches = run.launches.len();
+    RunEnd::Launched { launches, stopped }.record(file)?;
+    Ok(stopped.unwrap_or_else(|| stored::judge(&run, args.strict).exit))
+}
+
+/// Makes the launches of a new or a resumed run, here or in a job, as the flags and `[launch]` say.
+pub fn launch(args: &Args) -> Result<Launched> {
+    let submitted = args
+        .new
+        .submitted
+        .as_deref()
+        .map(Submitted::read)
+        .transpose()?;
     let mut source = match &submitted {
         Some(job) => {
             tell_site(&job.suite);
             job.suite.clone()
         }
-        None => args.selection.load()?,
+        None => load_suite(args)?,
     };
+    if submitted.is_none()
+        && let Some(system) = args.new.job.choose_system(&mut source)?
+    {
+        return submit::execute(args, source, system);
+    }
+    let (run, stopped) = match &args.resume {
+        Some(folder) => resume::execute(folder, &source, args)?,
+        None => start(args, source, submitted.as_ref())?,
+    };
+    Ok(Launched::Run(Box::new(run), stopped))
+}
+
+/// The suite that the arguments name or resume, with what they ask of a job.
+fn load_suite(args: &Args) -> Result<SuiteSource> {
+    let assignments = args.new.job.assignments();
+    if let Some(folder) = &args.resume {
+        let mut source = resume::stored_suite(folder)?;
+        source.set.extend(assignments);
+        return Ok(source);
+    }
+    // `--partition` also chooses among the site's partitions.
+    let mut selection = args.new.selection.clone();
+    selection.set.extend(assignments);
+    selection.load()
+}
+
+/// Runs a suite here, into a new folder. Returns the run, and an exit code if it stopped early.
+fn start(
+    args: &Args,
+    mut source: SuiteSource,
+    submitted: Option<&Submitted>,
+) -> Result<(Run, Option<Exit>)> {
     let suite = Suite::parse(&source)?;
     source.variables = suite.variables.clone();
-    if let Some(folder) = &args.out {
+    if let Some(folder) = &args.new.out {
         Store::ensure_free(folder)?;
     }
-    let mut sections = match &submitted {
+    let mut sections = match submitted {
         Some(job) => job.request.clone(),
-        None => args.request.clone(),
+        None => args.new.request.clone(),
     };
     let mode = modes::of(&sections);
 
     let guard = execute::guard()?;
-    let recorded = submitted.as_ref().map(|job| &job.plugins);
+    let recorded = submitted.map(|job| &job.plugins);
     let plan = ready_plan(suite, mode.may_lose_hosts(), recorded, &guard)?;
     mode.fill_in_section(&plan, &mut sections)?;
     let inputs = Inputs::of(&plan)?;
-    if let Some(job) = &submitted {
+    if let Some(job) = submitted {
         job.check(&inputs)?;
     }
 
-    let folder = args.folder(&plan)?;
+    let folder = args.new.folder(&plan)?;
     source.run_folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
     let mut header = Header {
-        strict,
+        strict: args.strict,
         sections,
-        ..new_header(args, &plan, source, &inputs)?
+        ..new_header(&args.new, &plan, source, &inputs)?
     };
-    if let Some(budget) = budget
+    if let Some(budget) = args.budget
         && let Some(warning) = plan.spend(budget, &mut header)
     {
         warn(warning);
     }
     process::catch_interrupts().into_diagnostic()?;
     let store = Store::create(&folder, &header)?;
-    let task = mode.describe_task(&plan, &header.sections, budget);
+    let task = mode.describe_task(&plan, &header.sections, args.budget);
     say(format_args!("{}: {task}", one_line(&plan.suite.name)));
     let mut run = Run {
         folder,

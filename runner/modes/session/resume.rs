@@ -14,25 +14,24 @@ use crate::engine::execute::{self, Inputs};
 use crate::model::{Exit, Key, SuiteSource};
 use crate::modes::{self, stored};
 use crate::present::terminal::{say, warn, warn_all};
-use crate::store::{Run, Store, masking};
+use crate::store::{Run, Store, masking, read_header};
 use crate::suite::{self, Suite};
 
 /// Goes on with the run in `folder`, in the mode that its header names, whichever command asked.
 /// Returns the run, and an exit code if it stopped early.
-pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
+pub fn execute(folder: &Path, source: &SuiteSource, args: &Args) -> Result<(Run, Option<Exit>)> {
     let (store, mut run) = Store::reopen(folder)?;
     let mode = modes::of(&run.header.sections);
     stored::apply_mode(&mut run)?;
     warn_all(run.warnings.drain(..));
-    let source = stored_suite(&run)?;
     masking::restore_header(&mut run.header)?;
     let stored_header = run.header.clone();
-    tell_site(&source);
-    warn_of_changed_variables(&source);
+    tell_site(source);
+    warn_of_changed_variables(source);
     let picked = extend(&mut run, args)?;
 
     let guard = execute::guard()?;
-    let suite = Suite::parse(&source)?;
+    let suite = Suite::parse(source)?;
     let plan = ready_plan(
         suite,
         mode.may_lose_hosts(),
@@ -41,7 +40,7 @@ pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
     )?;
     mode.refresh_section(&plan, &mut run.header.sections)?;
     let inputs = Inputs::of(&plan)?;
-    let provenance = execute::provenance(&plan, &source, &inputs)?;
+    let provenance = execute::provenance(&plan, source, &inputs)?;
     let warnings = execute::align(&plan, &mut run.header, &provenance)?;
     warn_all(warnings);
     run.header.strict |= args.strict;
@@ -104,14 +103,14 @@ fn picked_cells(run: &Run, terms: &[String]) -> Result<Vec<bool>> {
         .collect())
 }
 
-/// The suite that a run was started with, ready to be parsed again.
-pub fn stored_suite(run: &Run) -> Result<SuiteSource> {
-    let Some(mut source) = run.header.suite.clone() else {
+/// The suite that the run in `folder` was started with, ready to be parsed again.
+pub fn stored_suite(folder: &Path) -> Result<SuiteSource> {
+    let Some(mut source) = read_header(folder)?.suite else {
         bail!(
             "{} holds no suite, so there is nothing to resume",
-            run.folder.display()
+            folder.display()
         );
     };
-    suite::restore_stored(&mut source, &run.folder)?;
+    suite::restore_stored(&mut source, folder)?;
     Ok(source)
 }

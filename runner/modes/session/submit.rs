@@ -1,16 +1,17 @@
-//! `mpitrial run --submit`: checks a suite and builds its kits here, where there is a compiler, and
-//! submits a batch job whose script calls `mpitrial run` for the rest.
+//! Submits a run: checks its suite and builds its kits here, where there is a compiler, and submits
+//! a batch job whose script calls `mpitrial run` for the rest.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
-use miette::{Result, bail};
+use miette::{IntoDiagnostic, Result, bail};
 
+use super::job_files::JobFiles;
 use super::submitted::Submitted;
-use super::{Args, resume};
+use super::{Args, Launched, resume, wait};
 use crate::base::files::{cannot, write_whole};
+use crate::base::process;
 use crate::base::text::secrets::shell_word;
 use crate::base::text::units::{duration, plural};
 use crate::engine::execute;
@@ -18,7 +19,7 @@ use crate::model::{Exit, SuiteSource};
 use crate::modes::{self, stored};
 use crate::present::terminal::{print, say};
 use crate::site::batch::{self, BatchSystem, Resources, Submission};
-use crate::store::{Run, Store};
+use crate::store::{Run, Store, new_id};
 use crate::suite::plan::{Plan, RoundsToCount};
 use crate::suite::{Resolver, Suite};
 
@@ -28,64 +29,9 @@ const ESTIMATE_FACTOR: f64 = 3.0;
 /// A job asks for this multiple of its budget.
 const BUDGET_FACTOR: f64 = 1.5;
 
-/// What to ask the batch system for, in place of what `[launch]` says.
-#[derive(Debug, Clone, clap::Args)]
-pub struct BatchFlags {
-    /// With --submit: the partition or queue
-    #[arg(long, value_name = "NAME", requires = "submit")]
-    partition: Option<String>,
-    /// With --submit: the account to charge
-    #[arg(long, value_name = "NAME", requires = "submit")]
-    account: Option<String>,
-    /// With --submit: how many nodes [default: as many as the suite's hosts or ranks_per_host need]
-    #[arg(long, value_name = "N", requires = "submit")]
-    nodes: Option<u32>,
-    /// With --submit: such as 90min [default: from the plan's estimate]
-    #[arg(long, value_name = "TIME", requires = "submit")]
-    time_limit: Option<String>,
-}
-
-impl BatchFlags {
-    /// The flags as assignments for `--set`, so that the run remembers them when it is resumed.
-    fn assignments(&self) -> Vec<String> {
-        let texts = [
-            ("partition", &self.partition),
-            ("account", &self.account),
-            ("time_limit", &self.time_limit),
-        ];
-        let mut assignments = Vec::new();
-        for (key, text) in texts {
-            if let Some(text) = text {
-                // A JSON string is also a TOML string.
-                assignments.push(format!("launch.{key}={}", serde_json::json!(text)));
-            }
-        }
-        if let Some(nodes) = self.nodes {
-            assignments.push(format!("launch.nodes={nodes}"));
-        }
-        assignments
-    }
-}
-
-/// The parser for the value of `--submit`.
-pub fn systems() -> impl TypedValueParser<Value = &'static dyn BatchSystem> {
-    let names = systems_that_submit().map(|system| system.about().name);
-    PossibleValuesParser::new(names).try_map(|name| {
-        systems_that_submit()
-            .find(|system| system.about().name == name)
-            .ok_or("no such batch system")
-    })
-}
-
-fn systems_that_submit() -> impl Iterator<Item = &'static dyn BatchSystem> {
-    batch::ALL
-        .iter()
-        .copied()
-        .filter(|system| system.can_submit())
-}
-
-/// Submits a new run, or the rest of a stored one, and prints the job's number.
-pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
+/// Submits a new run of the suite in `source`, or the rest of a stored one. Then it waits for the job,
+/// or only prints the job's number.
+pub fn execute(args: &Args, source: SuiteSource, system: &dyn BatchSystem) -> Result<Launched> {
     let mut stored = args.resume.as_deref().map(stored::open).transpose()?;
     if let Some(run) = &mut stored {
         resume::extend(run, args)?;
@@ -93,35 +39,27 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     if let Some(folder) = &args.new.out {
         Store::ensure_free(folder)?;
     }
-    let source = match &stored {
-        Some(run) => {
-            let mut source = resume::stored_suite(run)?;
-            source.set.extend(args.batch.assignments());
-            source
-        }
-        None => {
-            // `--partition` also chooses among the site's partitions.
-            let mut selection = args.new.selection.clone();
-            selection.set.extend(args.batch.assignments());
-            selection.load()?
-        }
-    };
     let plan = checked_plan(&source, args, stored.as_ref())?;
 
-    let folder = match &args.resume {
+    let given_folder = match &args.resume {
         Some(folder) => folder.clone(),
         None => args.new.folder(&plan)?,
     };
-    let folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
+    let folder = std::path::absolute(&given_folder).map_err(cannot("find", &given_folder))?;
+    // Each job has files of its own, so that none is taken for another that was given the same folder.
+    let stem = folder.join(format!("logs/job-{}", new_id()));
     let flags = if stored.is_some() {
         flags_to_resume(args, &folder)
     } else {
-        let file = folder.join("logs/submitted.json");
-        let job = Submitted::new(source, &plan, args.new.request.clone())?;
-        job.write(&file)?;
+        let file = stem.with_extension("json");
+        Submitted::new(source, &plan, args.new.request.clone())?.write(&file)?;
         flags_to_start(args, &folder, &file)
     };
-    let command = job_command(args, flags)?;
+    let mut files = None;
+    if !args.new.job.returns_at_once() {
+        files = Some(JobFiles::create(&stem)?);
+        process::catch_interrupts().into_diagnostic()?;
+    }
 
     let submission = Submission {
         name: &plan.suite.name,
@@ -132,7 +70,7 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
         slots: slots(&plan),
         seconds: job_seconds(&plan, args, stored.as_ref()),
     };
-    write_script(&submission, &command)?;
+    write_script(&submission, &job_command(args, flags, files.as_ref())?)?;
     let (job, seconds) = system.submit(&submission)?;
     say(format_args!(
         "submitted for {} and {}; the run and the job's output go to {}",
@@ -140,15 +78,20 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
         duration(seconds),
         folder.display()
     ));
-    print(|out| writeln!(out, "{job}"))?;
-    Ok(Exit::Ok)
+    let Some(files) = files else {
+        print(|out| writeln!(out, "{}", job.id()))?;
+        return Ok(Launched::NoRun(Exit::Ok));
+    };
+    say(format_args!(
+        "waiting for the job {}; Ctrl-C cancels it",
+        job.id()
+    ));
+    Ok(wait::for_job(&*job, seconds, files, &given_folder))
 }
 
 /// Plans the job and builds its kits, so that mistakes show now and not when the job starts.
 fn checked_plan(source: &SuiteSource, args: &Args, stored: Option<&Run>) -> Result<Arc<Plan>> {
-    let suite = Suite::parse(source)?;
-    refuse_time_in_submit_args(&suite.launch.resources)?;
-    let plan = plan_job(suite)?;
+    let plan = plan_job(Suite::parse(source)?)?;
     super::check_plan(&plan)?;
     let plan = execute::with_kits(plan)?;
     match stored {
@@ -174,7 +117,8 @@ fn refuse_time_in_submit_args(resources: &Resources) -> Result<()> {
 
 /// The plan that the job will have, but with this machine's cores. Unless the suite says how many
 /// nodes it wants, it gets as many as its `ranks_per_host` needs.
-fn plan_job(suite: Suite) -> Result<Arc<Plan>> {
+pub fn plan_job(suite: Suite) -> Result<Arc<Plan>> {
+    refuse_time_in_submit_args(&suite.launch.resources)?;
     let hosts = suite.launch.hosts_within(None)?;
     let asked_nodes = suite.launch.resources.nodes;
     let resolver = Resolver::new(suite)?;
@@ -248,8 +192,8 @@ fn flags_to_start(args: &Args, folder: &Path, submitted: &Path) -> Vec<String> {
     flags
 }
 
-/// The job's call of `mpitrial run`, quoted for the shell.
-fn job_command(args: &Args, flags: Vec<String>) -> Result<String> {
+/// The job's call of `mpitrial run`, quoted for the shell. A job that is waited for reports to `files`.
+fn job_command(args: &Args, flags: Vec<String>, files: Option<&JobFiles>) -> Result<String> {
     let program = std::env::current_exe().map_err(cannot("find", Path::new("mpitrial itself")))?;
     let mut words = vec![program.display().to_string(), "run".to_owned()];
     words.extend(flags);
@@ -259,7 +203,13 @@ fn job_command(args: &Args, flags: Vec<String>) -> Result<String> {
     if args.retry {
         words.push("--retry".to_owned());
     }
-    Ok(words.iter().map(|word| shell_word(word)).join(" "))
+    let mut redirection = String::new();
+    if let Some(files) = files {
+        words.push(format!("--record-end={}", files.end.display()));
+        redirection = format!(" 2>>{}", shell_word(&files.messages.to_string_lossy()));
+    }
+    let call = words.iter().map(|word| shell_word(word)).join(" ");
+    Ok(call + &redirection)
 }
 
 /// The time to ask for if the suite sets no limit, in seconds.

@@ -29,6 +29,12 @@ const MIN_SHARE_OF_TIME: f64 = 0.01;
 
 /// Tunes for the program that is profiled in the run in `folder`.
 pub fn execute(folder: &Path, mut args: session::Args) -> Result<Exit> {
+    if args.new.job.returns_at_once() {
+        bail!(
+            help = "add --wait",
+            "--for tests the tuning in a second job, so it must wait for the first"
+        );
+    }
     let profiled = stored::open(folder)?;
     let Some(mut source) = profiled.header.suite.clone() else {
         bail!("{} holds no suite", folder.display());
@@ -61,12 +67,12 @@ pub fn execute(folder: &Path, mut args: session::Args) -> Result<Exit> {
     args.new.selection.source = Some(suite_of_collectives(source.clone(), &matrices));
     let out = args.new.out.clone().expect("--for requires --out");
     let exit = session::execute(args.clone())?;
-    let Some(tuning) = Tuning::of(&stored::open(&out)?) else {
-        return Ok(exit);
-    };
     if !out.join(TUNING_FILE).exists() {
         return Ok(exit);
     }
+    let Some(tuning) = Tuning::of(&stored::open(&out)?) else {
+        return Ok(exit);
+    };
     if tuning.variables.is_empty() {
         say("the tuning sets nothing, so there is nothing to test on the program");
         return Ok(exit);

@@ -1,12 +1,14 @@
 //! Flux. The command `flux` tells a job's hosts, and `flux batch` submits a job.
 
+mod job;
+
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use miette::{Result, bail, miette};
 use nix::unistd::geteuid;
 
-use super::{About, BatchSystem, Environment, Submission};
+use super::{About, BatchSystem, Environment, Job, Submission};
 use crate::base::process::ask;
 use crate::site::hosts::{self, Allocation};
 
@@ -55,7 +57,7 @@ impl BatchSystem for Flux {
         })
     }
 
-    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+    fn submit(&self, job: &Submission) -> Result<(Box<dyn Job>, f64)> {
         let logs = job.logs.display();
         let mut command = Command::new("flux");
         command.args(["batch", "--exclusive"]);
@@ -74,7 +76,7 @@ impl BatchSystem for Flux {
             command.arg(format!("--requires=host:{}", names.join(",")));
         }
         let id = job.run_submit_command(&mut command, job.script, "Flux")?;
-        Ok((id, 60.0 * job.minutes() as f64))
+        Ok((Box::new(job::FluxJob(id)), 60.0 * job.minutes() as f64))
     }
 }
 

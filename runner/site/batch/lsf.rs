@@ -1,10 +1,12 @@
 //! LSF. A job's hosts are in its environment or in a node file, and `bsub` submits a job.
 
+mod job;
+
 use std::process::Command;
 
 use miette::{Report, Result};
 
-use super::{About, BatchSystem, Environment, Submission, node_file};
+use super::{About, BatchSystem, Environment, Job, Submission, node_file};
 use crate::base::text::escape::quote;
 use crate::site::hosts::{Allocation, Host, HostList, RemoteStart, parse_slots};
 
@@ -36,7 +38,7 @@ impl BatchSystem for Lsf {
         })
     }
 
-    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+    fn submit(&self, job: &Submission) -> Result<(Box<dyn Job>, f64)> {
         let mut command = Command::new("bsub");
         command.args(["-x", "-rn"]);
         job.add_default(&mut command, "-J", job.plain_name());
@@ -56,7 +58,8 @@ impl BatchSystem for Lsf {
         let line = format!("/bin/sh {}", quote(&job.script.to_string_lossy()));
         let answer = job.run_submit_command(&mut command, line, "LSF")?;
         let id = answer.split(['<', '>']).nth(1).unwrap_or(&answer);
-        Ok((id.to_owned(), 60.0 * job.minutes() as f64))
+        let queued = job::LsfJob(id.to_owned());
+        Ok((Box::new(queued), 60.0 * job.minutes() as f64))
     }
 }
 

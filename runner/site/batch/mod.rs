@@ -3,6 +3,7 @@
 //! Each batch system is one module that implements [`BatchSystem`], and has an entry in [`ALL`].
 
 mod flux;
+mod job;
 mod lsf;
 mod oar;
 mod pbs;
@@ -16,9 +17,10 @@ use std::time::{Duration, SystemTime};
 
 use miette::{Result, WrapErr, bail};
 
-use crate::base::process::capture;
+use crate::base::process::capture_through_interrupts;
 use crate::base::text::secrets;
 use crate::site::hosts::{self, Allocation, Hosts};
+pub use job::{Job, JobState};
 
 /// The batch systems, in the order in which a job is looked for. Flux is first, because it may run
 /// inside any other's job. Slurm is next, because its compatibility wrappers set the others'
@@ -71,8 +73,8 @@ pub trait BatchSystem: std::fmt::Debug + Sync {
         true
     }
 
-    /// Submits a job. It returns the job's id, and the time limit that was asked for, in seconds.
-    fn submit(&self, _: &Submission) -> Result<(String, f64)> {
+    /// Submits a job. It returns the job, and the time limit that was asked for, in seconds.
+    fn submit(&self, _: &Submission) -> Result<(Box<dyn Job>, f64)> {
         bail!("mpitrial cannot submit to {}", self.about().title)
     }
 }
@@ -230,7 +232,8 @@ impl Submission<'_> {
         // The job's files have only the masks of secrets, so it gets their values with its environment.
         command.envs(secrets::missing_from_environment());
         command.args(&self.resources.submit_args).arg(job);
-        let answer = match capture(command, SUBMIT_TIMEOUT) {
+        // If an interrupt ended the command, the job might be queued with no id to cancel it by.
+        let answer = match capture_through_interrupts(command, SUBMIT_TIMEOUT) {
             Ok(answer) => answer,
             Err(error) => bail!(
                 help = format!("submit from a login node of a {system} cluster"),
@@ -261,6 +264,21 @@ fn since_1970(seconds: &str) -> Option<SystemTime> {
 /// The allocation of the batch job that we run in, or `None` outside a job.
 pub fn allocation() -> Result<Option<Allocation>> {
     read(&variable_unless_blank)
+}
+
+/// Whether we run in a batch job, even in one that does not tell its hosts.
+pub fn is_in_job() -> bool {
+    has_job(&variable_unless_blank)
+}
+
+fn has_job(env: Environment) -> bool {
+    if env(ENDS).is_some() || env(sge::IN_EVERY_JOB).is_some() {
+        return true;
+    }
+    ALL.iter().any(|batch| {
+        let variables = batch.about().host_variables;
+        variables.iter().any(|name| env(name).is_some()) && batch.is_in_job(env)
+    })
 }
 
 /// An environment variable's value, unless it is unset or blank.
@@ -347,6 +365,15 @@ mod tests {
         ];
         assert_eq!(described(&slurm), "Slurm n1:8 n2:8 n3:4");
         assert_eq!(under(&[]).unwrap(), None);
+    }
+
+    #[test]
+    fn a_job_is_recognised_even_if_it_does_not_tell_its_hosts() {
+        let has_job_with = |set: &str| has_job(&|name| (name == set).then(|| "1".to_owned()));
+        for variable in ["SLURM_JOB_NODELIST", "LSB_HOSTS", "SGE_JOB_SPOOL_DIR", ENDS] {
+            assert!(has_job_with(variable), "{variable}");
+        }
+        assert!(!has_job_with("SGE_ROOT"));
     }
 
     #[test]

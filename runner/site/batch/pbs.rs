@@ -1,13 +1,14 @@
 //! PBS Professional, OpenPBS and Torque. A job's hosts are in a node file, and `qsub` submits a job.
 
 mod cpus;
+mod job;
 mod status;
 
 use std::process::Command;
 
 use miette::Result;
 
-use super::{About, BatchSystem, Environment, Submission, node_file};
+use super::{About, BatchSystem, Environment, Job, Submission, node_file};
 use crate::base::process::ask;
 use crate::site::hosts::{Allocation, RemoteStart};
 
@@ -33,7 +34,7 @@ impl BatchSystem for Pbs {
         Ok(allocation)
     }
 
-    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+    fn submit(&self, job: &Submission) -> Result<(Box<dyn Job>, f64)> {
         let minutes = job.minutes();
         let has_chunks = has_chunks();
         let mut resources = if has_chunks {
@@ -60,7 +61,7 @@ impl BatchSystem for Pbs {
         job.add_default(&mut command, "-o", job.logs.join(""));
         job.add_queue_and_account(&mut command, "-q", "-A");
         let id = job.run_submit_command(&mut command, job.script, "PBS")?;
-        Ok((id, 60.0 * minutes as f64))
+        Ok((Box::new(job::PbsJob(id)), 60.0 * minutes as f64))
     }
 }
 

@@ -1,19 +1,24 @@
 //! Grid Engine. A job's hosts are in a node file, and `qsub` submits a job to a parallel
 //! environment.
 
+mod job;
+
 use std::collections::{HashMap, HashSet};
 use std::process::Command;
 
 use miette::{Result, bail};
 use nix::unistd::{User, getuid};
 
-use super::{About, BatchSystem, Environment, Submission, node_file};
+use super::{About, BatchSystem, Environment, Job, Submission, node_file};
 use crate::base::process::ask;
 use crate::base::text::units::plural;
 use crate::site::hosts::{Allocation, RemoteStart};
 
 /// The variable that tells a submitted job how many hosts it was meant to get.
 const HOSTS_ASKED_FOR: &str = "MPITRIAL_JOB_HOSTS";
+
+/// A variable that every job has. Only one with a parallel environment is told its hosts.
+pub(super) const IN_EVERY_JOB: &str = "SGE_JOB_SPOOL_DIR";
 
 /// Starts a command within the job. Its standard input is of no use, because `qrsh` hangs on a large one.
 const QRSH: &[&str] = &["qrsh", "-inherit", "-nostdin", "-noshell"];
@@ -50,7 +55,7 @@ impl BatchSystem for GridEngine {
         })
     }
 
-    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+    fn submit(&self, job: &Submission) -> Result<(Box<dyn Job>, f64)> {
         let seconds = 60 * job.minutes();
         let mut command = Command::new("qsub");
         command.args(["-terse", "-V", "-cwd", "-j", "y", "-r", "n"]);
@@ -64,7 +69,7 @@ impl BatchSystem for GridEngine {
         job.add_default(&mut command, "-o", job.logs.join("sge-$JOB_ID.log"));
         job.add_queue_and_account(&mut command, "-q", "-A");
         let id = job.run_submit_command(&mut command, job.script, "Grid Engine")?;
-        Ok((id, seconds as f64))
+        Ok((Box::new(job::GridEngineJob(id)), seconds as f64))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Slurm. A job's hosts are in its environment, and `sbatch` submits a job.
 
 mod gpus;
+mod job;
 
 use std::process::Command;
 use std::time::{Duration, SystemTime};
@@ -8,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use miette::{Report, Result};
 use thiserror::Error;
 
-use super::{About, BatchSystem, Environment, Submission, since_1970};
+use super::{About, BatchSystem, Environment, Job, Submission, since_1970};
 use crate::base::process::ask;
 use crate::site::hosts::{
     Allocation, Host, HostError, HostList, MAX_HOSTS, expand_nodelist, parse_slots,
@@ -66,7 +67,7 @@ impl BatchSystem for Slurm {
         Ok(allocation)
     }
 
-    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+    fn submit(&self, job: &Submission) -> Result<(Box<dyn Job>, f64)> {
         let minutes = (seconds_to_request(job) / 60.0).ceil().max(1.0);
         let logs = job.logs.display().to_string().replace('%', "%%");
         let mut command = Command::new("sbatch");
@@ -85,10 +86,8 @@ impl BatchSystem for Slurm {
         if !job.hosts.unnamed {
             command.arg(format!("--nodelist={}", job.host_names().join(",")));
         }
-        // The answer is `ID` or `ID;CLUSTER`.
         let answer = job.run_submit_command(&mut command, job.script, "Slurm")?;
-        let id = answer.split(';').next().unwrap_or_default().trim();
-        Ok((id.to_owned(), 60.0 * minutes))
+        Ok((Box::new(job::SlurmJob::named_by(&answer)), 60.0 * minutes))
     }
 }
 

@@ -11,6 +11,7 @@ mod setup;
 mod sites;
 mod slurm;
 mod unshared;
+mod waiting;
 
 use std::fs;
 
