@@ -79,6 +79,12 @@ pub trait Mode: Debug + Sync {
         Ok(())
     }
 
+    /// Whether the limits of the site hold for a run. They describe the machine as it is usually used, and so
+    /// do not suit a mode that tries out poor settings, or single hosts.
+    fn takes_site_limits(&self) -> bool {
+        true
+    }
+
     /// Whether a run goes on without the hosts that do not answer. Otherwise they are an error.
     fn may_lose_hosts(&self) -> bool {
         false

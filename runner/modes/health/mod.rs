@@ -80,6 +80,10 @@ impl Mode for HealthMode {
         true
     }
 
+    fn takes_site_limits(&self) -> bool {
+        false
+    }
+
     fn adds_cells(&self) -> bool {
         true
     }

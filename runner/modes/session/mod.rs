@@ -161,16 +161,16 @@ fn start(
     mut source: SuiteSource,
     submitted: Option<&Submitted>,
 ) -> Result<(Run, Option<Exit>)> {
-    let suite = Suite::parse(&source)?;
-    source.variables = suite.variables.clone();
-    if let Some(folder) = &args.new.out {
-        Store::ensure_free(folder)?;
-    }
     let mut sections = match submitted {
         Some(job) => job.request.clone(),
         None => args.new.request.clone(),
     };
     let mode = modes::of(&sections);
+    let suite = suite_for(mode, &source)?;
+    source.variables = suite.variables.clone();
+    if let Some(folder) = &args.new.out {
+        Store::ensure_free(folder)?;
+    }
 
     let guard = execute::guard()?;
     let recorded = submitted.map(|job| &job.plugins);
@@ -211,6 +211,15 @@ fn tell_site(source: &SuiteSource) {
     if let Some(site) = &source.site {
         say(format_args!("{}, as it was stored", site.describe()));
     }
+}
+
+/// Reads a suite for a run of this mode.
+fn suite_for(mode: &dyn modes::Mode, source: &SuiteSource) -> Result<Suite> {
+    let mut suite = Suite::parse(source)?;
+    if !mode.takes_site_limits() {
+        suite.limits.retain(|limit| !limit.span.is_in_site_file());
+    }
+    Ok(suite)
 }
 
 /// The header of a run that starts now.

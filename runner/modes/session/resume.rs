@@ -4,7 +4,7 @@ use std::path::Path;
 
 use miette::{IntoDiagnostic, Result, bail};
 
-use super::{Args, complete, ready_plan, tell_site};
+use super::{Args, complete, ready_plan, suite_for, tell_site};
 use crate::analysis::Dataset;
 use crate::analysis::query::selector;
 use crate::base::process;
@@ -15,7 +15,7 @@ use crate::model::{Exit, Key, SuiteSource};
 use crate::modes::{self, stored};
 use crate::present::terminal::{say, warn, warn_all};
 use crate::store::{Run, Store, masking, read_header};
-use crate::suite::{self, Suite};
+use crate::suite;
 
 /// Goes on with the run in `folder`, in the mode that its header names, whichever command asked.
 /// Returns the run, and an exit code if it stopped early.
@@ -31,7 +31,7 @@ pub fn execute(folder: &Path, source: &SuiteSource, args: &Args) -> Result<(Run,
     let picked = extend(&mut run, args)?;
 
     let guard = execute::guard()?;
-    let suite = Suite::parse(source)?;
+    let suite = suite_for(mode, source)?;
     let plan = ready_plan(
         suite,
         mode.may_lose_hosts(),

@@ -91,15 +91,13 @@ pub fn execute(args: &Args, source: SuiteSource, system: &dyn BatchSystem) -> Re
 
 /// Plans the job and builds its kits, so that mistakes show now and not when the job starts.
 fn checked_plan(source: &SuiteSource, args: &Args, stored: Option<&Run>) -> Result<Arc<Plan>> {
-    let plan = plan_job(Suite::parse(source)?)?;
+    let mode = modes::of(stored.map_or(&args.new.request, |run| &run.header.sections));
+    let plan = plan_job(super::suite_for(mode, source)?)?;
     super::check_plan(&plan)?;
     let plan = execute::with_kits(plan)?;
     match stored {
-        Some(run) => modes::of(&run.header.sections).check_plan(&plan)?,
-        None => {
-            let mut sections = args.new.request.clone();
-            modes::of(&sections).fill_in_section(&plan, &mut sections)?;
-        }
+        Some(_) => mode.check_plan(&plan)?,
+        None => mode.fill_in_section(&plan, &mut args.new.request.clone())?,
     }
     Ok(plan)
 }

@@ -78,6 +78,10 @@ impl Mode for TuneMode {
         Ok(())
     }
 
+    fn takes_site_limits(&self) -> bool {
+        false
+    }
+
     fn adds_cells(&self) -> bool {
         true
     }

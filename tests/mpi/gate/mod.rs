@@ -1,4 +1,5 @@
 //! Verdicts on real launches.
 
 mod live;
+mod references;
 mod state;
