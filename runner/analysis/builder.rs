@@ -17,6 +17,7 @@ use super::cell::Cell;
 use super::comparison::{Basis, Comparison, Pair, Unpaired, UnpairedReason};
 use super::dataset::CellPoint;
 use super::deciding::{self, PairTests};
+use super::known_failures::excuse_for_no_ratio;
 use super::point::Metric;
 use super::sequential;
 use super::significance::Question;
@@ -25,7 +26,7 @@ use super::starts;
 use super::totals::{self, Totals};
 use super::verdict::{Verdict, worse};
 use crate::base::machine::SchedExt;
-use crate::model::{CompareSpec, MetricInfo, Selector, Status};
+use crate::model::{CompareSpec, KnownFailure, MetricInfo, Selector, Status};
 
 /// Collects the points of a comparison. No verdict is known until all points are, since each verdict is
 /// corrected for the other points.
@@ -90,7 +91,13 @@ impl<'a, 's> Builder<'a, 's> {
     }
 
     /// Lists a point as having no ratio, unless the comparison is not about that point.
-    fn leave_unpaired(&mut self, at: CellPoint<'a>, kind: UnpairedReason, reason: &str) {
+    fn leave_unpaired(
+        &mut self,
+        at: CellPoint<'a>,
+        kind: UnpairedReason,
+        reason: &str,
+        excuse: Option<&'a KnownFailure>,
+    ) {
         if self.lacks_wanted_metric(at) || self.is_excepted(at) {
             return;
         }
@@ -98,6 +105,7 @@ impl<'a, 's> Builder<'a, 's> {
             at,
             kind,
             reason: reason.to_owned(),
+            excuse,
         });
     }
 
@@ -110,7 +118,7 @@ impl<'a, 's> Builder<'a, 's> {
     pub fn add_lone_cell(&mut self, cell: Cell<'a>, kind: UnpairedReason, reason: &str) {
         for at in cell.cell_points() {
             if at.matches(self.filter) {
-                self.leave_unpaired(at, kind, reason);
+                self.leave_unpaired(at, kind, reason, None);
             }
         }
     }
@@ -123,19 +131,29 @@ impl<'a, 's> Builder<'a, 's> {
         reason: &str,
     ) {
         for at in points {
-            // A filter on the axis itself picks among the other values, so it does not apply to the baseline.
-            let is_wanted = self
-                .filter
-                .iter()
-                .all(|(key, wanted)| key == self.axis || at.has(key, wanted));
-            if !is_wanted {
-                continue;
-            }
-            if at.point.is_usable() {
-                self.leave_unpaired(at, kind, reason);
-            } else {
-                self.leave_unpaired(at, UnpairedReason::NoPartner, reason);
-            }
+            self.add_lone_baseline_point(at, kind, reason, None);
+        }
+    }
+
+    fn add_lone_baseline_point(
+        &mut self,
+        at: CellPoint<'a>,
+        kind: UnpairedReason,
+        reason: &str,
+        excuse: Option<&'a KnownFailure>,
+    ) {
+        // A filter on the axis itself picks among the other values, so it does not apply to the baseline.
+        let is_wanted = self
+            .filter
+            .iter()
+            .all(|(key, wanted)| key == self.axis || at.has(key, wanted));
+        if !is_wanted {
+            return;
+        }
+        if at.point.is_usable() {
+            self.leave_unpaired(at, kind, reason, excuse);
+        } else {
+            self.leave_unpaired(at, UnpairedReason::NoPartner, reason, excuse);
         }
     }
 
@@ -166,8 +184,13 @@ impl<'a, 's> Builder<'a, 's> {
                     at: cell_point,
                     kind,
                     reason,
+                    excuse: excuse_for_no_ratio(baselines, cell_point),
                 });
             }
+        }
+        // A program that never ran has no points that could be listed.
+        if new.points.is_empty() && new.is_excused_among(self.filter) {
+            self.comparison.has_excused_side = true;
         }
 
         let mut lacking: Vec<CellPoint> = baselines
@@ -186,7 +209,10 @@ impl<'a, 's> Builder<'a, 's> {
         } else {
             UnpairedReason::Missing
         };
-        self.add_lone_baseline_points(lacking, kind, "the new side lacks this size");
+        for at in lacking {
+            let excuse = new.excuse_for_lacking(at.point.size);
+            self.add_lone_baseline_point(at, kind, "the new side lacks this size", excuse);
+        }
     }
 
     /// Whether the filter picks a pair of cells at the size of `at`. A key that the new cell lacks is looked
@@ -399,6 +425,11 @@ impl<'a, 's> Builder<'a, 's> {
         let verdict_notes = deciding::decide(&mut self.comparison, &self.evidence);
         self.notes.extend(verdict_notes);
         self.notes.extend(adjustment::notes(&self.comparison));
+
+        let mut pairs = self.comparison.pairs.iter();
+        let mut unpaired = self.comparison.unpaired.iter();
+        self.comparison.has_excused_side |= pairs.any(|pair| pair.excuse().is_some())
+            || unpaired.any(|point| point.excuse.is_some());
 
         let mut title = title.to_owned();
         for (key, values) in scope {

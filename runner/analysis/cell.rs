@@ -16,8 +16,8 @@ use super::point::{Point, Reading};
 use super::schedulers::SystemScheduler;
 use super::sites::SiteKeys;
 use crate::model::{
-    Better, Check, Fault, Header, KernelInfo, Launch, NoResult, Selector, Standing, Status,
-    StoredCell, Value,
+    Better, Check, Fault, Header, KernelInfo, KnownFailure, Launch, NoResult, Selector, Standing,
+    Status, StoredCell, Value,
 };
 use crate::model::{Key, Keys, REFINE_STAGE};
 use crate::store::Run;
@@ -60,6 +60,10 @@ pub struct CellResult<'a> {
     pub standings: Vec<&'a Check>,
     /// One point for each size that was planned or measured, ascending. Empty if no size is known.
     pub points: Vec<Point<'a>>,
+    /// The known failures that name the cell, whether or not it fails.
+    pub known_failures: Vec<&'a KnownFailure>,
+    /// The known failure by which the cell failed, or was contradicted, without failing its run.
+    pub excuse: Option<&'a KnownFailure>,
 }
 
 /// A status with its reason.
@@ -95,6 +99,8 @@ impl<'a> CellResult<'a> {
             reason: None,
             standings: Vec::new(),
             points: Vec::new(),
+            known_failures: Vec::new(),
+            excuse: None,
         };
         cell.take_threads_as_observed();
         cell

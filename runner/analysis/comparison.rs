@@ -7,7 +7,7 @@ use super::provenance::{self, Difference};
 use super::stats::{Interval, Summary};
 use super::verdict::{Verdict, launches_to_fire_sequentially, worse};
 use crate::base::text::units::plural;
-use crate::model::{CompareSpec, MetricInfo, Requirement, Scaling, Selector, Value};
+use crate::model::{CompareSpec, KnownFailure, MetricInfo, Requirement, Scaling, Selector, Value};
 use crate::store::Run;
 
 /// Some points held against their baselines, either along an axis or between runs.
@@ -28,6 +28,8 @@ pub struct Comparison<'a> {
     pub metrics: usize,
     /// Whether both sides are the same launches.
     pub is_against_itself: bool,
+    /// Whether a known failure is why some point has no verdict.
+    pub has_excused_side: bool,
     /// The keys that name a point for a reader.
     pub keys: Vec<String>,
     /// The pairs, in the order of the new side's cells and sizes.
@@ -157,6 +159,8 @@ pub struct Unpaired<'a> {
     pub at: CellPoint<'a>,
     pub kind: UnpairedReason,
     pub reason: String,
+    /// The known failure of either side that is why the point has no ratio.
+    pub excuse: Option<&'a KnownFailure>,
 }
 
 /// The kinds of reason why a point gets no ratio.

@@ -112,6 +112,7 @@ impl<'a> Dataset<'a> {
         for (index, cell) in cells.iter_mut().enumerate() {
             cell.index = index;
             cell.evaluate(runs);
+            cell.find_known_failures(runs);
         }
         Dataset {
             runs,

@@ -1,8 +1,9 @@
 //! Turns the verdicts of comparisons and limits into an exit code, a headline and a list of reasons.
 //!
 //! This is the last step of the analysis. The `reasons` module finds everything that speaks against a
-//! pass, and the gravest reason sets the exit code.
+//! pass, and the gravest reason sets the exit code. The `known` module first takes out what known failures excuse.
 
+mod known;
 mod reasons;
 
 use std::cmp::Reverse;
@@ -12,6 +13,7 @@ use itertools::Itertools;
 use self::reasons::Reasons;
 use super::comparison::{Comparison, Pair};
 use super::dataset::{Dataset, is_run_axis};
+use super::known_failures::KnownOutcome;
 use super::limits::LimitCheck;
 use super::provenance::extension;
 use super::sequential::unfinished_cells;
@@ -36,10 +38,14 @@ pub struct Judgement {
     pub exit: Exit,
     /// Whether there is a margin or a limit.
     pub is_gate: bool,
+    /// Whether all the demands of `--strict` applied.
+    pub is_strict: bool,
     /// The outcome in a few words.
     pub headline: String,
     /// How many points of the gates and limits are undecided.
     pub undecided: usize,
+    /// The gravest outcome of any cell that a known failure names. None if there is no such cell.
+    pub known_outcome: Option<KnownOutcome>,
     /// A sentence for each thing that kept the exit code from 0 or that weakens a pass, the gravest first.
     pub reasons: Vec<String>,
 }
@@ -77,30 +83,34 @@ impl Judgement {
         limits: &[LimitCheck],
         strict: bool,
     ) -> Self {
-        let mut reasons = collect_reasons(dataset, comparisons, limits, strict);
         let is_gate = !limits.is_empty() || gates(comparisons).next().is_some();
-        let mut is_unfinished = false;
-        if is_gate {
-            let unfinished = unfinished_cells(dataset);
-            is_unfinished = !unfinished.is_empty();
-            reasons.add_unfinished(&unfinished);
-            if comparisons.iter().any(is_between_runs_without_margin) {
-                let text = "the runs are not gated against each other here; `mpitrial compare BASE NEW` does that";
-                reasons.add(Exit::Ok, text.to_owned());
-            }
-        }
+        let comparisons = &known::judged_comparisons(comparisons);
+        let limits = &known::judged_limits(dataset, limits);
+        let mut reasons = collect_reasons(dataset, comparisons, limits, strict);
+        let is_unfinished = is_gate && check_gated_runs(dataset, comparisons, &mut reasons);
         for warning in dataset.runs.iter().filter_map(extension) {
             reasons.add(Exit::Ok, warning);
         }
 
         let mut found = reasons.into_found();
+        let is_otherwise_fine = found.iter().all(|&(exit, _)| exit == Exit::Ok);
+        let cases = dataset.known_cases();
+        let known_outcome = cases.iter().map(|case| case.outcome).max();
+        found.extend(known::sentences(&cases, &dataset.naming_keys(), strict));
         found.sort_by_key(|&(exit, _)| Reverse(exit));
         let exit = found.first().map_or(Exit::Ok, |&(exit, _)| exit);
         let undecided = count_undecided(comparisons, limits);
         let headline = match exit {
-            Exit::Ok if is_gate => &headline_of_pass(comparisons, undecided),
+            Exit::Ok if is_gate => &headline_of_pass(comparisons, limits, known_outcome),
+            Exit::Ok if known_outcome == Some(KnownOutcome::Fails) => {
+                "Nothing failed, apart from known failures"
+            }
+            Exit::Ok if known_outcome.is_some() => "Nothing failed",
             Exit::Ok => "Compared without a margin, so nothing was gated",
             Exit::GateFailed => "The gate failed",
+            Exit::Undecided if is_otherwise_fine => {
+                "A known failure passes now, which --strict does not allow"
+            }
             Exit::Undecided if is_unfinished => {
                 "The gate could not decide, since the run is not complete"
             }
@@ -112,15 +122,17 @@ impl Judgement {
         Judgement {
             exit,
             is_gate,
+            is_strict: strict,
             headline: headline.to_owned(),
             undecided,
+            known_outcome,
             reasons: sentences.dedup().collect(),
         }
     }
 
     /// Whether there is an outcome to tell to someone who did not ask for one.
     pub fn is_worth_telling(&self) -> bool {
-        self.is_gate || self.exit != Exit::Ok
+        self.is_gate || self.exit != Exit::Ok || self.known_outcome.is_some()
     }
 }
 
@@ -164,6 +176,18 @@ fn collect_reasons(
     reasons
 }
 
+/// Records what a gate says of its runs as a whole. Returns whether a run is not complete.
+fn check_gated_runs(dataset: &Dataset, comparisons: &[Comparison], reasons: &mut Reasons) -> bool {
+    let unfinished = unfinished_cells(dataset);
+    reasons.add_unfinished(&unfinished);
+    if comparisons.iter().any(is_between_runs_without_margin) {
+        let text =
+            "the runs are not gated against each other here; `mpitrial compare BASE NEW` does that";
+        reasons.add(Exit::Ok, text.to_owned());
+    }
+    !unfinished.is_empty()
+}
+
 /// The comparisons that have a margin.
 fn gates<'c, 'a>(comparisons: &'c [Comparison<'a>]) -> impl Iterator<Item = &'c Comparison<'a>> {
     comparisons
@@ -194,12 +218,22 @@ fn count_undecided(comparisons: &[Comparison], limits: &[LimitCheck]) -> usize {
 }
 
 /// The headline of a gate that passed, with the greatest slowdown that any point's interval allows.
-fn headline_of_pass(comparisons: &[Comparison], undecided: usize) -> String {
+fn headline_of_pass(
+    comparisons: &[Comparison],
+    limits: &[LimitCheck],
+    known_outcome: Option<KnownOutcome>,
+) -> String {
+    let pairs: Vec<&Pair> = gates(comparisons).flat_map(|gate| &gate.pairs).collect();
+    if pairs.is_empty() && limits.is_empty() {
+        return "Nothing was gated, since known failures leave the gate no point".to_owned();
+    }
     let mut headline = "The gate passed".to_owned();
-    if undecided > 0 {
+    if known_outcome.is_some_and(|outcome| outcome != KnownOutcome::Passes) {
+        headline += ", apart from known failures";
+    }
+    if count_undecided(comparisons, limits) > 0 {
         headline += ", though some points are undecided";
     }
-    let pairs: Vec<&Pair> = gates(comparisons).flat_map(|gate| &gate.pairs).collect();
     let greatest_slowdown = pairs
         .iter()
         .filter_map(|pair| greatest_possible_slowdown(pair))

@@ -9,7 +9,7 @@ use super::dataset::{CellPoint, Dataset};
 use super::point::LaunchValue;
 use super::stats::{self, ALPHA, Interval, Summary};
 use super::{power, sequential, totals};
-use crate::model::{Better, Key, Launch, Limit, MetricInfo, Status};
+use crate::model::{Better, Key, KnownFailure, Launch, Limit, MetricInfo, Status};
 
 /// A gate does not pass while an interval reaches this fraction beyond a limit.
 pub const FAR_OUTSIDE: f64 = 0.1;
@@ -45,6 +45,8 @@ pub struct LimitPoint<'a> {
     pub slowdown: Option<f64>,
     /// Whether the point is so much better than the reference that this would hide a regression.
     pub is_reference_stale: bool,
+    /// The known failure that excuses the point for not meeting the limit.
+    pub excuse: Option<&'a KnownFailure>,
 }
 
 /// Where a point's interval lies relative to a limit.
@@ -112,7 +114,7 @@ impl Dataset<'_> {
     }
 
     /// The cells that a limit is about, at some size or other.
-    fn cells_under(&self, limit: &Limit) -> Vec<Cell<'_>> {
+    pub(super) fn cells_under(&self, limit: &Limit) -> Vec<Cell<'_>> {
         let is_bound = self.runs_under(limit);
         let mut cells = Vec::new();
         for cell in &self.cells {
@@ -247,6 +249,7 @@ fn check<'a>(limit: &Limit, cell_point: CellPoint<'a>) -> Option<LimitPoint<'a>>
         rounds_needed,
         mean_outside,
         worst,
+        excuse: cell_point.excuse_under(limit, outcome),
         slowdown: summary
             .and_then(|summary| limit.reference?.slowdown(summary.median, info.better)),
         is_reference_stale: interval.is_some_and(|ends| is_stale(limit, ends, info.better)),

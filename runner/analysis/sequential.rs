@@ -150,7 +150,7 @@ fn open_cells<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
 
 /// Whether a pair gets more rounds. `wants_all` says that any undecided point would keep the gate from passing.
 fn is_pair_open(pair: &Pair, wants_all: bool) -> bool {
-    if pair.verdict != Verdict::Undecided {
+    if pair.verdict != Verdict::Undecided || pair.excuse().is_some() {
         return false;
     }
     let was_asked_for = pair.new.cell.plan.has_stated_max_rounds()
@@ -161,6 +161,9 @@ fn is_pair_open(pair: &Pair, wants_all: bool) -> bool {
 /// Like [`is_pair_open`], for a point of a limit.
 fn is_limit_open(point: &LimitPoint, wants_all: bool) -> bool {
     if point.outcome != LimitOutcome::Undecided || point.summary.is_none() {
+        return false;
+    }
+    if point.excuse.is_some() {
         return false;
     }
     point.at.cell.plan.has_stated_max_rounds() || wants_all || point.may_be_far_outside

@@ -57,7 +57,7 @@ pub struct Args {
     last: Option<NonZeroUsize>,
     #[arg(long, value_parser = Format::parser(&gate_formats()), default_value = "text", ignore_case = true)]
     format: Format,
-    /// Exit with 4 if a point is undecided or skipped, or a setting is unchecked
+    /// Exit with 4 if a point is undecided or skipped, a setting is unchecked, or a known failure passes
     #[arg(long)]
     strict: bool,
 }
@@ -92,8 +92,9 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
     let dataset = args.adjusting.dataset(&runs);
     let asked = overrides(args, &[&dataset])?;
     let specs = dataset.compare_specs();
+    let has_known_failures = dataset.has_known_failures();
     if specs.is_empty() {
-        if args.no_gate || runs[0].header.limits.is_empty() {
+        if args.no_gate || (runs[0].header.limits.is_empty() && !has_known_failures) {
             bail!(
                 help = how_to_compare(&dataset),
                 "the suite of {} has no [compare] and no [[limit]] to apply to one run",
@@ -110,7 +111,8 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
         comparisons.retain(|comparison| !comparison.is_empty());
     }
     let verdicts = with_limits(args, &asked, &dataset, comparisons);
-    if verdicts.comparisons.is_empty() && verdicts.limits.is_empty() {
+    let is_empty = verdicts.comparisons.is_empty() && verdicts.limits.is_empty();
+    if is_empty && !asked.filter.is_empty() {
         bail!("`--where` leaves no point that the suite compares or limits");
     }
     show(args, &verdicts)

@@ -12,6 +12,7 @@ pub mod document;
 pub mod export;
 mod format;
 mod history;
+mod known_failures;
 mod meanings;
 pub(crate) mod names;
 pub(crate) mod phrases;

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::document::{Document, Row, Section, Table, Tone};
 use super::{phrases, verdicts};
-use crate::analysis::{Dataset, Judgement};
+use crate::analysis::{Dataset, Judgement, KnownOutcome};
 use crate::base::text::units::plural;
 use crate::model::{Exit, Key, Value};
 use crate::store::Run;
@@ -109,6 +109,7 @@ impl ListedRun {
 fn outcome_name(judgement: &Judgement) -> &'static str {
     match judgement.exit {
         Exit::Ok if judgement.undecided > 0 => "partly-undecided",
+        Exit::Ok if judgement.known_outcome == Some(KnownOutcome::Fails) => "known-failures",
         Exit::Ok if judgement.is_gate => "passed",
         Exit::Ok => "ok",
         Exit::GateFailed => "gate-failed",

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::document::{Document, Outcome, Row, Section, Table, Tone, with_note};
 use super::names::{self, Names, point_entries, point_heads};
 use super::phrases::{self, Slowdown};
-use super::{profile, scaling, unchecked_in_verdicts};
+use super::{known_failures, profile, scaling, unchecked_in_verdicts};
 use crate::analysis::stats::Interval;
 use crate::analysis::{
     Basis, Comparison, Difference, GateResults, Judgement, LimitCheck, LimitOutcome, LimitPoint,
@@ -39,6 +39,7 @@ pub fn verdicts(verdicts: &GateResults) -> Document {
     for (index, section) in sections.iter_mut().enumerate() {
         section.id = format!("gate-{}", index + 1);
     }
+    sections.extend(known_failures::section(verdicts.dataset));
     Document {
         outcome: outcome(&verdicts.judgement).outcome,
         notices: unchecked_in_verdicts(verdicts),
@@ -204,6 +205,7 @@ pub fn pair_record(comparison: &Comparison, pair: &Pair) -> serde_json::Value {
         "basis": pair.basis.name(),
         "median_ratio": pair.median_ratio,
         "mean_ratio": pair.mean_ratio,
+        "known_failure": pair.excuse().map(|entry| &entry.reason),
     })
 }
 
@@ -222,14 +224,15 @@ pub fn pair_values(pair: &Pair) -> [String; 6] {
     } else if pair.basis == Basis::Mean {
         verdict += " by the mean";
     }
-    let failed = phrases::failed(pair.failed_launches).unwrap_or_default();
+    let mut notes = Vec::from_iter(phrases::failed(pair.failed_launches));
+    notes.extend(pair.excuse().map(known_failures::note));
     [
         units::quantity(pair.baseline_summary.median, &pair.metric.unit),
         units::quantity(pair.new_summary.median, &pair.metric.unit),
         ratio,
         or_missing(Slowdown::of(pair).map(|slowdown| slowdown.text())),
         format!("{baseline_spread} / {new_spread}"),
-        with_note(&verdict, &failed),
+        with_note(&verdict, &notes.join("; ")),
     ]
 }
 
@@ -246,7 +249,9 @@ fn uncompared(comparison: &Comparison) -> Vec<Uncompared> {
     let groups = comparison
         .unpaired
         .chunk_by(|one, other| {
-            std::ptr::eq(one.at.cell, other.at.cell) && one.reason == other.reason
+            std::ptr::eq(one.at.cell, other.at.cell)
+                && one.reason == other.reason
+                && one.excuse == other.excuse
         })
         .sorted_by_key(|points| Reverse(points[0].kind));
     let mut uncompared = Vec::new();
@@ -259,10 +264,11 @@ fn uncompared(comparison: &Comparison) -> Vec<Uncompared> {
             ..=MAX_LISTED_SIZES => sizes.join(", "),
             count => format!("{} to {} ({count})", sizes[0], sizes[count - 1]),
         };
+        let known = points[0].excuse.map(known_failures::note);
         uncompared.push(Uncompared {
             cell: points[0].at.cell.describe(&comparison.keys),
             sizes,
-            reason: points[0].reason.clone(),
+            reason: with_note(&points[0].reason, &known.unwrap_or_default()),
         });
     }
     uncompared
@@ -414,7 +420,7 @@ pub fn limit_values(point: &LimitPoint) -> [String; 3] {
         None => word.to_owned(),
     };
 
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(point.excuse.map(known_failures::note));
     if let Some(name) = point.worst {
         notes.push(format!("worst: {name}"));
     }
@@ -439,6 +445,7 @@ pub fn limit_values(point: &LimitPoint) -> [String; 3] {
 
 fn limit_outcome(point: &LimitPoint) -> (&'static str, Tone) {
     match point.outcome {
+        LimitOutcome::Broken if point.excuse.is_some() => ("broken", Tone::Caution),
         LimitOutcome::Broken => ("broken", Tone::Bad),
         LimitOutcome::Undecided => ("undecided", Tone::Caution),
         LimitOutcome::Met => ("met", Tone::Good),

@@ -99,12 +99,13 @@ impl Reasons {
         cases
     }
 
-    /// Records the cells that failed or were contradicted, and whether no cell could run at all.
+    /// Records the cells that failed or were contradicted without being known to, and whether no cell could run at all.
     pub fn check_cells(&mut self, dataset: &Dataset) {
-        let failed = self.cells_with(Status::Failed, dataset.cells.iter());
+        let unexcused = dataset.cells.iter().filter(|cell| cell.excuse.is_none());
+        let failed = self.cells_with(Status::Failed, unexcused.clone());
         self.add_cells(Exit::CellFailed, "failed", failed);
 
-        let contradicted = self.cells_with(Status::Contradicted, dataset.cells.iter());
+        let contradicted = self.cells_with(Status::Contradicted, unexcused);
         self.add_cells(Exit::CellFailed, "did not run as specified", contradicted);
 
         if is_all_skipped(dataset) {
@@ -173,7 +174,7 @@ impl Reasons {
             .unpaired
             .iter()
             .all(|point| point.kind == UnpairedReason::NoPartner);
-        if comparison.pairs.is_empty() && only_lacks_partners {
+        if comparison.pairs.is_empty() && only_lacks_partners && !comparison.has_excused_side {
             let sentence = format!("{scope}no point could be compared");
             self.add(Exit::Undecided, sentence);
         }
@@ -326,7 +327,7 @@ impl Reasons {
 }
 
 /// Counts the cases and names the first, as in "3 points regressed, such as ...". Returns None without cases.
-fn summarize(noun: &str, what: &str, cases: &[String]) -> Option<String> {
+pub(super) fn summarize(noun: &str, what: &str, cases: &[String]) -> Option<String> {
     let first = cases.first()?;
     let count = plural(cases.len(), noun);
     let joint = if cases.len() == 1 { ":" } else { ", such as" };

@@ -1,7 +1,7 @@
 //! Tells a cell's own failure from an outage of the machine, and waits for the machine to recover.
 //!
 //! After a failure, a cell that has worked before is launched as a witness. If the witness fails
-//! too, neither cell is to blame.
+//! too, neither cell is to blame. A cell that is known to fail needs no witness, and is none.
 
 use miette::miette;
 
@@ -32,11 +32,12 @@ impl RunLoop<'_> {
     pub fn measure(&mut self, turn: Turn) -> Result<(), Stop> {
         let mut waited = 0.0;
         let mut excuses = 0;
+        let may_be_outage = !self.is_known_to_fail(turn.cell);
         loop {
             let attempt = self.start(turn)?;
             match self.record(turn, attempt)? {
                 Some(Fault::Machine) => self.wait(&mut waited)?,
-                Some(Fault::Crash | Fault::Timeout) if excuses < MAX_EXCUSES => {
+                Some(Fault::Crash | Fault::Timeout) if may_be_outage && excuses < MAX_EXCUSES => {
                     let was_outage = self.sit_out_outage(turn)?;
                     if !was_outage {
                         return Ok(());
@@ -91,12 +92,18 @@ impl RunLoop<'_> {
         let has_worked = |cell: usize| self.tallies[cell].good > 0;
         let best_other = (0..self.run.header.cells.len())
             .filter(|&cell| cell != failed && has_worked(cell) && !self.tallies[cell].is_over())
+            .filter(|&cell| !self.is_known_to_fail(cell))
             .min_by_key(|&cell| self.witness_cost(cell, failed));
         match best_other {
             Some(cell) => Some((cell, Purpose::Measure)),
             None if has_worked(failed) => Some((failed, Purpose::Start)),
             None => None,
         }
+    }
+
+    fn is_known_to_fail(&self, cell: usize) -> bool {
+        let header = &self.run.header;
+        header.is_known_to_fail(&header.cells[cell])
     }
 
     fn witness_cost(&self, witness: usize, failed: usize) -> WitnessCost {

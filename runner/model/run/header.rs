@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Limit, Sections, SuiteSource};
+use super::{KnownFailure, Limit, Sections, SuiteSource};
 use crate::base::machine::{HostInfo, SchedExt};
 use crate::model::{KernelInfo, Key, Keys, SITE_LABEL, Value, is_default};
 
@@ -62,6 +62,8 @@ pub struct Header {
     pub cells: Vec<StoredCell>,
     pub compare: Vec<CompareSpec>,
     pub limits: Vec<Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub known_failures: Vec<KnownFailure>,
     /// From `--strict`, so that whatever is made of the run later has the same outcome.
     #[serde(skip_serializing_if = "is_default")]
     pub strict: bool,

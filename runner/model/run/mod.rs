@@ -2,6 +2,7 @@
 
 mod exit;
 mod header;
+mod known_failure;
 mod launch;
 mod limit;
 mod program;
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 
 pub use exit::*;
 pub use header::*;
+pub use known_failure::*;
 pub use launch::*;
 pub use limit::*;
 pub use program::*;

@@ -12,7 +12,7 @@ use crate::base::machine::CpuUsage;
 use crate::base::text::units;
 use crate::model::{HostUsage, Standing, Status};
 use crate::present::document::{CellEntry, Document, Entry, Row, Table};
-use crate::present::names;
+use crate::present::{known_failures, names};
 
 const MAX_CELLS: usize = 200;
 /// The most cells that get plots of their ranks.
@@ -178,6 +178,7 @@ fn summary_line(cell: Cell, finding_count: usize) -> String {
     } else if !unchecked.is_empty() {
         parts.push(format!("unchecked: {}", unchecked.join(", ")));
     }
+    parts.extend(cell.excuse.map(known_failures::note));
     if finding_count > 0 {
         parts.push(units::plural(finding_count, "finding"));
     }

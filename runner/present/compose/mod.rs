@@ -31,7 +31,7 @@ use serde_json::json;
 
 use super::document::{Answer, Document, EffectBar, Section};
 use super::names::Names;
-use super::{ReportOptions, best, history, profile, scaling, verdicts};
+use super::{ReportOptions, best, history, known_failures, profile, scaling, verdicts};
 use crate::analysis::findings::{self, Finding};
 use crate::analysis::{
     Cell, CellPoint, Comparison, Dataset, GateResults, History, Pair, grouped, is_run_axis,
@@ -119,6 +119,7 @@ pub fn report(
     }
 
     add_limits(&subject, &verdicts, &mut document);
+    document.sections.extend(known_failures::section(dataset));
     add_history(&subject, &mut document);
     document.sections.extend(scaling_and_profile(&subject));
     amend(&mut document);

@@ -136,16 +136,25 @@ fn sentence(text: &str) -> String {
     }
 }
 
-/// Remarks on the cells that failed, were contradicted or were skipped, in that order.
+/// Remarks on the cells that failed, were contradicted, were skipped or are known failures, in that order.
 fn statuses<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     let mut remarks = Vec::new();
+    let mut known = Vec::new();
     for status in [Status::Failed, Status::Contradicted, Status::Skipped] {
         for cell in &subject.dataset.cells {
-            if let Some(reason) = reason_for(cell, status) {
-                remarks.push(Remark::new(status.name(), reason, Some(cell)));
+            let Some(reason) = reason_for(cell, status) else {
+                continue;
+            };
+            match cell.excuse {
+                Some(entry) if status != Status::Skipped => {
+                    let text = format!("{} ({status}: {reason})", entry.reason);
+                    known.push(Remark::new("known-failure", text, Some(cell)));
+                }
+                _ => remarks.push(Remark::new(status.name(), reason, Some(cell))),
             }
         }
     }
+    remarks.extend(known);
     remarks
 }
 

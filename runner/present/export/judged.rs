@@ -18,7 +18,7 @@ const VERDICT_COLUMNS: &str = "size metric baseline new ratio ci_low ci_high wor
     limit_min limit_max rounds_needed failed_launches \
     speedup speedup_low speedup_high efficiency efficiency_low efficiency_high \
     adjusted state_ratio worst basis median_ratio mean_ratio \
-    limit_name reference tolerance stale_reference";
+    limit_name reference tolerance stale_reference known_failure";
 const HISTORY_COLUMNS: &str = "size metric unit run started median ci_low ci_high launches \
     change before after worse p worse_per_run failed_launches basis creep";
 const SELF_CHECK_COLUMNS: &str = "size metric unit median spread rounds \
@@ -74,6 +74,7 @@ fn unpaired_record(comparison: &Comparison, unpaired: &Unpaired) -> Json {
         "comparison": comparison.title,
         "margin": comparison.margin,
         "failed_launches": cell.failed_launches(),
+        "known_failure": unpaired.excuse.map(|entry| &entry.reason),
     })
 }
 
@@ -102,6 +103,7 @@ fn limit_record(check: &LimitCheck, point: &LimitPoint) -> Json {
         "worse": point.slowdown.map(|factor| factor - 1.0),
         "stale_reference": reference.and(point.interval).map(|_| point.is_reference_stale),
         "worst": point.worst,
+        "known_failure": point.excuse.map(|entry| &entry.reason),
         "new": point.summary.map(|summary| summary.median),
         "new_launches": point.summary.map(|summary| summary.count),
         "new_spread": point.summary.and_then(|summary| summary.spread()),

@@ -2,19 +2,21 @@
 //!
 //! Only what was shown to be good passes. An undecided point is skipped, and a last case stands
 //! for the exit code, so that a CI system that reads only this file agrees with it.
+//! As with pytest's `xfail`, a known failure is skipped, and one that passes fails under `--strict`.
 
 use std::io;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::analysis::{
-    Comparison, GateResults, Judgement, LimitCheck, LimitOutcome, Pair, Unpaired, UnpairedReason,
-    Verdict,
+    Comparison, GateResults, Judgement, KnownCase, KnownOutcome, LimitCheck, LimitOutcome, Pair,
+    Unpaired, UnpairedReason, Verdict,
 };
 use crate::base::text::escape::visible;
 use crate::model::Exit;
+use crate::present::document::with_note;
 use crate::present::verdicts::distance_from_reference;
-use crate::present::{limit_title, limit_values, pair_values};
+use crate::present::{known_failures, limit_title, limit_values, pair_values};
 
 /// One test case, before its texts are made valid for XML.
 struct Case {
@@ -23,7 +25,7 @@ struct Case {
     message: String,
 }
 
-/// Writes a suite for each comparison, then one for each limit, and last the outcome.
+/// Writes a suite for each comparison, then one for each limit, one for known failures, and last the outcome.
 pub fn write_junit(verdicts: &GateResults, out: &mut dyn io::Write) -> io::Result<()> {
     let keys = verdicts.dataset.naming_keys();
     let mut report = Report::new("mpitrial");
@@ -32,6 +34,14 @@ pub fn write_junit(verdicts: &GateResults, out: &mut dyn io::Write) -> io::Resul
     }
     for check in &verdicts.limits {
         report.add_test_suite(limit_suite(check, &keys));
+    }
+    let known_cases = verdicts.dataset.known_cases();
+    if !known_cases.is_empty() {
+        let is_strict = verdicts.judgement.is_strict;
+        let cases = known_cases
+            .iter()
+            .map(|known| known_case(known, &keys, is_strict));
+        report.add_test_suite(suite("known failures", cases));
     }
     report.add_test_suite(outcome_suite(&verdicts.judgement));
     let xml = report.to_string().map_err(io::Error::other)?;
@@ -75,6 +85,7 @@ fn comparison_suite(comparison: &Comparison) -> TestSuite {
 fn pair_case(comparison: &Comparison, pair: &Pair) -> Case {
     let is_gate = comparison.margin.is_some();
     let status = match pair.verdict {
+        _ if pair.excuse().is_some() => expected_failure(),
         Verdict::Regressed if is_gate => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Verdict::Regressed | Verdict::Undecided => TestCaseStatus::skipped(),
         Verdict::Improved | Verdict::NotWorse | Verdict::WithinMargin => TestCaseStatus::success(),
@@ -91,7 +102,9 @@ fn pair_case(comparison: &Comparison, pair: &Pair) -> Case {
 /// The case for a point that could not be compared.
 fn unpaired_case(comparison: &Comparison, unpaired: &Unpaired) -> Case {
     let is_gate = comparison.margin.is_some();
+    let known = unpaired.excuse.map(known_failures::note);
     let status = match unpaired.kind {
+        _ if known.is_some() => expected_failure(),
         UnpairedReason::Missing | UnpairedReason::Incomparable if is_gate => {
             TestCaseStatus::non_success(NonSuccessKind::Error)
         }
@@ -100,7 +113,7 @@ fn unpaired_case(comparison: &Comparison, unpaired: &Unpaired) -> Case {
     Case {
         name: unpaired.at.describe(&comparison.keys),
         status,
-        message: unpaired.reason.clone(),
+        message: with_note(&unpaired.reason, &known.unwrap_or_default()),
     }
 }
 
@@ -108,6 +121,7 @@ fn limit_suite(check: &LimitCheck, keys: &[String]) -> TestSuite {
     let mut cases = Vec::new();
     for point in &check.points {
         let status = match point.outcome {
+            _ if point.excuse.is_some() => expected_failure(),
             LimitOutcome::Broken => TestCaseStatus::non_success(NonSuccessKind::Failure),
             LimitOutcome::Undecided => TestCaseStatus::skipped(),
             LimitOutcome::Met => TestCaseStatus::success(),
@@ -131,6 +145,34 @@ fn limit_suite(check: &LimitCheck, keys: &[String]) -> TestSuite {
         case.message += &format!("; {}", limit_title(check));
     }
     suite(&format!("limit {name}"), cases)
+}
+
+/// The status of a case that a known failure excuses.
+fn expected_failure() -> TestCaseStatus {
+    let mut status = TestCaseStatus::skipped();
+    status.set_type("known-failure");
+    status
+}
+
+/// The case for a cell that a known failure names.
+fn known_case(known: &KnownCase, keys: &[String], is_strict: bool) -> Case {
+    let status = match known.outcome {
+        KnownOutcome::Fails => expected_failure(),
+        KnownOutcome::Undecided => TestCaseStatus::skipped(),
+        KnownOutcome::Passes if is_strict => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        KnownOutcome::Passes => TestCaseStatus::success(),
+    };
+    let what_happened = match known.outcome {
+        KnownOutcome::Passes => "it passes now",
+        _ => &known.detail,
+    };
+    // The reason tells the cases of one cell apart, and unlike a line's number it seldom changes.
+    let name = format!("{} ({})", known.cell.describe(keys), known.entry.reason);
+    Case {
+        name,
+        status,
+        message: format!("{}; {what_happened}", known_failures::note(known.entry)),
+    }
 }
 
 /// The suite with the one case that stands for the exit code.

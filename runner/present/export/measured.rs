@@ -12,7 +12,7 @@ use super::slot::Slot;
 use crate::analysis::{Cell, CellPoint, Dataset, Metric};
 use crate::model::{Key, Launch, MachineState, PairRow};
 
-/// These columns are followed by the standing of each label, and then by `failed_launches`.
+/// These columns are followed by the standing of each label, and then by `failed_launches` and `known_failure`.
 const POINT_COLUMNS: &str = "size metric unit median ci_low ci_high mean mean_abs_dev launches \
     status reason min max samples sample_mean sample_p99 sample_max \
     better definition statistic work note standing";
@@ -33,7 +33,7 @@ pub fn points(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     let columns = chain![
         POINT_COLUMNS.split(' '),
         standing_columns.iter().map(String::as_str),
-        ["failed_launches"],
+        ["failed_launches", "known_failure"],
     ];
     let mut rows = sink.begin(&dataset.columns, columns)?;
     for slot in Slot::all(dataset) {
@@ -48,7 +48,10 @@ pub fn points(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
             slot.meaning_fields(),
             fields![cell.plan.work, note, cell.standing()],
             labels.iter().map(|label| standing_field(cell, label)),
-            fields![cell.failed_launches()],
+            fields![
+                cell.failed_launches(),
+                slot.excuse().map(|entry| &entry.reason)
+            ],
         ];
         rows.add_for_cell(cell, fields)?;
     }

@@ -3,8 +3,8 @@
 use serde_json::Value as Json;
 
 use super::rows::fields;
-use crate::analysis::{Cell, Dataset, Metric, Point};
-use crate::model::MetricInfo;
+use crate::analysis::{Cell, CellPoint, Dataset, Metric, Point};
+use crate::model::{KnownFailure, MetricInfo};
 
 /// One metric of a point. A point without numbers has a slot for each metric of its kernel, and so
 /// does a cell without sizes.
@@ -72,6 +72,15 @@ impl<'a> Slot<'a> {
             self.metric
         } else {
             None
+        }
+    }
+
+    /// The known failure that excuses the slot's point, or its cell without sizes, for having failed.
+    pub fn excuse(&self) -> Option<&'a KnownFailure> {
+        let cell = self.cell;
+        match self.point {
+            Some(point) => CellPoint { cell, point }.excuse(),
+            None => cell.excuse,
         }
     }
 

@@ -3,6 +3,7 @@
 mod budget;
 mod failures;
 pub mod fake;
+mod known_failures;
 mod schedulers;
 
 use mpitrial::engine::drive::{Calibration, Driver, Refinement, Rounds, RunLoop};

@@ -9,6 +9,7 @@ mod facts;
 mod failures;
 mod formats;
 mod history;
+mod known_failures;
 mod limits;
 mod looks;
 mod made_up;

@@ -34,6 +34,8 @@ impl Diagnosis<'_> {
         Judgement {
             exit,
             is_gate: true,
+            is_strict: false,
+            known_outcome: None,
             headline: self.headline(exit).to_owned(),
             undecided,
             reasons,
