@@ -20,7 +20,7 @@ use super::sequential::unfinished_cells;
 use super::verdict::Verdict;
 use crate::base::text::change;
 use crate::base::text::units::{one_line, percent};
-use crate::model::{Exit, Requirement, Status};
+use crate::model::{Exit, Key, Requirement, Status};
 
 /// All that a gate rests on, and its outcome. Every output and the exit code come from this.
 #[derive(Debug, Clone)]
@@ -195,8 +195,10 @@ fn gates<'c, 'a>(comparisons: &'c [Comparison<'a>]) -> impl Iterator<Item = &'c 
         .filter(|comparison| comparison.margin.is_some())
 }
 
+/// Whether runs are compared that `compare BASE NEW` would gate. It gates no site against another.
 fn is_between_runs_without_margin(comparison: &Comparison) -> bool {
-    is_run_axis(comparison.axis()) && comparison.margin.is_none()
+    let axis = comparison.axis();
+    is_run_axis(axis) && Key::of(axis) != Key::SITE && comparison.margin.is_none()
 }
 
 fn is_all_skipped(dataset: &Dataset) -> bool {
