@@ -6,4 +6,5 @@ pub mod identity;
 pub mod kit;
 pub mod launcher;
 pub mod mpi;
+pub mod survey;
 pub mod tables;

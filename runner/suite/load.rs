@@ -9,6 +9,7 @@ use miette::{Result, bail};
 use super::site_file::NO_SITE;
 use super::{Suite, attach_site};
 use crate::base::files::cannot;
+use crate::base::text::escape::toml_list;
 use crate::base::text::suggest;
 use crate::model::{CATALOG, SuiteSource};
 use crate::store::masking;
@@ -86,13 +87,6 @@ fn plugin_name(program: &str) -> String {
         return format!("my-{name}");
     }
     name
-}
-
-/// The words as a TOML list, escaped so that the suite expands no variables in them.
-fn toml_list(words: &[String]) -> String {
-    // A JSON string is also a TOML string, except that TOML needs DEL to be escaped.
-    let json = serde_json::Value::from(words).to_string();
-    json.replace("${", "$${").replace('\x7f', "\\u007f")
 }
 
 /// Finds what a stored suite needs to run again: its folders, which may have moved, and its

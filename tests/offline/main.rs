@@ -11,6 +11,7 @@ mod health;
 mod import;
 mod layers;
 mod needs;
+mod new_site;
 mod output;
 mod plan;
 mod report;

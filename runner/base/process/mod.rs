@@ -8,6 +8,7 @@ mod capture;
 mod ending;
 mod guard;
 mod log;
+mod question;
 mod signals;
 
 use std::fs::File;
@@ -25,6 +26,7 @@ pub use capture::{Captured, ask, capture, capture_build, capture_through_interru
 pub use ending::Ending;
 pub use guard::Guard;
 pub use log::Log;
+pub use question::{Unanswered, answer_of};
 pub use signals::{catch_interrupts, interrupted, suspensions};
 
 use crate::base::system::{self, process_id};

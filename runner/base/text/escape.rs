@@ -141,6 +141,12 @@ pub fn toml_text(text: &str) -> String {
     toml_string(&text.replace("${", "$${"))
 }
 
+/// A TOML list of strings, each as [`toml_text`] writes it.
+pub fn toml_list(words: &[String]) -> String {
+    let strings: Vec<String> = words.iter().map(|word| toml_text(word)).collect();
+    format!("[{}]", strings.join(", "))
+}
+
 /// One part of a dotted TOML key, in quotes if it needs them.
 pub fn toml_key(name: &str) -> String {
     let is_bare = |letter: char| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-';

@@ -1,6 +1,7 @@
-//! `mpitrial new`: writes a working suite or plugin to start from, and says how to run it.
+//! `mpitrial new`: writes a working suite, plugin or site file to start from, and says how to try it.
 
 mod scaffold;
+mod site;
 
 use std::path::{Path, PathBuf};
 
@@ -34,33 +35,53 @@ enum What {
         #[arg(long, default_value = "c", ignore_case = true)]
         lang: Language,
     },
+    /// Write a site file with the MPIs, batch system and interfaces that are found here
+    Site {
+        /// A file that does not exist yet [default: sites/NAME.toml]
+        file: Option<PathBuf>,
+    },
 }
 
-/// Writes the scaffold that the arguments ask for.
+/// Writes what the arguments ask for.
 pub fn execute(args: Args) -> Result<Exit> {
-    let scaffold = match &args.what {
-        What::Suite { file, program } if *program => Scaffold::program(file),
-        What::Suite { file, .. } => Scaffold::suite(file),
-        What::Plugin { dir, lang } => Scaffold::plugin(dir, *lang),
-    };
-    scaffold.write()?;
-    let command = command_to_try(&args.what);
-    print(|out| writeln!(out, "Wrote {}. Try it:\n  {command}", scaffold.name))?;
+    match args.what {
+        What::Suite { file, program } => write_suite(&file, program)?,
+        What::Plugin { dir, lang } => write_plugin(&dir, lang)?,
+        What::Site { file } => write_site(file.as_deref())?,
+    }
     Ok(Exit::Ok)
 }
 
-/// The shell command that builds and runs what was written.
-fn command_to_try(what: &What) -> String {
-    match what {
-        What::Suite { file, .. } => format!("mpitrial run {}", quoted(file)),
-        What::Plugin { dir, lang } => {
-            let build = match lang {
-                Language::C | Language::Fortran => "make",
-                Language::Rust => "cargo build --release",
-            };
-            format!("cd {} && {build} && mpitrial run suite.toml", quoted(dir))
-        }
-    }
+fn write_suite(file: &Path, is_for_program: bool) -> Result<()> {
+    let scaffold = if is_for_program {
+        Scaffold::program(file)
+    } else {
+        Scaffold::suite(file)
+    };
+    scaffold.write()?;
+    announce(&scaffold.name, &format!("mpitrial run {}", quoted(file)))
+}
+
+fn write_plugin(dir: &Path, language: Language) -> Result<()> {
+    let scaffold = Scaffold::plugin(dir, language);
+    scaffold.write()?;
+    let build = match language {
+        Language::C | Language::Fortran => "make",
+        Language::Rust => "cargo build --release",
+    };
+    let command = format!("cd {} && {build} && mpitrial run suite.toml", quoted(dir));
+    announce(&scaffold.name, &command)
+}
+
+fn write_site(file: Option<&Path>) -> Result<()> {
+    let file = site::write(file)?;
+    let command = format!("mpitrial plan quick --site {}", quoted(&file));
+    announce(&file.to_string_lossy(), &command)
+}
+
+/// Says what was written, and which shell command tries it.
+fn announce(what: &str, command: &str) -> Result<()> {
+    print(|out| writeln!(out, "Wrote {what}. Try it:\n  {command}"))
 }
 
 /// A path as one word for the shell.

@@ -8,7 +8,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use miette::{Result, bail};
+use miette::{Report, Result, bail, miette};
 
 use crate::site::kit::SOURCES;
 
@@ -74,25 +74,34 @@ impl Scaffold {
     /// Writes the files. If any of them is there already, it fails before writing one.
     pub fn write(&self) -> Result<()> {
         for (path, _) in &self.files {
-            if path.symlink_metadata().is_ok() {
-                bail!(
-                    help = "choose another name, or remove it first",
-                    "{} exists already",
-                    path.display()
-                );
-            }
+            refuse_existing(path)?;
         }
         for (path, text) in &self.files {
-            if let Err(error) = create(path, text) {
-                bail!(
-                    help = "choose a place that you can write to",
-                    "cannot write {}: {error}",
-                    path.display()
-                );
-            }
+            create(path, text).map_err(|error| cannot_write(path, error))?;
         }
         Ok(())
     }
+}
+
+/// Fails if there is anything at this path, even a link that leads nowhere.
+pub fn refuse_existing(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok() {
+        bail!(
+            help = "choose another name, or remove it first",
+            "{} exists already",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+/// The error for a new file that could not be written.
+pub fn cannot_write(path: &Path, error: std::io::Error) -> Report {
+    miette!(
+        help = "choose a place that you can write to",
+        "cannot write {}: {error}",
+        path.display()
+    )
 }
 
 fn plugin_name(folder: &Path) -> String {
@@ -176,7 +185,7 @@ fn create(path: &Path, text: &str) -> std::io::Result<()> {
 
 /// The words of a file's name, in lower case and joined by `separator`. The result needs no quoting
 /// in a Makefile, in TOML or in a string.
-fn words_of(file: Option<&std::ffi::OsStr>, separator: &str) -> String {
+pub fn words_of(file: Option<&std::ffi::OsStr>, separator: &str) -> String {
     let file = file
         .unwrap_or_default()
         .to_string_lossy()

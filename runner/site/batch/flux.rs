@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use miette::{Result, bail, miette};
 use nix::unistd::geteuid;
 
+use super::cluster::{Cluster, SurveyError, query, require_program};
 use super::{About, BatchSystem, Environment, Job, Submission};
 use crate::base::process::ask;
 use crate::site::hosts::{self, Allocation};
@@ -78,6 +79,29 @@ impl BatchSystem for Flux {
         let id = job.run_submit_command(&mut command, job.script, "Flux")?;
         Ok((Box::new(job::FluxJob(id)), 60.0 * job.minutes() as f64))
     }
+
+    fn survey(&self, cluster: &mut Cluster) -> Result<(), SurveyError> {
+        require_program("flux")?;
+        let list = match query_system_instance(&["getattr", "hostlist"]) {
+            // Users also install Flux to start instances of their own, within other systems' jobs.
+            Err(SurveyError::Failed(fault)) if !fault.timed_out => {
+                return Err(SurveyError::NoCluster(fault));
+            }
+            answer => answer?,
+        };
+        cluster.hosts = hosts::expand_nodelist(&list).unwrap_or_default();
+        // An instance without named queues lists one whose name is empty.
+        let queues = query_system_instance(&["queue", "list", "-no", "{queuem}"])?;
+        for queue in queues.split_whitespace() {
+            cluster.add_starred_partition(queue);
+        }
+        Ok(())
+    }
+}
+
+/// Asks the instance that manages the cluster, even from within a job's own instance.
+fn query_system_instance(args: &[&str]) -> Result<String, SurveyError> {
+    query(Command::new("flux").args(args).env_remove("FLUX_URI"))
 }
 
 /// When the job's time runs out, if Flux tells.

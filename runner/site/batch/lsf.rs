@@ -6,6 +6,7 @@ use std::process::Command;
 
 use miette::{Report, Result};
 
+use super::cluster::{Cluster, SurveyError, query, require_program};
 use super::{About, BatchSystem, Environment, Job, Submission, node_file};
 use crate::base::text::escape::quote;
 use crate::site::hosts::{Allocation, Host, HostList, RemoteStart, parse_slots};
@@ -61,6 +62,30 @@ impl BatchSystem for Lsf {
         let queued = job::LsfJob(id.to_owned());
         Ok((Box::new(queued), 60.0 * job.minutes() as f64))
     }
+
+    fn survey(&self, cluster: &mut Cluster) -> Result<(), SurveyError> {
+        require_program("bqueues")?;
+        cluster.partitions = first_column(&query(Command::new("bqueues").arg("-w"))?);
+        let parameters = query(&mut Command::new("bparams"))?;
+        for line in parameters.lines() {
+            // Among several default queues LSF picks one for each job, so that choice is left to it.
+            if let Some(queues) = line.trim().strip_prefix("Default Queues:")
+                && queues.split_whitespace().count() == 1
+            {
+                cluster.default_partition = Some(queues.trim().to_owned());
+            }
+        }
+        cluster.hosts = first_column(&query(Command::new("bhosts").arg("-w"))?);
+        Ok(())
+    }
+}
+
+/// The first word of each row of a table, below its heading.
+fn first_column(table: &str) -> Vec<String> {
+    let rows = table.lines().skip(1);
+    rows.filter_map(|row| row.split_whitespace().next())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The hosts in `LSB_MCPU_HOSTS`, which is like `a 2 b 1`, or in `LSB_HOSTS`, which is like `a a b`.

@@ -2,6 +2,7 @@
 //!
 //! Each batch system is one module that implements [`BatchSystem`], and has an entry in [`ALL`].
 
+mod cluster;
 mod flux;
 mod job;
 mod lsf;
@@ -16,6 +17,8 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use miette::{Result, WrapErr, bail};
+
+pub use cluster::{Cluster, SurveyError, find_cluster};
 
 use crate::base::process::capture_through_interrupts;
 use crate::base::text::secrets;
@@ -67,6 +70,12 @@ pub trait BatchSystem: std::fmt::Debug + Sync {
     /// Describes the job that we run in. `variable` is the first of [`About::host_variables`] that
     /// is set, and `value` is its value.
     fn allocation(&self, variable: &str, value: &str, env: Environment) -> Result<Allocation>;
+
+    /// Describes the cluster that this host can submit to. What was learnt before an error stays in
+    /// the [`Cluster`].
+    fn survey(&self, _: &mut Cluster) -> Result<(), SurveyError> {
+        Err(SurveyError::NotInstalled)
+    }
 
     /// Whether [`BatchSystem::submit`] is implemented.
     fn can_submit(&self) -> bool {

@@ -8,6 +8,7 @@ use std::process::Command;
 
 use miette::Result;
 
+use super::cluster::{Cluster, SurveyError, query, require_program};
 use super::{About, BatchSystem, Environment, Job, Submission, node_file};
 use crate::base::process::ask;
 use crate::site::hosts::{Allocation, RemoteStart};
@@ -62,6 +63,31 @@ impl BatchSystem for Pbs {
         job.add_queue_and_account(&mut command, "-q", "-A");
         let id = job.run_submit_command(&mut command, job.script, "PBS")?;
         Ok((Box::new(job::PbsJob(id)), 60.0 * minutes as f64))
+    }
+
+    fn survey(&self, cluster: &mut Cluster) -> Result<(), SurveyError> {
+        require_program("pbsnodes")?;
+        let queues = query(Command::new("qstat").arg("-Qf"))?;
+        for (heading, attributes) in status::parse_with_headings(&queues) {
+            let is_fed_by_routing = attributes
+                .get("from_route_only")
+                .is_some_and(|is| is == "True");
+            if let Some(name) = heading.strip_prefix("Queue: ")
+                && !is_fed_by_routing
+            {
+                cluster.partitions.push(name.to_owned());
+            }
+        }
+        let server = query(Command::new("qstat").arg("-Bf"))?;
+        let mut server = status::parse(&server).pop().unwrap_or_default();
+        cluster.default_partition = server.remove("default_queue");
+        let nodes = query(Command::new("pbsnodes").arg("-a"))?;
+        for (heading, mut attributes) in status::parse_with_headings(&nodes) {
+            // A heading may name a part of a host, like `n1[0]`.
+            let host = attributes.remove("resources_available.host");
+            cluster.hosts.push(host.unwrap_or(heading));
+        }
+        Ok(())
     }
 }
 

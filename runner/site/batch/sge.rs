@@ -9,6 +9,7 @@ use std::process::Command;
 use miette::{Result, bail};
 use nix::unistd::{User, getuid};
 
+use super::cluster::{Cluster, SurveyError, query, require_program};
 use super::{About, BatchSystem, Environment, Job, Submission, node_file};
 use crate::base::process::ask;
 use crate::base::text::units::plural;
@@ -70,6 +71,16 @@ impl BatchSystem for GridEngine {
         job.add_queue_and_account(&mut command, "-q", "-A");
         let id = job.run_submit_command(&mut command, job.script, "Grid Engine")?;
         Ok((Box::new(job::GridEngineJob(id)), seconds as f64))
+    }
+
+    /// Grid Engine has no default queue: it picks any that suits the job.
+    fn survey(&self, cluster: &mut Cluster) -> Result<(), SurveyError> {
+        require_program("qconf")?;
+        let queues = query(Command::new("qconf").arg("-sql"))?;
+        cluster.partitions = queues.split_whitespace().map(str::to_owned).collect();
+        let hosts = query(Command::new("qconf").arg("-sel"))?;
+        cluster.hosts = hosts.split_whitespace().map(str::to_owned).collect();
+        Ok(())
     }
 }
 

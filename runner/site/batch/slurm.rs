@@ -9,11 +9,13 @@ use std::time::{Duration, SystemTime};
 use miette::{Report, Result};
 use thiserror::Error;
 
+use super::cluster::{Cluster, SurveyError, query, require_program};
 use super::{About, BatchSystem, Environment, Job, Submission, since_1970};
 use crate::base::process::ask;
 use crate::site::hosts::{
     Allocation, Host, HostError, HostList, MAX_HOSTS, expand_nodelist, parse_slots,
 };
+use crate::site::identity;
 
 /// The variables that would confine each process that a launcher starts to one task's CPUs.
 const TASK_SHAPE_VARIABLES: [&str; 4] = [
@@ -88,6 +90,28 @@ impl BatchSystem for Slurm {
         }
         let answer = job.run_submit_command(&mut command, job.script, "Slurm")?;
         Ok((Box::new(job::SlurmJob::named_by(&answer)), 60.0 * minutes))
+    }
+
+    fn survey(&self, cluster: &mut Cluster) -> Result<(), SurveyError> {
+        require_program("sinfo")?;
+        cluster.name = identity::slurm_cluster();
+        let mut sinfo = Command::new("sinfo");
+        sinfo.args(["--noheader", "--format=%P|%N"]);
+        sinfo.env_remove("SINFO_PARTITION");
+        let table = match query(&mut sinfo) {
+            Err(SurveyError::Failed(fault)) if fault.mentions("configuration source") => {
+                return Err(SurveyError::NoCluster(fault));
+            }
+            answer => answer?,
+        };
+        for (partition, nodes) in table.lines().filter_map(|line| line.rsplit_once('|')) {
+            cluster.add_starred_partition(partition);
+            // A partition may have no nodes.
+            cluster
+                .hosts
+                .extend(expand_nodelist(nodes).unwrap_or_default());
+        }
+        Ok(())
     }
 }
 

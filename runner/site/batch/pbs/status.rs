@@ -23,12 +23,18 @@ pub fn qstat(args: &[&str]) -> Attributes {
 }
 
 pub fn parse(text: &str) -> Vec<Attributes> {
+    let objects = parse_with_headings(text).into_iter();
+    objects.map(|(_, attributes)| attributes).collect()
+}
+
+/// Each object's heading, such as `Queue: workq`, with its attributes.
+pub fn parse_with_headings(text: &str) -> Vec<(String, Attributes)> {
     let mut objects = Vec::new();
     for line in text.replace("\n\t", "").lines() {
         if line.starts_with(|first: char| !first.is_whitespace()) {
-            objects.push(Attributes::new());
+            objects.push((line.trim().to_owned(), Attributes::new()));
         } else if let Some((name, value)) = line.trim().split_once(" = ")
-            && let Some(object) = objects.last_mut()
+            && let Some((_, object)) = objects.last_mut()
         {
             object.insert(name.to_owned(), value.to_owned());
         }
