@@ -8,14 +8,15 @@ use std::path::PathBuf;
 
 use miette::Result;
 
+use super::mpis::{SiteFlag, stand_in_suite};
 use super::print;
 use crate::base::machine::{HostInfo, Scheduler};
 use crate::base::system;
 use crate::base::text::units::{one_line, plural, quantity};
-use crate::model::Exit;
+use crate::model::{Exit, SuiteSource};
 use crate::site::batch;
-use crate::site::kit::{self, Mpi, prerequisites};
-use crate::site::mpi;
+use crate::site::kit::{self, prerequisites};
+use crate::suite::{self, Suite};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -25,6 +26,8 @@ pub struct Args {
     /// With --launch: set a key as a suite would, like launch.hosts=n1,n2 or mpi.NAME.prefix=DIR
     #[arg(long, value_name = "KEY=VALUE", requires = "launch")]
     set: Vec<String>,
+    #[command(flatten)]
+    site: SiteFlag,
 }
 
 /// One line of the listing.
@@ -45,9 +48,17 @@ fn line(what: &str, found: Result<String, String>) -> Line {
 
 /// Prints the listing, and with `--launch` goes on to try each MPI and transport.
 pub fn execute(args: Args) -> Result<Exit> {
-    let mpis: Vec<Line> = mpi::built_in_names()
-        .map(|name| line(name, describe_mpi(name)))
-        .collect();
+    let mut source = SuiteSource {
+        set: args.set,
+        ..stand_in_suite()?
+    };
+    let note = suite::attach_site(&mut source, args.site.site.as_deref())?;
+    let site = describe_site(&source, note);
+    let suite = Suite::parse(&source)?;
+    let mut mpis = Vec::new();
+    for name in suite.mpi_names() {
+        mpis.push(line(&name, describe_mpi(&name, &suite)));
+    }
     let tools_title = if kit::is_packaged() {
         "To build a kit, only if no packaged one fits"
     } else {
@@ -56,12 +67,13 @@ pub fn execute(args: Args) -> Result<Exit> {
     let tools = tools();
     let machine = machine();
     print(|out| {
+        write_section(out, "Site", &[site])?;
         write_section(out, "MPI", &mpis)?;
         write_section(out, tools_title, &tools)?;
         write_section(out, "This machine", &machine)
     })?;
     if args.launch {
-        launch::try_all(args.set)
+        launch::try_all(source, &suite)
     } else {
         Ok(Exit::Ok)
     }
@@ -79,9 +91,21 @@ fn write_section(out: &mut dyn Write, title: &str, lines: &[Line]) -> io::Result
     Ok(())
 }
 
+/// Which site file was taken. `note` is what the search for it had to say.
+fn describe_site(source: &SuiteSource, note: Option<String>) -> Line {
+    match (&source.site, note) {
+        (Some(site), _) => line(&site.label(), Ok(format!("from {}", site.file))),
+        (None, Some(note)) => line("site file", Err(note.replacen("note: ", "", 1))),
+        (None, None) => line(
+            "site file",
+            Ok("none; on a cluster, `mpitrial new site` writes one".to_owned()),
+        ),
+    }
+}
+
 /// The version, library, launcher and kit of the MPI of this name, or what it lacks.
-fn describe_mpi(name: &str) -> Result<String, String> {
-    let mpi = match Mpi::find(name, None) {
+fn describe_mpi(name: &str, suite: &Suite) -> Result<String, String> {
+    let mpi = match suite.find_mpi(name) {
         Ok(Ok(mpi)) => mpi,
         Ok(Err(lack)) => return Err(lack.0),
         Err(error) => return Err(error.to_string()),

@@ -12,6 +12,7 @@ mod history;
 mod import;
 mod kernels;
 mod mode;
+mod mpis;
 mod new;
 mod plan;
 mod prepare;

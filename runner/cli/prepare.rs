@@ -2,21 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
-use miette::{Result, bail, miette};
+use miette::{Result, bail};
 
+use super::mpis::{SiteFlag, find_named};
 use crate::model::Exit;
-use crate::present::terminal::print;
+use crate::present::terminal::{print, warn};
 use crate::site::kit::Mpi;
-use crate::suite::{self, Suite};
+use crate::suite::Suite;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// An MPI such as default, openmpi or mpich, or a name from --suite [default: each that is found; with --out, default]
+    /// An MPI such as default, openmpi or mpich, or a name from the site or --suite [default: each that is found; with --out, the site's or default]
     #[arg(long, value_name = "NAME")]
     mpi: Option<String>,
     /// A suite whose [mpi.NAME] tables --mpi may name
     #[arg(long, value_name = "FILE")]
     suite: Option<String>,
+    #[command(flatten)]
+    site: SiteFlag,
     /// Also copy the kit here, for machines with no Rust or no network: `kit = "DIR"` under [mpi.NAME] uses it
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -24,14 +27,13 @@ pub struct Args {
 
 /// Builds the kits that the arguments ask for, and prints where each is.
 pub fn execute(args: Args) -> Result<Exit> {
-    let suite = args.suite.as_deref().map(load_suite).transpose()?;
+    let suite = args.site.load(args.suite.as_deref())?;
     let mut mpis = Vec::new();
     if args.mpi.is_none() && args.out.is_none() {
-        mpis = installed_mpis(suite.as_ref())?;
+        mpis = installed_mpis(&suite)?;
     }
     if mpis.is_empty() {
-        let name = args.mpi.as_deref().unwrap_or("default");
-        mpis.push(find_mpi(name, suite.as_ref())?);
+        mpis.push(find_named(args.mpi.as_deref(), &suite)?);
     }
     if let Some(folder) = &args.out {
         refuse_foreign_folder(folder)?;
@@ -47,41 +49,19 @@ pub fn execute(args: Args) -> Result<Exit> {
     Ok(Exit::Ok)
 }
 
-/// Reads and parses the suite that `--suite` names.
-pub(super) fn load_suite(name: &str) -> Result<Suite> {
-    let mut source = suite::load(name)?;
-    suite::attach_site(&mut source, None)?;
-    Suite::parse(&source)
-}
-
-/// Finds the MPI that a name on the command line means. The name may be one that `suite` defines.
-pub(super) fn find_mpi(name: &str, suite: Option<&Suite>) -> Result<Mpi> {
-    let known = mpi_names(suite);
-    let name = suite::mpi_name(name, &known)
-        .map_err(|problem| miette!(help = problem.hint, "{}", problem.message))?;
-    let table = suite.and_then(|suite| suite.mpis.get(&name));
-    Mpi::find(&name, table)?.map_err(|lack| miette!("{lack}"))
-}
-
 /// Each MPI that has a name and is found on this machine.
-fn installed_mpis(suite: Option<&Suite>) -> Result<Vec<Mpi>> {
+fn installed_mpis(suite: &Suite) -> Result<Vec<Mpi>> {
     let mut mpis = Vec::new();
-    for name in mpi_names(suite) {
-        let table = suite.and_then(|suite| suite.mpis.get(&name));
-        if let Ok(mpi) = Mpi::find(&name, table)? {
-            mpis.push(mpi);
+    for name in suite.mpi_names() {
+        match suite.find_mpi(&name) {
+            Ok(found) => mpis.extend(found),
+            Err(error) if suite.is_site_mpi(&name) => {
+                warn(format_args!("the site's MPI {name} is left out: {error}"));
+            }
+            Err(error) => return Err(error),
         }
     }
     Ok(mpis)
-}
-
-fn mpi_names(suite: Option<&Suite>) -> Vec<String> {
-    match suite {
-        Some(suite) => suite.mpi_names(),
-        None => crate::site::mpi::built_in_names()
-            .map(String::from)
-            .collect(),
-    }
 }
 
 /// Fails if a folder holds anything other than a kit.

@@ -28,6 +28,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use itertools::Itertools;
+use miette::Result;
+
 pub use gates::{CompareTable, LimitTable};
 pub use key::MatrixKey;
 pub use load::{bundled, load, of_program, restore_stored};
@@ -44,8 +47,12 @@ pub use site_file::attach_site;
 pub use stack::axis_value::AxisValue;
 pub use stack::mpi_name;
 
+use crate::model::Unavailable;
+use crate::site::kit::Mpi;
 use crate::site::mpi;
-use crate::site::tables::{LaunchTable, MpiTable};
+use crate::site::tables::LaunchTable;
+use declaration::Names;
+use stack::mpi_table;
 
 /// A suite file, with the flags of the command line applied to it.
 #[derive(Debug)]
@@ -60,7 +67,8 @@ pub struct Suite {
     pub launch: LaunchTable,
     pub compare: Vec<CompareTable>,
     pub limits: Vec<LimitTable>,
-    pub mpis: BTreeMap<String, MpiTable>,
+    /// Each `[mpi.NAME]`. It is read when its MPI is looked for.
+    mpis: BTreeMap<String, Node>,
     pub plugins: BTreeMap<String, PluginTable>,
     /// The user's own axes by name, each with its values.
     pub axes: BTreeMap<String, Vec<Arc<AxisValue>>>,
@@ -83,6 +91,26 @@ impl Suite {
             .keys()
             .cloned()
             .chain(mpi::built_in_names().map(String::from))
+            .unique()
             .collect()
+    }
+
+    /// Whether the MPI of this name has a table in the site file.
+    pub fn is_site_mpi(&self, name: &str) -> bool {
+        self.mpis.get(name).is_some_and(mpi_table::is_of_site)
+    }
+
+    /// Finds the MPI of this name. The outer error is a mistake in its table. The inner error says
+    /// why this machine has no such MPI.
+    pub fn find_mpi(&self, name: &str) -> Result<Result<Mpi, Unavailable>> {
+        let names = Names {
+            mpis: self.mpi_names(),
+            own_axes: self.axes.keys().cloned().collect(),
+        };
+        let table = match self.mpis.get(name) {
+            Some(node) => Some(mpi_table::read(name, node, &names)?),
+            None => None,
+        };
+        Mpi::find(name, table.as_ref(), self.launch.launcher)
     }
 }

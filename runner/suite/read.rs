@@ -116,7 +116,10 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
         description: "MPIs of your own.",
         schema: || map_of(table(key_schemas(mpi_table::KEYS))),
         read: Some(|suite, node, names| {
-            suite.mpis = read_named(node, |inner| mpi_table::read(inner, names))?;
+            for TomlEntry { key, node } in node.entries()? {
+                mpi_table::check(key, node, names)?;
+                suite.mpis.insert(key.to_string(), node.clone());
+            }
             Ok(())
         }),
     },

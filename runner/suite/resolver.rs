@@ -69,9 +69,7 @@ impl Resolver {
     /// Looks up all that the suite's matrices name. A kit is built only where a plugin must be
     /// asked what it holds, or a library for its algorithms.
     pub fn new(suite: Suite) -> Result<Arc<Resolver>> {
-        Resolver::finding_mpis_by(suite, |name, suite| {
-            Mpi::find_for(name, suite.mpis.get(name), suite.launch.launcher)
-        })
+        Resolver::finding_mpis_by(suite, |name, suite| suite.find_mpi(name))
     }
 
     /// Like [`Resolver::new`], with `find` in place of the search of this machine for an MPI.

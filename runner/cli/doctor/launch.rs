@@ -11,18 +11,20 @@ use super::{rdma, write_section};
 use crate::base::machine::HostInfo;
 use crate::base::process::catch_interrupts;
 use crate::base::text::units::one_line;
+use crate::cli::mpis::site_defaults;
 use crate::engine::execute::{self, Executor, Inputs, MpiExecutor, Purpose, Stop};
-use crate::model::axes::{Transport, likely_rdma_fault};
+use crate::model::axes::{BuiltIn, Transport, likely_rdma_fault};
 use crate::model::{Exit, Key, Launch, NoResult, Standing, SuiteSource};
 use crate::modes::session::ready_plan;
 use crate::present::terminal::print;
-use crate::site::kit::Mpi;
-use crate::suite::Suite;
 use crate::suite::plan::{Plan, PlannedCell};
+use crate::suite::{MatrixKey, Suite};
 
 const SUITE: &str = "[matrix]\nkernel = 'pingpong'\nranks = 2\nsizes = [8, 65536]\n\
-                     transport = ['default', 'shm', 'tcp', 'ucx', 'ofi', 'verbs', 'ipoib']\n\
                      [measure]\nrounds = 1\nmin_samples = 3\nmax_samples = 3\nwarmup = 1\ntimeout = '30s'\n";
+
+/// The transports that are tried at every site.
+const TRANSPORTS: [&str; 7] = ["default", "shm", "tcp", "ucx", "ofi", "verbs", "ipoib"];
 
 /// What came of trying one MPI with one transport.
 #[derive(Clone, Copy)]
@@ -53,12 +55,15 @@ impl Verdict {
     }
 }
 
-/// Launches each MPI with each transport once. `set` holds the assignments of `--set`. The outcome
-/// is good if at least one launch works, and none fails or is contradicted.
-pub fn try_all(set: Vec<String>) -> Result<Exit> {
-    let source = suite_source(set)?;
+/// Launches each MPI with each transport once. `source` has the site and the assignments of `--set`,
+/// and `tables` was read from it. The outcome is good if at least one launch works, and none fails or
+/// is contradicted.
+pub fn try_all(source: SuiteSource, tables: &Suite) -> Result<Exit> {
+    let source = suite_source(source, tables)?;
+    let mut suite = Suite::parse(&source)?;
+    drop_site_cells(&mut suite);
     let guard = execute::guard()?;
-    let plan = ready_plan(Suite::parse(&source)?, false, None, &guard)?;
+    let plan = ready_plan(suite, false, None, &guard)?;
     let inputs = Inputs::of(&plan)?;
     let provenance = execute::provenance(&plan, &source, &inputs)?;
     catch_interrupts().into_diagnostic()?;
@@ -96,28 +101,43 @@ pub fn try_all(set: Vec<String>) -> Result<Exit> {
     }
 }
 
-/// [`SUITE`] with the user's assignments. Unless those name an MPI, it has each one that is found.
-fn suite_source(set: Vec<String>) -> Result<SuiteSource> {
-    let folder = std::env::current_dir().into_diagnostic()?;
-    let names_an_mpi = set
+/// [`SUITE`] with the site and the user's assignments. Unless those say otherwise, it has each MPI
+/// that is found, and the site's transports besides [`TRANSPORTS`].
+fn suite_source(source: SuiteSource, tables: &Suite) -> Result<SuiteSource> {
+    let mut transports = Vec::from(TRANSPORTS.map(String::from));
+    transports.extend(site_defaults(tables, BuiltIn::Transport)?);
+    let mut set = vec![format!("transport={}", serde_json::json!(transports))];
+    let names_an_mpi = source
+        .set
         .iter()
         .any(|set| set.starts_with("mpi=") || set.starts_with("matrix.mpi="));
-    let mut source = SuiteSource {
+    if !names_an_mpi {
+        set.push(format!("mpi={}", serde_json::json!(distinct_mpis(tables)?)));
+    }
+    set.extend_from_slice(&source.set);
+    Ok(SuiteSource {
         name: "doctor".into(),
-        working_folder: folder.clone(),
-        folder,
         text: SUITE.into(),
         set,
-        ..SuiteSource::default()
-    };
-    if !names_an_mpi {
-        let mpis = distinct_mpis(&Suite::parse(&source)?)?;
-        source.set.push(format!("mpi={}", serde_json::json!(mpis)));
-    }
-    Ok(source)
+        ..source
+    })
 }
 
-/// One name for each MPI library that is found.
+/// Removes what a site says of its cells, such as 64 ranks on each host, since this trial has its
+/// own. The site's variables and parameters for the library stay.
+fn drop_site_cells(suite: &mut Suite) {
+    suite.limits.clear();
+    for matrix in &mut suite.matrices {
+        matrix.zip.clear();
+        matrix.exclude.retain(|cells| !cells.span.is_in_site_file());
+        matrix.axes.retain(|axis| {
+            let is_for_library = matches!(*axis.key, MatrixKey::Env(_) | MatrixKey::Mca(_));
+            is_for_library || !axis.key.span.is_in_site_file()
+        });
+    }
+}
+
+/// The site's MPIs that are found, and one name for each other library that is found.
 fn distinct_mpis(suite: &Suite) -> Result<Vec<String>> {
     let mut names = suite.mpi_names();
     // `default` comes last, since it is mostly another name for one of the others.
@@ -125,10 +145,15 @@ fn distinct_mpis(suite: &Suite) -> Result<Vec<String>> {
     let mut libraries = BTreeSet::new();
     let mut distinct = Vec::new();
     for name in names {
-        let Ok(mpi) = Mpi::find_for(&name, suite.mpis.get(&name), suite.launch.launcher)? else {
-            continue;
+        let is_of_site = suite.is_site_mpi(&name);
+        let mpi = match suite.find_mpi(&name) {
+            Ok(Ok(mpi)) => mpi,
+            Err(error) if !is_of_site => return Err(error),
+            // The listing has said what is lacking.
+            _ => continue,
         };
-        if libraries.insert(mpi.shared_library.path) {
+        let is_new = libraries.insert(mpi.shared_library.path);
+        if is_new || is_of_site {
             distinct.push(name);
         }
     }

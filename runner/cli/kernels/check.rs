@@ -39,19 +39,21 @@ impl Ruling {
     }
 }
 
-/// Checks kernels one by one on this machine, and counts how many pass and fail.
+/// Checks kernels one by one, and counts how many pass and fail.
 pub struct Checker {
     guard: Guard,
+    launch: LaunchTable,
     hosts: Hosts,
     passed: usize,
     failed: usize,
 }
 
 impl Checker {
-    pub fn new() -> Result<Checker> {
+    pub fn new(launch: &LaunchTable) -> Result<Checker> {
         Ok(Checker {
             guard: execute::guard()?,
-            hosts: LaunchTable::default().hosts()?,
+            launch: launch.clone(),
+            hosts: launch.hosts()?,
             passed: 0,
             failed: 0,
         })
@@ -126,7 +128,7 @@ impl Checker {
             threads: job.setting.threads,
             ..LaunchOptions::default()
         };
-        let mut invocation = mpi.launcher(&LaunchTable::default(), &self.hosts, &ranks);
+        let mut invocation = mpi.launcher(&self.launch, &self.hosts, &ranks);
         invocation.args([mpi.kit.worker().display().to_string()]);
         invocation.args(request(job.clone()).to_args());
         let grace = Duration::from_secs(2);

@@ -4,20 +4,21 @@
 mod check;
 mod listing;
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use miette::{Result, bail};
 
-use super::prepare::{find_mpi, load_suite};
+use super::mpis::{SiteFlag, find_named};
 use crate::base::text::source::{Source, Span};
 use crate::base::text::suggest;
 use crate::model::{CATALOG, Exit, PluginInfo};
 use crate::present::Format;
 use crate::present::terminal::print;
 use crate::site::kit::{Mpi, Plugin};
-use crate::site::mpi;
 use crate::site::tables::{Language, PluginSource};
+use crate::suite::Suite;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,14 +28,19 @@ pub struct Args {
     /// Run each kernel against the plugin contract; exit 3 if one breaks it
     #[arg(long)]
     check: bool,
-    /// The MPI to load plugins under [default: the one on PATH, or else one that the library was built for]
+    /// The MPI to load plugins under [default: the site's or the one on PATH, or else one that the library was built for]
     #[arg(long, value_name = "NAME")]
     mpi: Option<String>,
     /// A suite whose [mpi.NAME] tables --mpi may name
     #[arg(long, value_name = "FILE", requires = "mpi")]
     suite: Option<String>,
+    #[command(flatten)]
+    site: SiteFlag,
     #[arg(long, value_parser = Format::parser(&Format::LIST), default_value = "text", conflicts_with = "check")]
     format: Format,
+    /// The tables of the site and of `--suite`. Listing bundled kernels does not read them.
+    #[arg(skip)]
+    tables: OnceCell<Box<Suite>>,
 }
 
 /// A plugin that the user named. If the user named a kernel, the plugin has only that kernel.
@@ -75,7 +81,7 @@ pub fn execute(args: Args) -> Result<Exit> {
 
 /// Checks each kernel of each plugin against the contract.
 fn check_all(subjects: Vec<Subject>, args: &Args) -> Result<Exit> {
-    let mut checker = check::Checker::new()?;
+    let mut checker = check::Checker::new(&args.tables()?.launch)?;
     for Subject { info, loaded } in subjects {
         let (library, mpi) = match loaded {
             Some(loaded) => loaded,
@@ -92,10 +98,18 @@ fn check_all(subjects: Vec<Subject>, args: &Args) -> Result<Exit> {
 }
 
 impl Args {
+    /// Reads the tables of the site and of `--suite`, unless they have been read.
+    fn tables(&self) -> Result<&Suite> {
+        if let Some(suite) = self.tables.get() {
+            return Ok(suite);
+        }
+        let suite = self.site.load(self.suite.as_deref())?;
+        Ok(self.tables.get_or_init(|| Box::new(suite)))
+    }
+
     /// The MPI that `--mpi` names, or the default one.
     fn mpi(&self) -> Result<Mpi> {
-        let suite = self.suite.as_deref().map(load_suite).transpose()?;
-        find_mpi(self.mpi.as_deref().unwrap_or("default"), suite.as_ref())
+        find_named(self.mpi.as_deref(), self.tables()?)
     }
 
     /// Looks up a bundled plugin or kernel, or loads a library, compiling it first if need be.
@@ -117,11 +131,12 @@ impl Args {
         let plugin = match Plugin::open(&library, &mpi)? {
             Err(misfit) if self.mpi.is_none() => {
                 // The library was built for another family of MPIs, so one of those is tried.
-                let fitting = mpi::ALL
+                let suite = self.tables()?;
+                let fitting = suite
+                    .mpi_names()
                     .iter()
-                    .map(|flavour| flavour.about())
-                    .filter(|about| about.family == misfit.family)
-                    .find_map(|about| find_mpi(about.name, None).ok());
+                    .filter_map(|name| find_named(Some(name), suite).ok())
+                    .find(|mpi| mpi.flavour.about().family == misfit.family);
                 mpi = fitting.ok_or(misfit)?;
                 Plugin::open(&library, &mpi)??
             }

@@ -68,12 +68,9 @@ fn find_in(path: &Spanned<PathBuf>, env: &Environment) -> Result<PathBuf> {
 impl Mpi {
     /// Finds the MPI of this name. The outer error is a mistake in the suite. The inner error says
     /// why this machine has no such MPI.
-    pub fn find(name: &str, table: Option<&MpiTable>) -> Result<Result<Mpi, Unavailable>> {
-        Mpi::find_for(name, table, None)
-    }
-
-    /// Like [`Mpi::find`], for a suite that may name a launcher, so that the MPI need have none.
-    pub fn find_for(
+    ///
+    /// `named` is the suite's launcher. If there is one, the MPI need have none.
+    pub fn find(
         name: &str,
         table: Option<&MpiTable>,
         named: Option<&'static dyn Launcher>,

@@ -9,6 +9,7 @@ use crate::base::text::variables::{Definition, Expanded};
 use crate::model::Value;
 use crate::suite::node::{Node, NodeKind, TomlEntry};
 use crate::suite::stack::extras::check_variable_name;
+use crate::suite::stack::mpi_table;
 
 /// Makes the `[vars]` of a tree known, in place of earlier ones of the same names.
 pub(super) fn define_vars(tree: &Node) -> Result<()> {
@@ -36,6 +37,11 @@ pub fn expand_tree(tree: &mut Node) -> Result<()> {
     expand_below(tree, &[])
 }
 
+/// Expands one `[mpi.NAME]`, and so reports what [`expand_tree`] has passed over in a site's.
+pub fn expand_mpi_table(name: &str, table: &mut Node) -> Result<()> {
+    expand_below(table, &["mpi", name])
+}
+
 /// Expands the texts in a node. `path` has the keys that lead to the node.
 fn expand_below(node: &mut Node, path: &[&str]) -> Result<()> {
     if node.expanded.is_some() || is_pattern_or_shell_line(path) {
@@ -44,7 +50,13 @@ fn expand_below(node: &mut Node, path: &[&str]) -> Result<()> {
     match &mut node.kind {
         NodeKind::Table(entries) => {
             for entry in entries {
-                expand_below(&mut entry.node, &[path, &[entry.key.as_str()]].concat())?;
+                let below = [path, &[entry.key.as_str()]].concat();
+                let outcome = expand_below(&mut entry.node, &below);
+                // A fault in a site's MPI counts only once that MPI is used.
+                let is_deferred = path == ["mpi"] && mpi_table::is_of_site(&entry.node);
+                if !is_deferred {
+                    outcome?;
+                }
             }
         }
         NodeKind::List(items) => {

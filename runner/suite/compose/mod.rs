@@ -17,7 +17,7 @@ use crate::base::text::secrets;
 use crate::base::text::source::{Layer, Source};
 use crate::base::text::variables::Variables;
 use crate::model::{IncludedFiles, SiteSource, SuiteSource};
-pub(super) use expand::expand_tree;
+pub(super) use expand::{expand_mpi_table, expand_tree};
 pub(super) use include::FileAccess;
 use include::Includes;
 

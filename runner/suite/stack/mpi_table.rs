@@ -4,6 +4,7 @@ use miette::Result;
 
 use super::extras::{self, HasExtras};
 use crate::site::tables::{Extras, MpiTable, Setup};
+use crate::suite::compose;
 use crate::suite::declaration::{Declaration, KeyReader, Names, key_names};
 use crate::suite::node::Node;
 use crate::suite::schema::{one_or_list, text};
@@ -96,12 +97,29 @@ fn read_setup(node: &Node) -> Result<Setup> {
     Ok(Setup {
         span: node.span.clone(),
         texts,
-        variables: Vec::new(),
+        variables: node.span.source.variables.for_shell(),
     })
 }
 
+/// Checks one `[mpi.NAME]`, unless it is a site's. A site may have many MPIs, and a fault in one that
+/// a suite does not use, such as a variable that is not set here, must not fail that suite.
+pub(in crate::suite) fn check(name: &str, node: &Node, names: &Names) -> Result<()> {
+    if !is_of_site(node) {
+        read(name, node, names)?;
+    }
+    Ok(())
+}
+
+/// Whether a site file has typed some of an `[mpi.NAME]`.
+pub(in crate::suite) fn is_of_site(node: &Node) -> bool {
+    let entries = node.entries().unwrap_or_default();
+    entries.iter().any(|entry| entry.key.span.is_in_site_file())
+}
+
 /// Reads one `[mpi.NAME]`.
-pub(in crate::suite) fn read(node: &Node, names: &Names) -> Result<MpiTable> {
+pub(in crate::suite) fn read(name: &str, node: &Node, names: &Names) -> Result<MpiTable> {
+    let mut node = node.clone();
+    compose::expand_mpi_table(name, &mut node)?;
     let table = node.table(&key_names(KEYS))?;
     let mut mpi = MpiTable::default();
     KeyReader::new(table, KEYS, names).read_remaining(&mut mpi)?;

@@ -39,10 +39,12 @@ fn a_sourced_script_decides_the_mpi_the_build_and_the_variables_on_other_hosts()
         }
     }
     sandbox.write("sum.c", PROGRAM);
+    // Over TCP, a program under MPICH 4.0 may hang in `MPI_Finalize`.
     sandbox.write(
         "suite.toml",
         "measure.rounds = 1\nlaunch.hosts = 'n1,n2'\n\
-         matrix = { kernel = 'sum', mpi = ['a', 'b'], ranks = 2, affinity = 'none', transport = 'tcp:eth0' }\n\
+         defaults = { kernel = 'sum', ranks = 2, affinity = 'none' }\n\
+         matrix = [{ mpi = 'a', transport = 'shm', ranks_per_host = 2 }, { mpi = 'b', transport = 'tcp:eth0' }]\n\
          mpi.a.setup = '. ./select.sh mpich'\nmpi.b.setup = '. ./select.sh openmpi'\n\
          [plugin.sum]\nbuild = 'mpicc -DBUILT=$BUILT sum.c -o {out}'\ncommand = ['{out}']\n\
          pattern = 'time: (\\S+)'\nunit = 's'",
@@ -56,7 +58,7 @@ fn a_sourced_script_decides_the_mpi_the_build_and_the_variables_on_other_hosts()
             assert_eq!(point["median"], sum, "{mpi}");
         }
     }
-    assert_eq!(cluster.layouts(), ["n1 n2", "n1 n2"]);
+    assert_eq!(cluster.layouts(), ["n1 n1", "n1 n2"]);
     let facts = cluster.stored().header.provenance;
     assert!(facts["mpi.a.version"].contains("MPICH"));
     assert!(facts["mpi.b.version"].contains("Open MPI"));
@@ -86,4 +88,29 @@ fn intels_own_script_selects_its_mpi() {
     assert!(run.header.provenance["mpi.site.version"].contains("Intel(R) MPI"));
     let command = run.header.cells[0].command.as_ref().unwrap();
     assert!(command.contains("CLASSPATH="), "{command}");
+}
+
+#[test]
+fn doctor_and_kernels_launch_the_sites_mpi_on_its_hosts() {
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
+    cluster.sandbox.write(
+        "sites/alpha.toml",
+        "match = 'head'\nlaunch = { hosts = 'n2,n3', agent = './agent' }\n\
+         defaults = { mpi = 'own', ranks_per_host = 2 }\nmpi.own.mpicc = 'mpicc.openmpi'",
+    );
+    cluster.sandbox.script(
+        "sites/agent",
+        "echo \"$@\" >>\"${0%/*}/../reached\"; exec \"${0%/*}/../rig/agent\" \"$@\"",
+    );
+    cluster
+        .shell("mpitrial doctor --launch --set mpi=own --set transport=tcp:eth0")
+        .exits(0)
+        .says("Two ranks on n2 and n3")
+        .says("TCP over eth0");
+    cluster
+        .shell("rm reached && mpitrial kernels --check barrier && grep n3 reached")
+        .exits(0)
+        .says("under openmpi");
 }

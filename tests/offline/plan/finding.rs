@@ -258,3 +258,50 @@ fn a_table_with_a_flavours_name_cannot_hold_the_other_family() {
     );
     plan(&sandbox, &[]).exits(2).says("is openmpi, not mpich");
 }
+
+/// A site with a working MPI, which its setup takes from `[vars]`, and two that cannot work here.
+fn with_site() -> Sandbox {
+    let sandbox = with_mpis("");
+    sandbox.write("suite.toml", "matrix.kernel = 'barrier'");
+    sandbox.write("cluster/select.sh", "PATH=$PWD/../$CHOSEN/bin:$PATH");
+    sandbox.write(
+        "cluster/alpha.toml",
+        "vars.CHOSEN = 'b'\ndefaults.mpi = 'good'\nmpi.good.setup = '. ./select.sh'\n\
+         mpi.broken.setup = 'touch ran; false'\nmpi.unset.prefix = '${NO_SUCH_ROOT}/mpi'",
+    );
+    sandbox
+}
+
+#[test]
+fn a_sites_mpis_are_looked_at_only_if_the_suite_uses_them() {
+    let sandbox = with_site();
+    let plan =
+        |more: &str| sandbox.mpitrial(&format!("plan suite.toml --site cluster/alpha.toml {more}"));
+    let used = plan("").exits(0).says("/b/bin/mpiexec -n");
+    assert!(!used.stdout.contains("CHOSEN"), "{}", used.stdout);
+    assert!(!sandbox.path("cluster/ran").exists());
+    plan("--set mpi=broken").exits(2).says("alpha.toml:4");
+    assert!(sandbox.path("cluster/ran").exists());
+    plan("--set mpi=unset")
+        .exits(2)
+        .says("alpha.toml:5")
+        .says("NO_SUCH_ROOT is not set");
+}
+
+#[test]
+fn doctor_prepare_and_kernels_know_the_sites_mpis() {
+    let sandbox = with_site();
+    let at_site = |command: &str| sandbox.mpitrial(&format!("{command} --site cluster/alpha.toml"));
+    at_site("doctor")
+        .exits(0)
+        .says("ok      alpha        from cluster/alpha.toml")
+        .says("ok      good         Open MPI v5")
+        .says("lacks   broken       this line of `setup` failed")
+        .says("lacks   unset        the variable NO_SUCH_ROOT");
+    for command in ["prepare", "kernels --check barrier"] {
+        at_site(&format!("{command} --mpi broken"))
+            .exits(2)
+            .says("site: alpha, from cluster/alpha.toml")
+            .says("alpha.toml:4");
+    }
+}
