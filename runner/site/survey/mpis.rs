@@ -41,7 +41,7 @@ pub struct FoundMpi {
 pub(super) fn find(faults: &mut Vec<String>) -> Vec<FoundMpi> {
     let mut from_modules = find_in_modules(faults);
     let mut found = Vec::new();
-    if let Ok(Ok(of_shell)) = Mpi::find("default", None) {
+    if let Ok(Ok(of_shell)) = Mpi::find("default", None, None) {
         match from_modules
             .iter()
             .position(|it| is_same(&it.mpi, &of_shell))
@@ -54,7 +54,7 @@ pub(super) fn find(faults: &mut Vec<String>) -> Vec<FoundMpi> {
         add(&mut found, mpi);
     }
     for flavour in mpi::ALL {
-        if let Ok(Ok(installed)) = Mpi::find(flavour.about().name, None) {
+        if let Ok(Ok(installed)) = Mpi::find(flavour.about().name, None, None) {
             add_installed(&mut found, installed, faults);
         }
     }
@@ -170,5 +170,5 @@ fn look_up(name: &str, location: &Location) -> miette::Result<Mpi> {
             table.mpiexec = Some(span.with(mpiexec));
         }
     }
-    Mpi::find(name, Some(&table))?.map_err(miette::Report::msg)
+    Mpi::find(name, Some(&table), None)?.map_err(miette::Report::msg)
 }
