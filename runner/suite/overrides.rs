@@ -10,7 +10,6 @@ use miette::Result;
 
 use super::compose::merge;
 use super::declaration::key_names;
-use super::gates::LIMIT_KEYS;
 use super::node::{Node, NodeKind, TomlEntry};
 use super::read;
 use crate::base::text::source::{Layer, Source, Span};
@@ -106,10 +105,8 @@ pub fn apply_set(
     variables: &Arc<Variables>,
 ) -> Result<()> {
     let mut entry = assignment("--set", text, folder, variables)?;
-    if let Some(path) = entry.key.strip_prefix("limit.")
-        && let Some(limit) = named_limit(root, path, &entry.key.span)?
-    {
-        return limit.set(&entry);
+    if let Some((name, key)) = limit_name_and_key(&entry.key) {
+        return set_in_limit(root, name, key, &entry);
     }
     // A variable holds one text, in which a comma means nothing.
     if entry.key.starts_with("vars.") && entry.node.is_list() {
@@ -124,54 +121,31 @@ pub fn apply_set(
     apply(root, entry)
 }
 
-/// A limit that `--set` has picked by its name, with the key to set in it.
-struct NamedLimit<'a> {
-    table: &'a mut Node,
-    key: String,
+/// Splits the key `limit.NAME.KEY` into NAME and KEY. The result is `None` for any other key, and so
+/// for `limit.KEY`, which is set in every limit.
+fn limit_name_and_key(key: &str) -> Option<(&str, &str)> {
+    let (name, key) = key.strip_prefix("limit.")?.split_once('.')?;
+    (name != "where").then_some((name, key))
 }
 
-impl NamedLimit<'_> {
-    fn set(self, entry: &TomlEntry) -> Result<()> {
-        let path: Vec<&str> = self.key.split('.').collect();
-        merge::remove_rivals("limit", self.table, path[0]);
-        insert(self.table, &path, &entry.key.span, &entry.node)
-    }
-}
-
-/// Finds the limit for the `path` in `--set limit.PATH`, which is `NAME.KEY`. The result is `None` if
-/// the path is only a key, which is then set in every limit.
-fn named_limit<'a>(root: &'a mut Node, path: &str, span: &Span) -> Result<Option<NamedLimit<'a>>> {
+/// Sets a key in the limit that has this name.
+fn set_in_limit(root: &mut Node, name: &str, key: &str, entry: &TomlEntry) -> Result<()> {
+    let span = &entry.key.span;
     let limits = root.get_mut("limit").map(Node::items_mut);
     let mut names = Vec::new();
-    for table in limits.unwrap_or_default() {
-        let Some(name) = merge::name_of(table).map(str::to_owned) else {
-            continue;
-        };
-        // A name may have dots in it, so the key after it must be one that a limit has.
-        if let Some(key) = path.strip_prefix(&format!("{name}."))
-            && is_limit_key(key)
-        {
-            let key = key.to_owned();
-            return Ok(Some(NamedLimit { table, key }));
+    for limit in limits.unwrap_or_default() {
+        if merge::name_of(limit) == Some(name) {
+            let path: Vec<&str> = key.split('.').collect();
+            merge::remove_rivals("limit", limit, path[0]);
+            return insert(limit, &path, span, &entry.node);
         }
-        names.push(name);
+        names.extend(merge::name_of(limit).map(str::to_owned));
     }
-    match path.rsplit_once('.') {
-        Some((name, key)) if names.iter().any(|known| known == name) => {
-            Err(span.unknown("key", key, key_names(LIMIT_KEYS)))
-        }
-        Some((name, _)) if !is_limit_key(path) && names.is_empty() => {
-            let message = format!("there is no limit named {name:?}");
-            Err(span.error(message, "give a [[limit]] that `name`"))
-        }
-        Some((name, _)) if !is_limit_key(path) => Err(span.unknown("limit", name, names)),
-        _ => Ok(None),
+    if names.is_empty() {
+        let message = format!("there is no limit named {name:?}");
+        return Err(span.error(message, "give a [[limit]] that `name`"));
     }
-}
-
-/// Whether a dotted path begins with a key of a limit.
-fn is_limit_key(path: &str) -> bool {
-    path.starts_with("where.") || key_names(LIMIT_KEYS).contains(&path)
+    Err(span.unknown("limit", name, names))
 }
 
 /// Applies `--rounds` to a suite's tree. It sets `rounds` and removes every `max_rounds`.

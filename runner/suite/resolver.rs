@@ -238,7 +238,8 @@ impl Resolver {
             let path = match self.suite.plugins.get(plugin) {
                 Some(PluginTable::Source(source)) => {
                     let span = &source.files[0].span;
-                    let library = Plugin::compile(source, &self.suite.folder, &mpi)
+                    let folder = span.folder_to_run_in().unwrap_or(self.suite.folder.clone());
+                    let library = Plugin::compile(source, &folder, &mpi)
                         .map_err(|error| span.cause(error, "this plugin"))?;
                     Some(span.with(library))
                 }

@@ -15,5 +15,6 @@ mod new_site;
 mod output;
 mod plan;
 mod report;
+mod sites;
 mod topology;
 mod tune;

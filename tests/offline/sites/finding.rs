@@ -66,7 +66,9 @@ fn a_site_file_that_a_stranger_can_write_is_taken_only_by_its_path() {
         origins(&sandbox, &format!("chmod o-w,g+w {path}; plan")).exits(0);
     }
     let is_root = nix::unistd::Uid::effective().is_root();
-    let Some(_) = needs::required("root", is_root.then_some(())) else { return };
+    let Some(_) = needs::required("root", is_root.then_some(())) else {
+        return;
+    };
     for owner in ["54321:0", "0:54321"] {
         origins(&sandbox, &format!("chown {owner} sites/a.toml; plan"))
             .exits(2)

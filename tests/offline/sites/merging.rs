@@ -7,7 +7,7 @@ defaults = { mpi = 'x', ranks = 2, measure.timeout = '9s', env.B = 'site' }
 launch = { hosts = ['n1'], account = 'site', env = { A = 'site', C = 'site' } }
 mpi.x = { prefix = '/opt/x', mpiexec = 'mpirun.x', env.B = 'site', env.D = 'site' }
 [[limit]]
-name = 'lat.small'
+name = 'lat-small'
 where = { kernel = 'pingpong', ranks = 2 }
 metric = 'time'
 reference = '1us'
@@ -18,7 +18,7 @@ const SUITE: &str = "matrix = { kernel = 'pingpong', ranks = 4 }
 measure.timeout = '5s'
 launch = { hostfile = 'hosts', account = 'suite', env.B = 'suite' }
 mpi.x.modules = 'x/2'
-limit = [{ metric = 'time', max = '1s' }, { name = 'lat.small', tolerance = '20%', where.size = 8 }]
+limit = [{ metric = 'time', max = '1s' }, { name = 'lat-small', tolerance = '20%', where.size = 8 }]
 ";
 
 #[test]
@@ -33,8 +33,8 @@ fn the_suites_value_wins_even_where_the_sites_is_in_a_more_particular_table() {
         ("launch.env.A", "site from sites/a.toml:3"),
         ("launch.env.C", "flag from --set"),
         ("mpi.x.env.D", "site from sites/a.toml:4"),
-        ("limit.lat.small.reference", "1us from sites/a.toml:9"),
-        ("limit.lat.small.tolerance", "20% from suite.toml:5"),
+        ("limit.lat-small.reference", "1us from sites/a.toml:9"),
+        ("limit.lat-small.tolerance", "20% from suite.toml:5"),
         ("limit.2.max", "1s from suite.toml:5"),
     ] {
         assert_eq!(origin(&rows, key), expected);
@@ -47,7 +47,7 @@ fn the_suites_value_wins_even_where_the_sites_is_in_a_more_particular_table() {
         "mpi.x.prefix",
         "mpi.x.mpiexec",
         "mpi.x.env.B",
-        "limit.lat.small.where.ranks",
+        "limit.lat-small.where.ranks",
     ] {
         assert!(!has_key(&rows, replaced), "{replaced}");
     }
@@ -56,15 +56,15 @@ fn the_suites_value_wins_even_where_the_sites_is_in_a_more_particular_table() {
 #[test]
 fn a_flag_reaches_one_limit_by_its_name() {
     let sandbox = with_files(&[("sites/a.toml", SITE), ("suite.toml", SUITE)]);
-    let rows = origins(&sandbox, "plan --set limit.lat.small.max=3us")
+    let rows = origins(&sandbox, "plan --set limit.lat-small.max=3us")
         .exits(0)
         .rows();
-    assert_eq!(origin(&rows, "limit.lat.small.max"), "3us from --set");
+    assert_eq!(origin(&rows, "limit.lat-small.max"), "3us from --set");
     assert_eq!(origin(&rows, "limit.2.max"), "1s from suite.toml:5");
-    assert!(!has_key(&rows, "limit.lat.small.reference"));
+    assert!(!has_key(&rows, "limit.lat-small.reference"));
     for (key, said) in [
-        ("lat.smal.max", "unknown limit"),
-        ("lat.small.mx", "unknown key"),
+        ("lat-smal.max", "unknown limit"),
+        ("lat-small.mx", "unknown key"),
     ] {
         origins(&sandbox, &format!("plan --set limit.{key}=1"))
             .exits(2)
