@@ -35,6 +35,8 @@ pub(super) struct Builder<'a, 's> {
     /// One entry for each of the comparison's pairs.
     evidence: Vec<PairTests>,
     notes: BTreeSet<String>,
+    /// The settings in which compared cells differ along with their sites, each as a clause.
+    site_settings: BTreeSet<String>,
     /// Whether the user asked for ratios at an equal state of the machine.
     adjust: bool,
     filter: &'s Selector,
@@ -67,6 +69,7 @@ impl<'a, 's> Builder<'a, 's> {
                 comparison,
                 evidence: Vec::new(),
                 notes: BTreeSet::new(),
+                site_settings: BTreeSet::new(),
                 adjust,
                 filter: &spec.filter,
                 axis,
@@ -167,12 +170,12 @@ impl<'a, 's> Builder<'a, 's> {
             let note = "a run was interrupted, so some cells have fewer launches than planned";
             self.note(note.to_owned());
         }
-        let mut note_on_sites = sites::note_on_settings(latest, new);
+        let mut site_settings = sites::differing_settings(latest, new);
         for cell_point in new.cell_points() {
             if !self.filter_picks(cell_point, latest, new) || self.is_excepted(cell_point) {
                 continue;
             }
-            self.notes.extend(note_on_sites.take());
+            self.site_settings.extend(site_settings.drain(..));
             let partners: Vec<CellPoint> = baselines
                 .iter()
                 .filter_map(|cell| cell.at(cell_point.point.size))
@@ -438,9 +441,15 @@ impl<'a, 's> Builder<'a, 's> {
         if let Some(metric) = &self.comparison.metric {
             title += &format!(", metric={metric}");
         }
+        let mut notes = Vec::new();
+        if !self.site_settings.is_empty() {
+            let clauses = self.site_settings.iter().join("; ");
+            notes.push(format!("the settings differ too: {clauses}"));
+        }
+        notes.extend(self.notes);
         Comparison {
             title,
-            notes: self.notes.into_iter().collect(),
+            notes,
             ..self.comparison
         }
     }

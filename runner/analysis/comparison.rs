@@ -4,6 +4,7 @@
 
 use super::dataset::{CellPoint, is_run_axis};
 use super::provenance::{self, Difference};
+use super::sites;
 use super::stats::{Interval, Summary};
 use super::verdict::{Verdict, launches_to_fire_sequentially, worse};
 use crate::base::text::units::plural;
@@ -303,6 +304,8 @@ impl<'a> Comparison<'a> {
     pub(super) fn note_runs(&mut self, baseline: &[&Run], new: &[&Run]) {
         self.provenance = provenance::differences(baseline, new);
         self.notes
+            .extend(sites::note_on_variables(&self.provenance));
+        self.notes
             .extend(baseline.iter().filter_map(|run| provenance::extension(run)));
         if baseline.len() < MIN_BASELINES_WITHOUT_NOTE {
             self.notes.push(format!(
@@ -314,7 +317,9 @@ impl<'a> Comparison<'a> {
         let is_one_boot_a_side = self.provenance.iter().any(|fact| {
             fact.key.ends_with("boot_id") && fact.baseline.len() == 1 && fact.new.len() == 1
         });
-        if is_one_boot_a_side {
+        let mut runs = baseline.iter().chain(new);
+        let is_one_site = runs.all(|run| run.header.site() == new[0].header.site());
+        if is_one_boot_a_side && is_one_site {
             let note = "each side is one boot: for a setting chosen at boot, that is one trial against one";
             self.notes.push(note.to_owned());
         }

@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::cell::{Cell, CellResult};
 use super::dataset::{grouped, is_run_axis, run_names};
+use super::provenance::Difference;
 use crate::model::{Header, Key, SITE_LABEL, Value, is_workload_key};
 use crate::store::Run;
 
@@ -194,26 +195,38 @@ pub(super) fn differing_keys<'a>(one: Cell<'a>, other: Cell<'a>) -> Vec<&'a str>
         .collect()
 }
 
-/// Says in which settings two compared cells differ besides their sites, if they do.
-pub(super) fn note_on_settings(baseline: Cell, new: Cell) -> Option<String> {
-    let (baseline_site, new_site) = baseline.site().zip(new.site())?;
-    if baseline_site == new_site {
-        return None;
-    }
+/// A clause for each setting in which the compared cells of two sites differ.
+pub(super) fn differing_settings(baseline: Cell, new: Cell) -> Vec<String> {
     let mut clauses = Vec::new();
-    for key in differing_keys(baseline, new) {
-        let [theirs, ours] = [baseline, new].map(|cell| match cell.keys.get(key) {
-            Some(value) => value.to_string(),
-            None => "not set".to_owned(),
-        });
-        clauses.push(format!(
-            "{key} is {theirs} at {baseline_site} and {ours} at {new_site}"
-        ));
+    if let Some(baseline_site) = baseline.site()
+        && let Some(new_site) = new.site()
+        && baseline_site != new_site
+    {
+        for key in differing_keys(baseline, new) {
+            let [theirs, ours] = [baseline, new].map(|cell| match cell.keys.get(key) {
+                Some(value) => value.to_string(),
+                None => "not set".to_owned(),
+            });
+            clauses.push(format!(
+                "{key} is {theirs} at {baseline_site} and {ours} at {new_site}"
+            ));
+        }
     }
-    if clauses.is_empty() {
+    clauses
+}
+
+/// Names the `[vars]` among the facts in which two sides differ, if there are any.
+pub(super) fn note_on_variables(differences: &[Difference]) -> Option<String> {
+    let names = differences
+        .iter()
+        .filter_map(|fact| fact.key.strip_prefix("var."))
+        .join(", ");
+    if names.is_empty() {
         return None;
     }
-    Some(format!("the settings differ too: {}", clauses.join("; ")))
+    Some(format!(
+        "the sides have other values of these variables, which a program may depend on: {names}"
+    ))
 }
 
 /// Says what keeps a cell from the most similar of another site's cells. Returns None if that site lacks its kernel.

@@ -219,11 +219,11 @@ fn no_baseline_of_site(base: &Path, baselines: &[Run], new: &Run) -> Report {
             "a gate takes baselines of its own site; make one with `mpitrial baseline RUN --out DIR`. \
              To compare the sites, add `--axis label.site --baseline {other_site}`"
         ),
-        "{} was run {}, and has no baseline: all in {} was run elsewhere ({})",
+        "{} was run {}, and has no baseline: {} holds only runs {}",
         new.folder.display(),
         place(new),
         base.display(),
-        places.join(", ")
+        places.join(" and ")
     )
 }
 

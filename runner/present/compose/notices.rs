@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::{Subject, cells};
 use crate::analysis::{Cell, Comparison, extension, grouped, why_failed};
 use crate::base::text::units;
-use crate::model::{Fault, Status};
+use crate::model::{Fault, Key, Status};
 use crate::present::document::{Notice, PageLink, Tone};
 use crate::present::unchecked::{self, UncheckedSettings};
 
@@ -310,7 +310,9 @@ fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
         };
         remarks.push(Remark::new("note", text, None).with_next_step(remedy));
     }
-    for comparison in subject.comparisons {
+    // What else differs between sites comes first, so that it is not among the notes that are left out.
+    let comparisons = subject.comparisons.iter();
+    for comparison in comparisons.sorted_by_key(|each| Key::of(each.axis()) != Key::SITE) {
         // With one value of its axis, a comparison has nothing to say, and nothing to warn of.
         if let Some((axis, _)) = &comparison.along
             && dataset.values_of(axis).len() < 2

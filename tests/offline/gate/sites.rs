@@ -268,3 +268,14 @@ fn a_report_shows_the_site_file_and_all_included_files() {
             .says("# the shared part");
     }
 }
+
+#[test]
+fn a_variable_that_differs_between_the_sites_is_named() {
+    let run = |site: &str, size: &str| {
+        run_at(site, 1.0)
+            .header(|header| drop(header.provenance.insert("var.N".into(), size.into())))
+    };
+    stored(&[("a", run("a", "100")), ("b", run("b", "200"))])
+        .mpitrial("report a b --format md")
+        .says("which a program may depend on: N");
+}
