@@ -177,7 +177,7 @@ struct Review<'a> {
     has_pinned_work: bool,
     findings: Vec<Finding>,
     unfinished: HashSet<usize>,
-    /// The points that broke a limit's `min` or `max`.
+    /// The points that broke a limit's `min` or `max`, or that are known to miss its reference.
     broken_bounds: HashSet<Place>,
     /// The points that broke an earlier reference.
     missed_references: HashSet<Place>,
@@ -195,13 +195,15 @@ impl<'a> Review<'a> {
             missed_references: HashSet::new(),
         };
         for check in dataset.limits() {
-            let places = match check.limit.reference {
-                Some(_) => &mut review.missed_references,
-                None => &mut review.broken_bounds,
-            };
             for point in &check.points {
-                if point.outcome == LimitOutcome::Broken {
-                    places.insert(place_of(point.at));
+                if point.outcome != LimitOutcome::Broken {
+                    continue;
+                }
+                // A value that is known to be bad must not replace the reference that it misses.
+                if check.limit.reference.is_some() && point.excuse.is_none() {
+                    review.missed_references.insert(place_of(point.at));
+                } else {
+                    review.broken_bounds.insert(place_of(point.at));
                 }
             }
         }

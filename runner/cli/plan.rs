@@ -87,6 +87,9 @@ fn write_text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
             Ok(command) => writeln!(out, "    {command}")?,
             Err(reason) => writeln!(out, "    skipped: {}", one_line(&reason.0))?,
         }
+        if let Some(reason) = &cell.known_failure {
+            writeln!(out, "    known failure: {}", one_line(reason))?;
+        }
     }
 
     let name = one_line(&plan.suite.name);

@@ -113,6 +113,9 @@ pub(super) fn mask_header(header: &mut Header) {
     for text in header.description.iter_mut() {
         mask_in_place(text, Scope::Configuration);
     }
+    for entry in &mut header.known_failures {
+        mask_in_place(&mut entry.reason, Scope::Configuration);
+    }
     for text in header.provenance.values_mut() {
         mask_in_place(text, Scope::Configuration);
     }

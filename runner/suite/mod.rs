@@ -7,6 +7,7 @@ mod compose;
 mod declaration;
 mod gates;
 mod key;
+mod known_failure;
 mod load;
 mod matrix;
 mod measure;
@@ -33,6 +34,7 @@ use miette::Result;
 
 pub use gates::{CompareTable, LimitTable};
 pub use key::MatrixKey;
+pub use known_failure::KnownFailureTable;
 pub use load::{bundled, load, of_program, restore_stored};
 pub use matrix::{Axis, Matrix, SuiteSelector};
 pub use measure::Measure;
@@ -67,6 +69,7 @@ pub struct Suite {
     pub launch: LaunchTable,
     pub compare: Vec<CompareTable>,
     pub limits: Vec<LimitTable>,
+    pub known_failures: Vec<KnownFailureTable>,
     /// Each `[mpi.NAME]`. It is read when its MPI is looked for.
     mpis: BTreeMap<String, Node>,
     pub plugins: BTreeMap<String, PluginTable>,

@@ -13,8 +13,8 @@ use super::node::{CheckedTable, Node, NodeKind, TomlEntry};
 use super::schema::{key_schemas, map_of, matrix_reference, one_or_list, scalar, table, text};
 use super::stack::{axis_value, launch_table, mpi_table};
 use super::{
-    AxisValue, CompareTable, LimitTable, Matrix, MatrixKey, PluginTable, Suite, SuiteSelector,
-    compose, gates, measure, overrides, plugin,
+    AxisValue, CompareTable, KnownFailureTable, LimitTable, Matrix, MatrixKey, PluginTable, Suite,
+    SuiteSelector, compose, gates, known_failure, measure, overrides, plugin,
 };
 use crate::base::text::source::{Span, Spanned};
 use crate::base::text::variables::Variables;
@@ -112,6 +112,15 @@ pub(super) const KEYS: &[Declaration<Suite>] = &[
         }),
     },
     Declaration {
+        name: "known_failure",
+        description: "Points that may fail without failing the run.",
+        schema: || one_or_list(table(key_schemas(known_failure::KEYS))),
+        read: Some(|suite, node, names| {
+            suite.known_failures = node.read_items(|item| KnownFailureTable::read(item, names))?;
+            Ok(())
+        }),
+    },
+    Declaration {
         name: "mpi",
         description: "MPIs of your own.",
         schema: || map_of(table(key_schemas(mpi_table::KEYS))),
@@ -166,6 +175,7 @@ impl Suite {
             launch: LaunchTable::default(),
             compare: Vec::new(),
             limits: Vec::new(),
+            known_failures: Vec::new(),
             mpis: BTreeMap::new(),
             plugins: BTreeMap::new(),
             axes: BTreeMap::new(),

@@ -34,11 +34,12 @@ impl Inputs {
         for mpi in plan.mpis() {
             inputs.add_mpi(mpi, plan)?;
         }
-        for program in plan.programs() {
+        let programs = plan.built_programs()?;
+        for &program in &programs {
             inputs.add_program(program, plan)?;
         }
         // Only after all builds is it known which files they write themselves.
-        for program in plan.programs() {
+        for program in programs {
             inputs.add_input_files(program)?;
         }
         Ok(inputs)
@@ -96,7 +97,7 @@ impl Inputs {
         Ok(())
     }
 
-    /// Adds a program with its scripts, libraries and standard input. Builds it first, if it has a build.
+    /// Adds a program with its scripts, libraries and standard input. Any build of it has run.
     fn add_program(&mut self, cell: CellProgram, plan: &Plan) -> Result<()> {
         let CellProgram {
             folder,
@@ -108,7 +109,6 @@ impl Inputs {
         let mut key = format!("plugin.{plugin}.{}", mpi.name);
         let mut needed = scripts(cell);
         if let Some(build) = cell.build()? {
-            build.ensure(mpi)?;
             if !build.name.is_empty() {
                 key = format!("{key}.{}", build.name);
             }

@@ -156,7 +156,7 @@ fn needs_of(plan: &Plan, mpi: &Mpi) -> Result<Needs> {
         }
     }
     let mut inputs = BTreeSet::new();
-    for program in plan.programs() {
+    for program in plan.built_programs()? {
         if program.mpi.name != mpi.name {
             continue;
         }
@@ -164,7 +164,6 @@ fn needs_of(plan: &Plan, mpi: &Mpi) -> Result<Needs> {
             needs.sendable.insert(mpi.kit.folder.join(name));
         }
         if let Some(build) = program.build()? {
-            build.ensure(mpi)?;
             let built = build.out();
             if built.is_file() {
                 needs.sendable.insert(built);

@@ -41,6 +41,8 @@ pub struct PlannedCell {
     pub site_values: Arc<[SiteValue]>,
     /// Why the cell cannot run on this machine.
     pub skip: Option<Unavailable>,
+    /// The reason of the known failure that lets the cell's launches fail.
+    pub known_failure: Option<Arc<str>>,
 }
 
 /// What the cells of one matrix start from.
@@ -82,6 +84,7 @@ impl PlannedCell {
             stated: defaults.stated.clone(),
             site_values: defaults.site_values.clone(),
             skip: None,
+            known_failure: None,
         };
         for choice in choices {
             cell.apply(choice)?;

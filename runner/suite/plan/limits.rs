@@ -75,6 +75,12 @@ impl<'s> PlannedLimits<'s> {
         self.limits.iter().any(|(scope, _)| scope.picks(cell))
     }
 
+    /// Whether the limit of this name judges a cell.
+    pub fn named_one_judges(&self, name: &str, cell: &PlannedCell) -> bool {
+        let mut limits = self.limits.iter();
+        limits.any(|(scope, limit)| limit.name.as_deref() == Some(name) && scope.picks(cell))
+    }
+
     /// The limits as a run of these cells stores them.
     pub fn stored(&self, cells: &[PlannedCell]) -> Vec<Limit> {
         let mut stored = Vec::new();

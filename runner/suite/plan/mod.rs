@@ -12,6 +12,7 @@ mod expand;
 mod gates;
 mod hosts;
 mod identity;
+mod known_failures;
 mod launch_spec;
 mod limits;
 mod options;
@@ -44,7 +45,7 @@ use crate::base::text::escape::quote;
 use crate::base::text::secrets::{Scope, mask_in_place};
 use crate::model::axes::BuiltIn;
 use crate::model::protocol::Request;
-use crate::model::{CompareSpec, LibraryInfo, Limit, Unavailable};
+use crate::model::{CompareSpec, KnownFailure, LibraryInfo, Limit, Unavailable};
 use crate::site::hosts::Hosts;
 use crate::site::kit::Mpi;
 use crate::site::tables::Extras;
@@ -65,6 +66,7 @@ pub struct Plan {
     pub limits: Vec<Limit>,
     /// The limits that are about other suites or other cells, each by its name or as `file:line`.
     pub passed_over_limits: Vec<String>,
+    pub known_failures: Vec<KnownFailure>,
     /// One entry for each comparison that has a margin and a cell to judge.
     pub gate_sizes: Vec<GateSize>,
     pub warnings: Vec<String>,
@@ -89,12 +91,14 @@ impl Plan {
         };
         let mut comparisons = reader.comparisons(&suite.compare)?;
         let mut limits = PlannedLimits::read(&suite.limits, &reader, &mut warnings)?;
+        let known = reader.known_failures(&suite.known_failures, &limits, &mut warnings)?;
 
         if !suite.filters.is_empty() {
             apply_filters(&mut cells, resolver, &hosts)?;
             comparisons.retain(|gate| gate.survives(&cells, &mut warnings));
             limits.keep_those_about(&cells, &mut warnings);
         }
+        known_failures::mark_cells(&mut cells, &known);
         if !suite.has_exact_rounds {
             gates::allow_more_rounds(&mut cells, &comparisons, &limits);
         }
@@ -109,6 +113,7 @@ impl Plan {
             knows_libraries: false,
             limits: limits.stored(&cells),
             passed_over_limits: limits.passed_over,
+            known_failures: known.into_iter().map(|known| known.spec).collect(),
             cells,
             columns: columns.into_iter().collect(),
             compare: comparisons.iter().map(|gate| gate.spec.clone()).collect(),

@@ -33,6 +33,7 @@ impl Plan {
             cells,
             compare: self.compare.clone(),
             limits: self.limits.clone(),
+            known_failures: self.known_failures.clone(),
             blocked_axes: self.blocked_axes(),
             hosts: self.hosts.seen.clone(),
             ..Header::default()

@@ -3,6 +3,7 @@
 mod children;
 mod freshness;
 mod gates;
+mod known_failures;
 mod names;
 mod plugins;
 mod programs;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use miette::{Result, bail};
+use miette::{Report, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::sources::{Sources, changed_files};
@@ -28,7 +28,11 @@ const SEAL_EXTENSION: &str = "built";
 
 /// The results that this run uses for the builds of one program, by each build's `unbuilt_out`.
 #[derive(Debug, Default)]
-pub struct BuildResults(Mutex<BTreeMap<PathBuf, Built>>);
+pub struct BuildResults {
+    built: Mutex<BTreeMap<PathBuf, Built>>,
+    /// Why each build that failed did so. A run goes on after that if its cells are known to fail.
+    failures: Mutex<BTreeMap<PathBuf, String>>,
+}
 
 /// The result of one build.
 #[derive(Debug, Clone)]
@@ -67,16 +71,17 @@ pub struct Build {
 }
 
 impl Build {
-    /// Runs the build, unless this run has a result of it.
+    /// Runs the build, unless this run has a result of it, or has seen it fail.
     pub fn ensure(&self, mpi: &Mpi) -> Result<()> {
         if self.digest().is_some() {
             return Ok(());
         }
+        if let Some(failure) = self.failures().get(&self.unbuilt_out) {
+            return Err(self.span.error(failure.clone(), "this build"));
+        }
         let built = match self.result_for_lack_of_a_compiler(mpi) {
             Some(built) => built,
-            None => self
-                .build(mpi)
-                .map_err(|error| self.span.cause(error, "this build"))?,
+            None => self.build(mpi).map_err(|error| self.fail(error))?,
         };
         self.accept(built);
         Ok(())
@@ -107,7 +112,21 @@ impl Build {
     }
 
     fn results(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Built>> {
-        self.results.0.lock().expect("nothing panics with the lock")
+        let built = self.results.built.lock();
+        built.expect("nothing panics with the lock")
+    }
+
+    fn failures(&self) -> MutexGuard<'_, BTreeMap<PathBuf, String>> {
+        let failures = self.results.failures.lock();
+        failures.expect("nothing panics with the lock")
+    }
+
+    /// Records that the build failed, and makes the error point at its command.
+    fn fail(&self, error: Report) -> Report {
+        let error = self.span.cause(error, "this build");
+        self.failures()
+            .insert(self.unbuilt_out.clone(), error.to_string());
+        error
     }
 
     /// Records a result, and warns if another build of the program gave the same one.

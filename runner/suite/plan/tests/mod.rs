@@ -4,6 +4,7 @@
 mod estimates;
 mod expansion;
 mod gates;
+mod known_failures;
 mod programs;
 mod selection;
 mod skips;
