@@ -10,6 +10,7 @@ use miette::{Result, bail};
 
 use crate::analysis::query;
 use crate::analysis::{Cell, Dataset, Profile, Verdict, hot_calls};
+use crate::base::text::escape::toml_text;
 use crate::base::text::units::size;
 use crate::model::{CATALOG, Collective, Exit, KernelInfo, SuiteSource, Value};
 use crate::model::{Key, Sections};
@@ -112,7 +113,7 @@ fn suite_of_collectives(mut source: SuiteSource, matrices: &[String]) -> SuiteSo
 fn comparison_assignments(variables: &[(String, String)]) -> Vec<String> {
     let variables = variables
         .iter()
-        .map(|(name, value)| format!("{name} = {}", quoted(value)))
+        .map(|(name, value)| format!("{name} = {}", toml_text(value)))
         .join(", ");
     vec![
         format!("{AXIS}.default={{}}"),
@@ -149,11 +150,6 @@ fn test_on_program(mut args: session::Args, source: SuiteSource, folder: &Path) 
         say("the tuning was not shown to change the program's speed");
     }
     Ok(Exit::Ok)
-}
-
-/// The text as a TOML string in which a suite expands no variable.
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text.replace("${", "$${")).to_string()
 }
 
 /// The bundled kernel that calls an MPI function, if that has algorithms and its sizes mean the same.
@@ -253,7 +249,7 @@ fn carried_keys(cell: Cell) -> String {
             continue;
         }
         assignments.push(match value {
-            Value::Text(text) => format!("{key} = {}", quoted(text)),
+            Value::Text(text) => format!("{key} = {}", toml_text(text)),
             plain => format!("{key} = {plain}"),
         });
     }
