@@ -55,8 +55,29 @@ pub fn is_out_of_time(run: &Run) -> bool {
     let Some(budget) = run.header.budget else {
         return false;
     };
-    let spent: f64 = run.launches.iter().map(|launch| launch.seconds).sum();
-    spent >= budget
+    seconds_spent(run) >= budget
+}
+
+/// How long a run has had any launch running. Launches side by side count once for the time that they share.
+pub fn seconds_spent(run: &Run) -> f64 {
+    let controls = &run.header.parallel.controls;
+    let mut spent: f64 = controls.iter().map(|control| control.seconds).sum();
+    let mut crowded = Vec::new();
+    for launch in &run.launches {
+        if launch.neighbours == 0 {
+            spent += launch.seconds;
+        } else {
+            crowded.push(launch);
+        }
+    }
+    crowded.sort_by(|one, other| one.started.total_cmp(&other.started));
+    let mut counted_until = f64::NEG_INFINITY;
+    for launch in crowded {
+        let ended = launch.started + launch.seconds;
+        spent += (ended - launch.started.max(counted_until)).max(0.0);
+        counted_until = counted_until.max(ended);
+    }
+    spent
 }
 
 /// The cells that were stopped before a look. A run that stands at a look can be judged, since the error

@@ -11,7 +11,7 @@
 //! - Its section implements [`ModeSection`](crate::model::ModeSection). `execute` puts the section
 //!   into the arguments' `request`, since a run without a section is a plain `run`.
 //! - Its driver launches through the [`RunLoop`](crate::engine::drive::RunLoop), usually with
-//!   `do_round`, and stores its progress with `run_mut` and `store_header`. It must keep each cell's
+//!   `do_rounds`, and stores its progress with `run_mut` and `store_header`. It must keep each cell's
 //!   `rounds` true, since progress and analysis go by them.
 //! - For `--budget`, its driver stops once [`is_out_of_time`](crate::analysis::is_out_of_time) holds.
 

@@ -8,6 +8,7 @@
 mod best;
 mod brief;
 mod compose;
+mod disturbance;
 pub mod document;
 pub mod export;
 mod format;
@@ -37,6 +38,7 @@ use crate::base::files::{cannot, create_folders, write_file, write_whole};
 use crate::model::{CompareSpec, Selector};
 pub use best::{best, candidate_name, case_keys, gain_entry};
 pub use compose::{add_provenance, report, summary};
+pub use disturbance::describe_disturbance;
 pub use document::Document;
 use document::{Notice, Tone};
 pub use format::Format;

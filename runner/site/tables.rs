@@ -127,6 +127,8 @@ pub struct LaunchTable {
     /// The agent that the table names. See [`LaunchTable::agent`].
     pub named_agent: Option<Spanned<PathBuf>>,
     pub extras: Extras,
+    /// Whether launches go side by side, each on hosts of its own.
+    pub parallel: bool,
     /// Whether to let through MCA and CVAR names that the library does not list.
     pub trust_options: bool,
     /// For how many seconds launches are tried again while the machine is at fault.

@@ -82,13 +82,21 @@ fn derived_id(header: &Header) -> String {
     hash([json])[..16].to_owned()
 }
 
-/// Fails if the header refers to a kernel that it lacks.
+/// Fails if the header refers to a kernel or a cell that it lacks.
 fn check_references(header: &Header, path: &Path) -> Result<()> {
     let file = path.display();
     for (index, cell) in header.cells.iter().enumerate() {
         if header.kernel_of(cell).is_none() {
             bail!("{file}: the kernel of cell {index} is not described");
         }
+    }
+    let controlled = header.parallel.controls.iter().map(|control| control.cell);
+    let disturbed = header.parallel.disturbances.iter().map(|found| found.cell);
+    if let Some(cell) = controlled
+        .chain(disturbed)
+        .find(|&cell| cell >= header.cells.len())
+    {
+        bail!("{file}: the run has no cell {cell}");
     }
     Ok(())
 }
@@ -144,6 +152,9 @@ pub fn read_run(
             Err(error) => bail!("{name}:{number}: not a launch: {error}"),
         }
         intact_length += length as u64;
+    }
+    for disturbance in &run.header.parallel.disturbances {
+        disturbance.set_aside(&mut run.launches);
     }
     run.warnings.extend(stray_warning(&path, &stray_lines));
     Ok((run, intact_length))

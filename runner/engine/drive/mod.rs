@@ -4,6 +4,7 @@
 mod calibration;
 mod counterpart;
 mod extend;
+mod parallel;
 mod recovery;
 mod refinement;
 mod rounds;
@@ -14,14 +15,18 @@ use std::sync::Arc;
 
 pub use calibration::Calibration;
 pub use extend::extend;
+use parallel::HostState;
+pub use parallel::{controls_of, longest_chain_seconds};
 pub use refinement::Refinement;
-pub use rounds::{Rounds, do_round, shuffled};
+pub use rounds::{Rounds, do_rounds, shuffled};
 use schedulers::ExpectedSchedulers;
 use tally::Tally;
 
 use crate::base::machine::SchedExt;
 use crate::engine::execute::{Attempt, Executor, Purpose, Stop, TimedCalls};
-use crate::model::{Attachments, Fault, KernelInfo, Key, Launch, LegalCall, StoredCell};
+use crate::model::{
+    Attachments, Disturbance, Fault, KernelInfo, Key, Launch, LegalCall, StoredCell,
+};
 use crate::store::{Run, Store, masking};
 use crate::suite::plan::Plan;
 use crate::suite::sizes;
@@ -57,6 +62,10 @@ pub enum Event<'a> {
     /// The run's cells may have changed, and may now include cells that the plan does not have.
     Added(&'a Run),
     Starting(Turn),
+    /// This cell is launched alone, as a control for its launches beside others.
+    Controlling(usize),
+    /// Launches side by side were slower than alone, so those of these turns are made again.
+    Disturbed(&'a Disturbance, &'a [Turn]),
     /// A launch has ended, and has been stored.
     Finished(&'a Launch),
     /// This cell is launched no more, since it failed too often.
@@ -79,6 +88,8 @@ pub struct RunLoop<'a> {
     /// count as picked.
     picked: Vec<bool>,
     outage_timeout: f64,
+    /// It is `None` unless launches go side by side.
+    host_state: Option<HostState>,
 }
 
 impl<'a> RunLoop<'a> {
@@ -91,7 +102,9 @@ impl<'a> RunLoop<'a> {
     ) -> RunLoop<'a> {
         let tallies = Tally::of(run);
         let schedulers = ExpectedSchedulers::of(run);
+        let host_state = executor.parallel().map(|executor| HostState::of(executor));
         RunLoop {
+            host_state,
             run,
             store,
             executor,
@@ -169,9 +182,12 @@ impl<'a> RunLoop<'a> {
         (self.on_event)(Event::Scheduled(self.run, launches));
     }
 
-    /// Launches a cell without storing the result.
+    /// Launches a cell alone, without storing the result.
     pub fn try_out(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
-        let mut attempt = self.executor.launch(cell, purpose)?;
+        let mut attempt = match self.host_state {
+            Some(_) => self.launch_alone(cell, purpose)?,
+            None => self.executor.launch(cell, purpose)?,
+        };
         self.schedulers.check(cell, &mut attempt);
         Ok(attempt)
     }

@@ -12,7 +12,7 @@ use crate::model::{Fault, NoResult};
 
 /// How often one turn's failure may be put down to an outage. A cell that brings the machine down
 /// each time must not be excused for ever.
-const MAX_EXCUSES: u32 = 3;
+pub(super) const MAX_EXCUSES: u32 = 3;
 /// The longest pause between two tries during an outage, in seconds.
 const MAX_PAUSE: f64 = 60.0;
 
@@ -51,7 +51,7 @@ impl RunLoop<'_> {
 
     /// Launches witnesses until one works. Returns whether there was an outage, which is not so if
     /// the first witness works or if there is no witness.
-    fn sit_out_outage(&mut self, failed: Turn) -> Result<bool, Stop> {
+    pub(super) fn sit_out_outage(&mut self, failed: Turn) -> Result<bool, Stop> {
         let mut waited = 0.0;
         let mut is_outage = false;
         while let Some((cell, purpose)) = self.witness(failed.cell) {
@@ -101,7 +101,7 @@ impl RunLoop<'_> {
         }
     }
 
-    fn is_known_to_fail(&self, cell: usize) -> bool {
+    pub(super) fn is_known_to_fail(&self, cell: usize) -> bool {
         let header = &self.run.header;
         header.is_known_to_fail(&header.cells[cell])
     }

@@ -2,6 +2,7 @@
 //! more rounds. The order follows from the seed alone, so a resumed run keeps it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::ControlFlow;
 
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
@@ -61,6 +62,10 @@ fn blocked_values(cell: &PlannedCell) -> Vec<(String, String)> {
 impl Driver for Rounds {
     fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop> {
         let seed = run_loop.run().header.seed;
+        // A run may have been stopped between its launches side by side and their controls.
+        if run_loop.host_state.is_some() {
+            run_loop.check_neighbours(&(0..run_loop.run().header.cells.len()).collect())?;
+        }
         loop {
             let due = due_rounds(run_loop.run());
             let lacking = lacking_launches(run_loop, &due);
@@ -72,21 +77,12 @@ impl Driver for Rounds {
             // Stopping within a block would leave the next one without launches.
             let may_stop = blocks.len() == 1;
             for block in shuffled(blocks, seed, 0) {
-                for round in 1.. {
-                    let is_due = |cell: usize| round <= due[cell];
-                    if !block
-                        .iter()
-                        .any(|&cell| is_due(cell) && run_loop.is_open(cell))
-                    {
-                        break;
-                    }
-                    // Each round is shuffled, so that drift hits all cells alike.
-                    let mut order = shuffled(block.clone(), seed, round);
-                    order.retain(|&cell| is_due(cell));
-                    do_round(run_loop, order.into(), round)?;
-                    if may_stop && is_out_of_time(run_loop.run()) && has_required_rounds(run_loop) {
-                        return end_for_budget(run_loop);
-                    }
+                let due_in_block: Vec<_> = block.iter().map(|&cell| (cell, due[cell])).collect();
+                let is_spent = |run_loop: &RunLoop| {
+                    may_stop && is_out_of_time(run_loop.run()) && has_required_rounds(run_loop)
+                };
+                if do_rounds(run_loop, &due_in_block, is_spent)?.is_break() {
+                    return end_for_budget(run_loop);
                 }
             }
         }
@@ -156,19 +152,53 @@ fn end_for_budget(run_loop: &mut RunLoop) -> Result<(), Stop> {
     Ok(())
 }
 
-/// Gives each of `cells` a good launch in `round`, unless it is given up. A launch that fails is
-/// done again at the end of the round.
-pub fn do_round(
+/// Launches round by round, until each cell in `due` has the rounds that are given with it, or is given
+/// up. `is_spent` is asked between rounds, and the result is a break if it has said yes.
+pub fn do_rounds(
     run_loop: &mut RunLoop,
-    mut cells: VecDeque<usize>,
-    round: u32,
-) -> Result<(), Stop> {
-    while let Some(cell) = cells.pop_front() {
-        let turn = Turn { cell, round };
+    due: &[(usize, u32)],
+    is_spent: impl Fn(&RunLoop) -> bool,
+) -> Result<ControlFlow<()>, Stop> {
+    let seed = run_loop.run().header.seed;
+    let mut first = 1;
+    loop {
+        let mut open = due.to_vec();
+        open.retain(|&(cell, rounds)| first <= rounds && run_loop.is_open(cell));
+        let Some(last) = open.iter().map(|(_, rounds)| *rounds).max() else {
+            return Ok(ControlFlow::Continue(()));
+        };
+        let mut lacking: Vec<usize> = open.iter().map(|(cell, _)| *cell).collect();
+        lacking.retain(|&cell| run_loop.lacks_launch(Turn { cell, round: first }));
+        let count = run_loop.rounds_at_once(&lacking, last - first + 1)?;
+
+        let mut turns = Vec::new();
+        for round in first..first + count {
+            // Each round is shuffled, so that drift hits all cells alike.
+            for (cell, rounds) in shuffled(due.to_vec(), seed, round) {
+                if round <= rounds {
+                    turns.push(Turn { cell, round });
+                }
+            }
+        }
+        match run_loop.host_state {
+            Some(_) => run_loop.do_turns_side_by_side(turns)?,
+            None => do_turns_in_a_row(run_loop, turns.into())?,
+        }
+        if is_spent(run_loop) {
+            return Ok(ControlFlow::Break(()));
+        }
+        first += count;
+    }
+}
+
+/// Gives each turn a good launch, unless its cell is given up. A launch that fails is done again
+/// after the others.
+fn do_turns_in_a_row(run_loop: &mut RunLoop, mut turns: VecDeque<Turn>) -> Result<(), Stop> {
+    while let Some(turn) = turns.pop_front() {
         if run_loop.lacks_launch(turn) {
             run_loop.measure(turn)?;
-            run_loop.tell_if_given_up(cell);
-            cells.push_back(cell);
+            run_loop.tell_if_given_up(turn.cell);
+            turns.push_back(turn);
         }
     }
     Ok(())

@@ -12,6 +12,8 @@ pub struct Tally {
     rounds: HashMap<u32, Round>,
     /// The number of launches that gave a result.
     pub good: u32,
+    /// How long those launches took together.
+    good_seconds: f64,
     /// The number of the cell's own crashes and time-outs since the last `--retry`.
     failed: u32,
     /// The number of launches since the last good one, whoever was at fault.
@@ -68,6 +70,7 @@ impl Tally {
         if launch.no_result.is_none() {
             round.has_good_launch = true;
             self.good += 1;
+            self.good_seconds += launch.seconds;
             self.launches_since_good = 0;
             return;
         }
@@ -95,6 +98,11 @@ impl Tally {
         self.rounds
             .get(&round)
             .is_some_and(|round| round.has_good_launch)
+    }
+
+    /// How long a good launch has taken, if one took any time.
+    pub fn mean_seconds(&self) -> Option<f64> {
+        (self.good_seconds > 0.0).then(|| self.good_seconds / f64::from(self.good))
     }
 
     pub fn fails_too_often(&self) -> bool {

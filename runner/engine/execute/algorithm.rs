@@ -2,6 +2,7 @@
 //! another without a word. The messages are traced once, in a launch of their own that is not timed.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use itertools::Itertools;
 
@@ -26,8 +27,11 @@ pub struct Tracer<'a> {
     plan: &'a Plan,
     guard: &'a Guard,
     /// By command line and stage, since a tuning changes its files between stages.
-    traces: HashMap<(String, String), Result<Trace, Untraced>>,
+    traces: Mutex<HashMap<(String, String), Arc<TraceSlot>>>,
 }
+
+/// Holds one trace. A launch that needs it while another is making it waits.
+type TraceSlot = OnceLock<Result<Trace, Untraced>>;
 
 /// Why a cell's messages were not counted. It neither skips nor fails the cell, but leaves its
 /// algorithm unchecked.
@@ -81,12 +85,12 @@ impl<'a> Tracer<'a> {
         Tracer {
             plan,
             guard,
-            traces: HashMap::new(),
+            traces: Mutex::default(),
         }
     }
 
     /// Traces the cell's collective, if the cell names an algorithm and evidence is wanted.
-    pub fn examine(&mut self, spec: &LaunchSpec, stage: &str) -> AlgorithmCheck {
+    pub fn examine(&self, spec: &LaunchSpec, stage: &str) -> AlgorithmCheck {
         let cell = spec.cell;
         let Some(collective) = cell.collective() else {
             return AlgorithmCheck::default();
@@ -109,7 +113,7 @@ impl<'a> Tracer<'a> {
 
     /// Finds the sizes at which a forced algorithm falls back, and the evidence that it runs at the others.
     fn examine_forced(
-        &mut self,
+        &self,
         spec: &LaunchSpec,
         collective: Collective,
         name: &str,
@@ -149,7 +153,7 @@ impl<'a> Tracer<'a> {
 
     /// Compares a cell's trace with those of the planned cells that differ only in their algorithm.
     fn compare_with_siblings(
-        &mut self,
+        &self,
         spec: &LaunchSpec,
         collective: Collective,
         ours: &Trace,
@@ -173,7 +177,11 @@ impl<'a> Tracer<'a> {
             }
             let is_forced = matches!(chosen, Chosen::Forced(_));
             let forced = if is_forced { Some(chosen.name()) } else { None };
-            let Ok(theirs) = self.trace(sibling, collective, forced, "") else {
+            let sibling = PlannedCell {
+                placed_on: spec.cell.placed_on.clone(),
+                ..sibling.clone()
+            };
+            let Ok(theirs) = self.trace(&sibling, collective, forced, "") else {
                 continue;
             };
             match send_same_messages(ours, &theirs) {
@@ -199,7 +207,7 @@ impl<'a> Tracer<'a> {
 
     /// Counts the messages of a cell's collective, which is done on TCP and without disturbances.
     fn trace(
-        &mut self,
+        &self,
         cell: &PlannedCell,
         collective: Collective,
         forced: Option<&str>,
@@ -233,25 +241,35 @@ impl<'a> Tracer<'a> {
             counts: counts_to_trace(&cell, collective),
             refusal_switch,
         });
-        let key = (spec.invocation(&request).shell(), stage.to_owned());
-        if let Some(known) = self.traces.get(&key) {
-            return known.clone();
-        }
+        // The trace is the same on any hosts of one kind, so it is filed under the first ones.
+        let unplaced = PlannedCell {
+            placed_on: None,
+            ..cell.clone()
+        };
+        let command = LaunchSpec::new(self.plan, &unplaced)?.invocation(&request);
+        let slot = self.slot((command.shell(), stage.to_owned()));
+        slot.get_or_init(|| self.launch(&spec, &request)).clone()
+    }
+
+    fn slot(&self, key: (String, String)) -> Arc<TraceSlot> {
+        let mut traces = self.traces.lock().expect("nothing panics with the lock");
+        traces.entry(key).or_default().clone()
+    }
+
+    fn launch(&self, spec: &LaunchSpec, request: &Request) -> Result<Trace, Untraced> {
         if interrupted().is_some() {
             return Err(Untraced::Interrupted);
         }
-        let launch = match try_attempt(self.plan, &spec, &request, self.guard) {
+        let launch = match try_attempt(self.plan, spec, request, self.guard) {
             Ok(attempt) => attempt.launch,
             Err(failure) => return Err(Untraced::Failed(failure.to_string())),
         };
-        let trace = match (launch.trace, launch.no_result) {
+        match (launch.trace, launch.no_result) {
             (Some(trace), _) => Ok(trace),
             (None, Some(NoResult::Failed(reason))) => Err(Untraced::Failed(reason)),
             (None, Some(NoResult::Skipped(reason))) => Err(Unavailable(reason).into()),
             (None, None) => Err(Untraced::NoAnswer),
-        };
-        self.traces.insert(key, trace.clone());
-        trace
+        }
     }
 }
 

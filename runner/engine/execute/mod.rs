@@ -1,5 +1,5 @@
-//! Launches one cell at a time for the drivers, with the cell's hooks and the evidence for its
-//! settings. Only this layer starts jobs, and never two at once.
+//! Launches cells for the drivers, with each cell's hooks and the evidence for its settings. Only
+//! this layer starts jobs.
 
 mod advice;
 mod agent;
@@ -8,8 +8,10 @@ mod attempt;
 mod cause;
 mod hooks;
 mod inputs;
+mod job;
 mod legal;
 mod neighbours;
+mod parallel;
 mod probe;
 mod program;
 mod provenance;
@@ -22,7 +24,7 @@ mod transcript;
 mod waiting;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -33,8 +35,10 @@ use algorithm::Tracer;
 pub use attempt::Attempt;
 use hooks::Hooks;
 pub use inputs::Inputs;
+use job::Job;
 pub use legal::{CallsOutcome, TimedCalls};
 pub use neighbours::Presence;
+pub use parallel::{ParallelExecutor, ThreadedExecutor};
 pub use probe::{check_hosts, survey};
 pub use provenance::provenance;
 pub use resume::align;
@@ -42,8 +46,6 @@ pub use silent::survey_those_that_answer;
 pub use transcript::{Start, Transcript};
 
 use crate::base::process::{Guard, interrupted, suspensions};
-use crate::base::system;
-use crate::model::axes::Machine;
 use crate::model::{Fault, Key, LegalCall, NoResult, StoredCell};
 use crate::suite::plan::{LaunchSpec, Plan, PlannedCell};
 
@@ -58,6 +60,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub trait Executor {
     /// Launches the cell once. A failed or skipped launch is an [`Attempt`] too.
     fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop>;
+
+    /// The way to launch side by side, if the run is to do that.
+    fn parallel(&mut self) -> Option<&mut dyn ParallelExecutor> {
+        None
+    }
 
     /// Makes legal calls under a cell's settings until one goes wrong.
     fn make_legal_calls(&mut self, _: &StoredCell, _: &[LegalCall]) -> Result<TimedCalls, Stop> {
@@ -145,10 +152,19 @@ pub struct MpiExecutor<'a> {
     guard: &'a Guard,
     hooks: Hooks<'a>,
     inputs: Inputs,
-    tracer: Tracer<'a>,
+    /// The inputs that were found written to, in that order.
+    touched: Vec<PathBuf>,
+    tracer: Arc<Tracer<'a>>,
     longest_launch_seconds: f64,
     /// The keys of the cells that have been measured.
     measured: BTreeSet<String>,
+}
+
+/// What is left to do of a launch once it is prepared.
+enum Prepared<'a> {
+    Ready(Box<Job<'a>>),
+    /// The launch has failed before its start.
+    Unlaunched(Box<Attempt>),
 }
 
 impl<'a> MpiExecutor<'a> {
@@ -165,7 +181,8 @@ impl<'a> MpiExecutor<'a> {
             guard,
             hooks,
             inputs,
-            tracer: Tracer::new(plan, guard),
+            touched: Vec::new(),
+            tracer: Arc::new(Tracer::new(plan, guard)),
             longest_launch_seconds: 0.0,
             measured: BTreeSet::new(),
         }
@@ -200,56 +217,59 @@ impl<'a> MpiExecutor<'a> {
         }
     }
 
-    /// Notes in the attempt if something outside the cell spoilt it: an input that was written to,
-    /// a suspension of the run, or hosts that are down. Otherwise its duration counts towards the
-    /// estimate for later launches.
-    fn check_machine(
-        &mut self,
-        spec: &LaunchSpec,
-        suspensions_before: usize,
-        attempt: &mut Attempt,
-    ) -> Result<()> {
+    /// Does all that must come before a launch, and brings the cell's hooks into force.
+    fn prepare(&mut self, stored: &StoredCell, purpose: Purpose) -> Result<Prepared<'a>, Stop> {
         let plan = self.plan;
-        let has_failed = attempt.launch.fault.is_some() && !attempt.interrupted;
-        if let Some(file) = self.inputs.check()? {
-            let reason = format!("{} was written to during the launch", file.display());
-            attempt.blame_machine(reason);
-        } else if suspensions() > suspensions_before {
-            attempt.blame_machine("the run was suspended during the launch".to_owned());
-        } else if has_failed && plan.hosts.lost.is_some() {
-            attempt.silent =
-                silent::silent_hosts(&spec.hosts, &plan.suite.launch, spec.mpi, self.guard);
-        } else if has_failed && let Err(fault) = self.look_at_hosts_again(spec, attempt) {
-            let reason = format!("a launch failed, and not all hosts answer: {fault}");
-            attempt.blame_machine(reason);
-        } else {
-            self.longest_launch_seconds = self.longest_launch_seconds.max(attempt.launch.seconds);
+        let mut cell = plan.cell_for(stored)?;
+        if purpose == Purpose::Calibrate {
+            cell.settings.remove_disturbances();
         }
-        Ok(())
+        stop_if_interrupted()?;
+        self.stop_if_out_of_time(plan.modelled_seconds(&cell))?;
+        let switched = self.hooks.switch_to(&cell.axes)?;
+        stop_if_interrupted()?;
+        if let Err(failure) = switched {
+            let attempt = Attempt::unlaunched(NoResult::Failed(failure.to_string()));
+            return Ok(Prepared::Unlaunched(Box::new(attempt)));
+        }
+        self.check_inputs()?;
+        let stage = stored.keys.get(Key::Stage);
+        Ok(Prepared::Ready(Box::new(Job {
+            plan,
+            guard: self.guard,
+            tracer: self.tracer.clone(),
+            cell,
+            purpose,
+            stage: stage.map(ToString::to_string).unwrap_or_default(),
+            touches_before: self.touched.len(),
+        })))
     }
 
-    /// Fails unless all hosts of a failed launch answer. If they no longer offer its transport, as
-    /// when a port has gone down since the run began, that is added to the launch's reason.
-    fn look_at_hosts_again(&self, spec: &LaunchSpec, attempt: &mut Attempt) -> Result<()> {
-        let transport = &spec.cell.settings.transport;
-        let ranks_by_host = &spec.ranks.ranks_by_host;
-        let is_local = self.plan.hosts.is_local();
-        let mut hosts = if is_local {
-            Vec::from_iter(system::host_info())
-        } else {
-            probe::check_alive(self.plan, spec, self.guard)?
-        };
-        hosts.truncate(ranks_by_host.len());
-        let machine = Machine {
-            ranks_by_host,
-            hosts: &hosts,
-            is_local,
-        };
-        if let Err(lack) = transport.resolve_for(&machine)
-            && let Some(NoResult::Failed(reason)) = &mut attempt.launch.no_result
-        {
-            *reason = format!("a network failed during the run ({lack}); {reason}");
+    /// Does all that must come after a launch. The attempt is spoilt if an input was written to meanwhile.
+    fn conclude(&mut self, job: &Job, mut attempt: Attempt) -> Result<Attempt, Stop> {
+        self.track_measured(&job.cell, job.purpose, &mut attempt);
+        self.check_inputs()?;
+        if attempt.launch.fault == Some(Fault::WrongData) {
+            // Only another build than the run is about would excuse wrong data, and that has stopped the run.
+            return Ok(attempt);
         }
+        if let Some(file) = self.touched.get(job.touches_before) {
+            let reason = format!("{} was written to during the launch", file.display());
+            attempt.blame_machine(reason);
+        }
+        if attempt.launch.fault != Some(Fault::Machine) {
+            self.longest_launch_seconds = self.longest_launch_seconds.max(attempt.launch.seconds);
+        }
+        // Whoever signalled the runner may have signalled the job too, as a batch system does.
+        if attempt.interrupted || attempt.launch.fault.is_some() {
+            stop_if_interrupted()?;
+        }
+        Ok(attempt)
+    }
+
+    /// Fails if an input has changed, and notes one that was written to but is as it was.
+    fn check_inputs(&mut self) -> Result<()> {
+        self.touched.extend(self.inputs.check()?);
         Ok(())
     }
 
@@ -274,53 +294,13 @@ fn stop_if_interrupted() -> Result<(), Stop> {
 
 impl Executor for MpiExecutor<'_> {
     fn launch(&mut self, stored: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
-        let plan = self.plan;
-        let stage = match stored.keys.get(Key::Stage) {
-            Some(stage) => stage.to_string(),
-            None => String::new(),
-        };
-        let mut cell = plan.cell_for(stored)?;
-        if purpose == Purpose::Calibrate {
-            cell.settings.remove_disturbances();
-        }
-        stop_if_interrupted()?;
-        self.stop_if_out_of_time(plan.modelled_seconds(&cell))?;
-        let switched = self.hooks.switch_to(&cell.axes)?;
-        stop_if_interrupted()?;
-        let spec = match (switched, LaunchSpec::new(plan, &cell)) {
-            (Err(failure), _) => {
-                return Ok(Attempt::unlaunched(NoResult::Failed(failure.to_string())));
+        match self.prepare(stored, purpose)? {
+            Prepared::Ready(job) => {
+                let attempt = job.perform()?;
+                self.conclude(&job, attempt)
             }
-            (_, Err(reason)) => return Ok(Attempt::unlaunched(NoResult::Skipped(reason.0))),
-            (Ok(()), Ok(spec)) => spec,
-        };
-        self.inputs.check()?;
-
-        let algorithm_check = if purpose == Purpose::Measure {
-            self.tracer.examine(&spec, &stage)
-        } else {
-            algorithm::AlgorithmCheck::default()
-        };
-        stop_if_interrupted()?;
-        if let Some(skipped) = algorithm_check.skip(&cell) {
-            return Ok(skipped);
+            Prepared::Unlaunched(attempt) => Ok(*attempt),
         }
-
-        let suspensions_before = suspensions();
-        let mut attempt = attempt::attempt(plan, &spec, purpose, self.guard);
-        algorithm_check.mark(&mut attempt.launch);
-        self.track_measured(&cell, purpose, &mut attempt);
-        if attempt.launch.fault == Some(Fault::WrongData) {
-            // Nothing excuses wrong data, unless they came from another build than the run is about.
-            self.inputs.check()?;
-            return Ok(attempt);
-        }
-        self.check_machine(&spec, suspensions_before, &mut attempt)?;
-        // Whoever signalled the runner may have signalled the job too, as a batch system does.
-        if attempt.interrupted || attempt.launch.fault.is_some() {
-            stop_if_interrupted()?;
-        }
-        Ok(attempt)
     }
 
     fn make_legal_calls(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{KnownFailure, Limit, Sections, SuiteSource};
+use super::{KnownFailure, Limit, ParallelRecord, Sections, SuiteSource};
 use crate::base::machine::{HostInfo, SchedExt};
 use crate::model::{KernelInfo, Key, Keys, SITE_LABEL, Value, is_default};
 
@@ -78,6 +78,8 @@ pub struct Header {
     /// From `run --budget`: the seconds of launches after which no round begins.
     #[serde(skip_serializing_if = "is_default")]
     pub budget: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub parallel: ParallelRecord,
     /// What the run's mode has to remember.
     #[serde(flatten)]
     pub sections: Sections,

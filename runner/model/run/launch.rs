@@ -27,6 +27,15 @@ pub struct Launch {
     pub started: f64,
     /// How long the launch took.
     pub seconds: f64,
+    /// The hosts that the launch was given, in a run side by side.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hosts: Vec<String>,
+    /// The most other launches of the run that were running at once with it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub neighbours: u32,
+    /// Whether it counts for nothing because its neighbours disturbed it. Its fault is then the machine's.
+    #[serde(rename = "set_aside", skip_serializing_if = "is_default")]
+    pub is_set_aside: bool,
     /// Why the launch as a whole was skipped or failed. The sizes before that are kept.
     #[serde(rename = "gap", skip_serializing_if = "is_default")]
     pub no_result: Option<NoResult>,

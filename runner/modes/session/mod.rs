@@ -25,7 +25,9 @@ use crate::base::process::{self, Guard};
 use crate::base::text::escape::quote;
 use crate::base::text::units::one_line;
 use crate::engine::drive::{Event, RunLoop};
-use crate::engine::execute::{self, Inputs, MpiExecutor, Presence, Stop};
+use crate::engine::execute::{
+    self, Executor, Inputs, MpiExecutor, Presence, Stop, ThreadedExecutor,
+};
 use crate::model::{Exit, Header, SITE_LABEL, SuiteSource};
 use crate::modes;
 use crate::present;
@@ -297,10 +299,17 @@ fn complete(
     let mut executor = MpiExecutor::new(plan, inputs, guard, &run.folder);
     let drivers = modes::of(&run.header.sections).drivers(plan, &run);
     let mut on_event = |event: Event| progress.show(event);
-    let outcome = RunLoop::new(&mut run, &mut store, &mut executor, &mut on_event)
-        .only(picked)
-        .waiting_for(plan.suite.launch.outage_timeout)
-        .complete(&drivers);
+    let drive = |executor: &mut dyn Executor| {
+        RunLoop::new(&mut run, &mut store, executor, &mut on_event)
+            .only(picked)
+            .waiting_for(plan.suite.launch.outage_timeout)
+            .complete(&drivers)
+    };
+    let outcome = if plan.suite.launch.parallel && plan.host_pool().alike.len() > 1 {
+        std::thread::scope(|scope| drive(&mut ThreadedExecutor::new(executor, scope)))
+    } else {
+        drive(&mut executor)
+    };
     drop(progress);
     plan.learn_times(&run.launches);
     let stopped = outcome.err().map(report_stop);

@@ -11,7 +11,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::base::text::secrets::{Scope, mask};
 use crate::base::text::units::{duration, one_line};
 use crate::engine::drive::{Event, Turn};
-use crate::model::{Fault, Launch, NoResult, Standing};
+use crate::model::{Disturbance, Fault, Launch, NoResult, Standing};
+use crate::present;
 use crate::present::terminal::say;
 use crate::store::Run;
 use crate::suite::plan::Plan;
@@ -104,6 +105,10 @@ impl Progress {
                 }
             }
             Event::Starting(turn) => self.show_start(turn),
+            Event::Controlling(index) => {
+                self.show_work(format!("alone, as a control: {}", self.cells[index].name))
+            }
+            Event::Disturbed(disturbance, turns) => self.show_disturbance(disturbance, turns),
             Event::GivenUp(index) => {
                 self.change(index, |cell| cell.launches_left = 0);
                 let name = &self.cells[index].name;
@@ -131,10 +136,29 @@ impl Progress {
         }
     }
 
+    fn show_disturbance(&mut self, disturbance: &Disturbance, turns: &[Turn]) {
+        for turn in turns {
+            self.launches_done = self.launches_done.saturating_sub(1);
+            self.change(turn.cell, |cell| cell.launches_left += 1);
+        }
+        let name = &self.cells[disturbance.cell].name;
+        self.line(&format!(
+            "disturbed: {name}: {}",
+            present::describe_disturbance(disturbance)
+        ));
+    }
+
     fn show_start(&mut self, turn: Turn) {
+        self.show_work(format!(
+            "round {}: {}",
+            turn.round, self.cells[turn.cell].name
+        ));
+    }
+
+    /// Shows how far the run is, and `what` it begins now.
+    fn show_work(&mut self, what: String) {
         let total = self.launches_done + self.launches_left;
         let time = format!("{} left", duration(self.seconds_left.max(0.0)));
-        let what = format!("round {}: {}", turn.round, self.cells[turn.cell].name);
         if let Some(bar) = &self.bar {
             bar.set_length(total);
             bar.set_position(self.launches_done);

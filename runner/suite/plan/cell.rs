@@ -20,6 +20,8 @@ pub struct PlannedCell {
     pub kernel: Arc<Kernel>,
     /// The names of the cell's hosts, joined by commas. `None` stands for all of the run's hosts.
     pub hosts: Option<Value>,
+    /// The hosts that one launch is given in a run side by side, in place of the first ones.
+    pub placed_on: Option<Vec<String>>,
     pub settings: Settings,
     /// The kernel's parameters that the suite has set.
     pub params: Vec<(Arc<str>, Value)>,
@@ -72,6 +74,7 @@ impl PlannedCell {
         let mut cell = PlannedCell {
             kernel: kernel.clone(),
             hosts: None,
+            placed_on: None,
             settings: Settings::default(),
             params: Vec::new(),
             axes: Vec::new(),

@@ -20,7 +20,7 @@ use crate::suite::{Kernel, Origin, Payload};
 pub struct LaunchSpec<'p> {
     plan: &'p Plan,
     pub cell: &'p PlannedCell,
-    /// The cell's hosts: all of the run's, or those that its key `hosts` names.
+    /// The cell's hosts: all of the run's, those that its key `hosts` names, or those that it is placed on.
     pub hosts: Cow<'p, Hosts>,
     pub mpi: &'p Arc<Mpi>,
     pub payload: Payload,
@@ -46,9 +46,10 @@ impl<'p> LaunchSpec<'p> {
                 .map_err(|why| Unavailable(format!("{} {why}", kernel.name)))?;
         }
         cell.check_options(mpi)?;
-        let hosts = match &cell.hosts {
-            Some(names) => Cow::Owned(plan.hosts.only(names.to_string().split(','))?),
-            None => Cow::Borrowed(&plan.hosts),
+        let hosts = match (&cell.placed_on, &cell.hosts) {
+            (Some(names), _) => Cow::Owned(plan.hosts.only(names.iter().map(String::as_str))?),
+            (_, Some(names)) => Cow::Owned(plan.hosts.only(names.to_string().split(','))?),
+            (None, None) => Cow::Borrowed(&plan.hosts),
         };
         let ranks = launch_options(plan, cell, mpi, &hosts)?;
         Ok(LaunchSpec {

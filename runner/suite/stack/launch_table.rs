@@ -49,6 +49,15 @@ pub(in crate::suite) const KEYS: &[Declaration<LaunchTable>] = &[
     extras::env(),
     extras::launcher_args(),
     Declaration {
+        name: "parallel",
+        description: "Run launches at once, each on hosts of its own.",
+        schema: flag,
+        read: Some(|launch, node, _| {
+            launch.parallel = node.flag()?;
+            Ok(())
+        }),
+    },
+    Declaration {
         name: "check_options",
         description: "Refuse MCA and CVAR names that the library does not list.",
         schema: flag,

@@ -7,11 +7,10 @@ mod check;
 mod safety;
 mod search;
 
-use crate::analysis::Dataset;
-use crate::engine::drive::{Driver, RunLoop};
-use crate::engine::drive::{do_round, shuffled};
+use crate::analysis::{Dataset, seconds_spent};
+use crate::engine::drive::{Driver, RunLoop, do_rounds};
 use crate::engine::execute::Stop;
-use crate::model::{Key, Launch, StoredCell, Value};
+use crate::model::{Key, StoredCell, Value};
 use crate::modes::tune::Deploy;
 use crate::modes::tune::race::Race;
 use crate::modes::tune::{Stage, Tuning};
@@ -64,16 +63,7 @@ fn launch_up_to(run_loop: &mut RunLoop, due: &[(usize, u32)]) -> Result<(), Stop
         }
     }
     run_loop.announce(&lacking);
-    let last_round = due.iter().map(|(_, rounds)| *rounds).max().unwrap_or(0);
-    for round in 1..=last_round {
-        let cells = due
-            .iter()
-            .filter(|(_, rounds)| round <= *rounds)
-            .map(|(cell, _)| *cell)
-            .collect();
-        let order = shuffled(cells, run_loop.run().header.seed, round);
-        do_round(run_loop, order.into(), round)?;
-    }
+    let _ = do_rounds(run_loop, due, |_| false)?;
     Ok(())
 }
 
@@ -121,15 +111,15 @@ fn time_left(run: &Run, tuning: &Tuning) -> f64 {
     let Some(budget) = tuning.budget else {
         return f64::INFINITY;
     };
-    let spent: f64 = run.launches.iter().map(seconds_spent).sum();
-    budget - spent - tuning.safety.seconds
+    budget - seconds_spent(run) - tracing_seconds(run) - tuning.safety.seconds
 }
 
-/// A cell's first launch counts twice if a tracing launch went before it.
-fn seconds_spent(launch: &Launch) -> f64 {
-    if launch.round == 1 && launch.trace.is_some() {
-        launch.seconds * 2.0
-    } else {
-        launch.seconds
-    }
+/// The time of the launches that traced algorithms. One went before a cell's first launch and took
+/// about as long, and it shared that time with as many neighbours.
+fn tracing_seconds(run: &Run) -> f64 {
+    let launches = run.launches.iter();
+    let traced = launches.filter(|launch| launch.round == 1 && launch.trace.is_some());
+    traced
+        .map(|launch| launch.seconds / f64::from(launch.neighbours + 1))
+        .sum()
 }

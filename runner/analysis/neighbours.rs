@@ -1,0 +1,191 @@
+//! Tells from a cell's controls, which ran alone, whether launches beside it have slowed it.
+//!
+//! The burden of proof is on the launches side by side. A needless control costs only time, but a
+//! disturbance that is missed gives a wrong number.
+
+use itertools::Itertools;
+
+use super::point::{as_cost, series_value};
+use super::stats;
+use crate::base::text::change;
+use crate::model::{Control, Header, Launch};
+use crate::store::Run;
+
+/// Launches side by side may be slower than the controls by this factor.
+const TOLERATED_SLOWDOWN: f64 = 1.05;
+/// So many controls in a row must be faster to show a disturbance.
+const CONTROLS_TO_SHOW: usize = 6;
+/// Fewer are enough if the slowest of them is faster by [`GROSS_SLOWDOWN`].
+const CONTROLS_TO_SHOW_GROSS: usize = 3;
+const GROSS_SLOWDOWN: f64 = 1.5;
+/// A sweep is judged in this many bands of neighbouring sizes, since a full link may slow only the
+/// largest, and any one size is noisy.
+const BANDS: usize = 4;
+
+/// What the controls so far say of one cell.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ControlOutcome<'a> {
+    /// The cell has no launch beside others, or the controls are no faster.
+    Undisturbed,
+    /// Another control is needed. It is to run on the hosts of `typical`, so that no host is taken
+    /// for a neighbour.
+    NeedsControl { typical: &'a Launch },
+    /// The launches side by side cost `slowdown` times as much as the controls.
+    Disturbed { typical: &'a Launch, slowdown: f64 },
+}
+
+/// For each size, the cost of a launch by the first of its metrics that is a time or a rate.
+pub fn launch_costs(header: &Header, cell: usize, launch: &Launch) -> Vec<(u64, f64)> {
+    let cell = &header.cells[cell];
+    let metrics = header.kernel_of(cell).map_or(&[][..], |info| &info.metrics);
+    let mut costs = Vec::new();
+    for measurement in &launch.sizes {
+        let mut speeds = metrics.iter().filter(|info| change::is_speed(&info.unit));
+        let cost = speeds.find_map(|info| {
+            let series = measurement
+                .series
+                .iter()
+                .find(|one| one.metric == info.name)?;
+            let value = series_value(measurement, series, cell.statistic)?;
+            Some(as_cost(value, info.better))
+        });
+        if let Some(cost) = cost.filter(|cost| cost.is_normal() && *cost > 0.0) {
+            costs.push((measurement.size, cost));
+        }
+    }
+    costs
+}
+
+/// The good launches of one cell that ran beside others.
+pub struct CrowdedLaunches<'a> {
+    run: &'a Run,
+    cell: usize,
+    /// Each launch with its costs, from the quickest at the largest size to the slowest.
+    launches: Vec<(&'a Launch, Vec<(u64, f64)>)>,
+    /// How many launches the run had once the latest of these had ended.
+    latest: usize,
+}
+
+impl<'a> CrowdedLaunches<'a> {
+    /// Those of each cell that has any, and whose launches have more than one host.
+    pub fn of_run(run: &'a Run) -> Vec<CrowdedLaunches<'a>> {
+        let is_crowded = |launch: &Launch| {
+            launch.neighbours > 0 && launch.hosts.len() > 1 && launch.no_result.is_none()
+        };
+        let crowded = run
+            .launches
+            .iter()
+            .enumerate()
+            .filter(|(_, one)| is_crowded(one));
+        let mut all = Vec::new();
+        for (cell, members) in crowded.into_group_map_by(|(_, launch)| launch.cell) {
+            let latest = members[members.len() - 1].0 + 1;
+            let mut launches = Vec::new();
+            for (_, launch) in members {
+                let costs = launch_costs(&run.header, cell, launch);
+                if !costs.is_empty() {
+                    launches.push((launch, costs));
+                }
+            }
+            launches.sort_by(|(_, one), (_, other)| last_cost(one).total_cmp(&last_cost(other)));
+            if !launches.is_empty() {
+                all.push(CrowdedLaunches {
+                    run,
+                    cell,
+                    launches,
+                    latest,
+                });
+            }
+        }
+        all.sort_by_key(|crowded| crowded.cell);
+        all
+    }
+
+    pub fn cell(&self) -> usize {
+        self.cell
+    }
+
+    /// The median launch's cost at its largest size.
+    pub fn typical_cost(&self) -> f64 {
+        last_cost(&self.launches[self.launches.len() / 2].1)
+    }
+
+    /// The cell's controls, the latest last.
+    pub fn controls(&self) -> Vec<&'a Control> {
+        let all = self.run.header.parallel.controls.iter();
+        all.filter(|control| control.cell == self.cell).collect()
+    }
+
+    /// Holds the launches against the cell's latest controls.
+    pub fn outcome(&self) -> ControlOutcome<'a> {
+        let (typical, _) = self.launches[self.launches.len() / 2];
+        let controls = self.controls();
+        let latest = &controls[controls.len().saturating_sub(CONTROLS_TO_SHOW)..];
+        if latest.is_empty() {
+            return ControlOutcome::NeedsControl { typical };
+        }
+        if self.slowdown_against(latest, 1.0).is_none() {
+            return ControlOutcome::Undisturbed;
+        }
+        // The machine may have changed since an older control, so only later ones can convict.
+        let fresh = &latest[latest.partition_point(|control| control.after < self.latest)..];
+        let shown = match fresh.len() {
+            CONTROLS_TO_SHOW => self.slowdown_against(fresh, 1.0),
+            CONTROLS_TO_SHOW_GROSS.. => self.slowdown_against(fresh, GROSS_SLOWDOWN),
+            _ => None,
+        };
+        match shown {
+            Some(slowdown) => ControlOutcome::Disturbed { typical, slowdown },
+            None => ControlOutcome::NeedsControl { typical },
+        }
+    }
+
+    /// The greatest slowdown against the controls' median, among the bands in which it is more than is
+    /// tolerated, and in which even the slowest control is faster by the factor `beyond`.
+    fn slowdown_against(&self, controls: &[&Control], beyond: f64) -> Option<f64> {
+        let medians = self.median_costs();
+        let mut slowdowns = Vec::new();
+        for band in medians.chunks(medians.len().div_ceil(BANDS)) {
+            let against_each = controls
+                .iter()
+                .filter_map(|control| slowdown(band, control));
+            let against_each = stats::sorted(against_each);
+            if let Some(median) = stats::median(against_each.iter().copied())
+                && median > TOLERATED_SLOWDOWN
+                && against_each[0] > beyond
+            {
+                slowdowns.push(median);
+            }
+        }
+        slowdowns.into_iter().reduce(f64::max)
+    }
+
+    /// The median cost at each size, in ascending order of size.
+    fn median_costs(&self) -> Vec<(u64, f64)> {
+        let all_costs = self
+            .launches
+            .iter()
+            .flat_map(|(_, costs)| costs.iter().copied());
+        let mut medians = Vec::new();
+        for (size, costs) in all_costs.into_group_map() {
+            medians.extend(stats::median(costs).map(|median| (size, median)));
+        }
+        medians.sort_by_key(|(size, _)| *size);
+        medians
+    }
+}
+
+fn last_cost(costs: &[(u64, f64)]) -> f64 {
+    costs.last().map_or(0.0, |(_, cost)| *cost)
+}
+
+/// The geometric mean of these costs over a control's, at the sizes that the control has.
+fn slowdown(costs: &[(u64, f64)], control: &Control) -> Option<f64> {
+    let mut logarithms = Vec::new();
+    for (size, cost) in costs {
+        if let Some((_, alone)) = control.costs.iter().find(|(known, _)| known == size) {
+            logarithms.push((cost / alone).ln());
+        }
+    }
+    Some(stats::mean(&logarithms)?.exp())
+}

@@ -1,0 +1,91 @@
+//! What a run stores of its launches side by side: the controls, and the disturbances that they showed.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fault, Launch};
+use crate::model::{NoResult, is_default};
+
+/// The part of a header about launches side by side. It is empty for a serial run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ParallelRecord {
+    #[serde(skip_serializing_if = "is_default")]
+    pub controls: Vec<Control>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub disturbances: Vec<Disturbance>,
+}
+
+/// A launch that ran alone, to show whether its cell's other launches were disturbed. It is no part of
+/// the cell's result.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Control {
+    pub cell: usize,
+    /// How many launches the run had by then.
+    pub after: usize,
+    pub hosts: Vec<String>,
+    /// When it began, in seconds since 1970.
+    pub started: f64,
+    pub seconds: f64,
+    /// For each size, the launch's time or the inverse of its rate.
+    pub costs: Vec<(u64, f64)>,
+}
+
+/// The discovery that launches side by side were slower than launches alone.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Disturbance {
+    /// How many launches the run had by then.
+    pub after: usize,
+    /// The cell that showed it.
+    pub cell: usize,
+    /// That cell's cost beside others over its cost alone. It is `None` if it timed out beside others.
+    pub slowdown: Option<f64>,
+    /// How many launches had run at once.
+    pub at_once: u32,
+    /// How many launches that use the network may run at once from here on. With 1, each runs alone.
+    pub max_at_once: u32,
+    /// The cells whose earlier launches beside others are set aside.
+    pub cells: Vec<usize>,
+}
+
+impl ParallelRecord {
+    /// How many launches that use the network may run at once, if there is a bound.
+    pub fn max_at_once(&self) -> Option<u32> {
+        Some(self.disturbances.last()?.max_at_once)
+    }
+}
+
+impl Disturbance {
+    /// Takes the numbers from the disturbed ones among a run's launches. Lines are never rewritten, so
+    /// each reader of the run does this anew.
+    pub fn set_aside(&self, launches: &mut [Launch]) {
+        for launch in launches.iter_mut().take(self.after) {
+            let is_disturbed = launch.neighbours > 0 && self.cells.contains(&launch.cell);
+            if is_disturbed && launch.no_result.is_none() {
+                launch.set_aside();
+            }
+        }
+    }
+}
+
+impl Launch {
+    /// Makes the launch count for nothing, because the launches beside it have disturbed it.
+    pub fn set_aside(&mut self) {
+        let reason = "set aside, since launches beside it disturbed it".to_owned();
+        *self = Launch {
+            run: std::mem::take(&mut self.run),
+            hosts: std::mem::take(&mut self.hosts),
+            no_result: Some(NoResult::Failed(reason)),
+            fault: Some(Fault::Machine),
+            is_set_aside: true,
+            cell: self.cell,
+            round: self.round,
+            attempt: self.attempt,
+            started: self.started,
+            seconds: self.seconds,
+            neighbours: self.neighbours,
+            ..Launch::default()
+        };
+    }
+}
