@@ -66,6 +66,21 @@ fn a_job_that_is_submitted_to_grid_engine_runs_on_its_hosts() {
         .exits(0)
         .says("report: ");
     assert_eq!(cluster.layouts(), ["n1 n1 n2"; 2]);
+    assert_a_new_site_file_describes_grid_engine(&cluster);
+}
+
+/// Slurm's commands are installed too, but have no cluster.
+fn assert_a_new_site_file_describes_grid_engine(cluster: &Cluster) {
+    cluster
+        .shell(". rig/sge.env; unset SLURM_CONF; mpitrial new site && cat sites/head.toml")
+        .exits(0)
+        .says("match = [\"head\", \"n1\", \"n2\"]")
+        .says("submit = \"sge\"")
+        .says("[partition.bench]");
+    cluster
+        .shell(". rig/sge.env; mpitrial plan suite.toml")
+        .exits(0)
+        .says("site: head");
 }
 
 #[test]

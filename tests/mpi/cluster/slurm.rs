@@ -104,6 +104,27 @@ fn srun_outside_an_allocation_measures_on_the_nodes_that_it_names() {
         Vec::from_iter(cluster.stored().header.hosts.iter().map(|host| &*host.name)),
         ["n1", "n2"]
     );
+    assert_a_new_site_file_sends_runs_to_slurm(&cluster);
+}
+
+/// The file that `new site` writes is found on the login host and on a node, and works as it is.
+fn assert_a_new_site_file_sends_runs_to_slurm(cluster: &Cluster) {
+    cluster
+        .shell("mpitrial new site && cat sites/rig.toml")
+        .exits(0)
+        .says("match = [\"rig\"]")
+        .says("IFACE = \"eth0\"")
+        .says("[partition.bench]");
+    cluster
+        .suite("[matrix]\nkernel = 'pingpong'\nmpi = 'mpich'\n")
+        .shell("srun --partition=bench mpitrial plan suite.toml")
+        .exits(0)
+        .says("site: rig:bench");
+    cluster
+        .shell("rm -r out && mpitrial run suite.toml --out out --nodes 2")
+        .exits(0)
+        .says("site: rig:debug");
+    assert_eq!(cluster.layouts(), ["n1 n2"]);
 }
 
 #[test]
