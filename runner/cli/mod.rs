@@ -62,7 +62,7 @@ enum Command {
     Import(import::Args),
     /// List kernels, or test a plugin against the contract
     Kernels(kernels::Args),
-    /// Write a working suite or plugin to start from
+    /// Write a working suite, site file or plugin to start from
     New(new::Args),
     /// Run a suite against itself, to learn the smallest change that shows here
     SelfCheck(self_check::Args),
