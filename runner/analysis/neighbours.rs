@@ -110,8 +110,40 @@ impl<'a> CrowdedLaunches<'a> {
         last_cost(&self.launches[self.launches.len() / 2].1)
     }
 
+    /// How hard the median launch presses the network, in a unit that only serves for ranking. It is 0
+    /// for a program that tells no sizes.
+    pub fn pressure(&self) -> f64 {
+        let (launch, costs) = &self.launches[self.launches.len() / 2];
+        let cell = &self.run.header.cells[self.cell];
+        let main = self
+            .run
+            .header
+            .kernel_of(cell)
+            .and_then(|info| info.metrics.first());
+        let is_bandwidth = main.is_some_and(|info| info.unit == "B/s");
+        let rate = |&(size, cost): &(u64, f64)| {
+            if is_bandwidth {
+                1.0 / cost
+            } else {
+                size as f64 / cost
+            }
+        };
+        launch.hosts.len() as f64 * costs.iter().map(rate).fold(0.0, f64::max)
+    }
+
+    /// The slowest launch's cost over the quickest one's.
+    pub fn scatter(&self) -> f64 {
+        let (_, quickest) = &self.launches[0];
+        let (_, slowest) = &self.launches[self.launches.len() - 1];
+        last_cost(slowest) / last_cost(quickest)
+    }
+
+    pub fn has_controls(&self) -> bool {
+        !self.controls().is_empty()
+    }
+
     /// The cell's controls, the latest last.
-    pub fn controls(&self) -> Vec<&'a Control> {
+    fn controls(&self) -> Vec<&'a Control> {
         let all = self.run.header.parallel.controls.iter();
         all.filter(|control| control.cell == self.cell).collect()
     }

@@ -13,6 +13,7 @@ mod layers;
 mod needs;
 mod new_site;
 mod output;
+mod parallel;
 mod plan;
 mod report;
 mod sites;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use calibration::Calibration;
 pub use extend::extend;
 use parallel::HostState;
-pub use parallel::{controls_of, longest_chain_seconds};
+pub use parallel::{control_seconds, longest_chain_seconds};
 pub use refinement::Refinement;
 pub use rounds::{Rounds, do_rounds, shuffled};
 use schedulers::ExpectedSchedulers;

@@ -12,7 +12,7 @@ mod history;
 mod known_failures;
 mod limits;
 mod looks;
-mod made_up;
+pub mod made_up;
 mod model;
 mod noise;
 mod outcome;

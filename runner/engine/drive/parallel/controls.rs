@@ -6,54 +6,16 @@ use std::collections::{BTreeSet, HashMap};
 use itertools::Itertools;
 
 use super::chain::{Chain, longest_chain_seconds};
+use super::sample::{self, control_seconds};
 use super::trouble::{Patience, Trouble};
 use crate::analysis::{
-    ControlOutcome, CrowdedLaunches, comparison_groups, grouped, launch_costs, traffic_groups,
+    ControlOutcome, CrowdedLaunches, comparison_groups, launch_costs, traffic_groups,
 };
 use crate::engine::drive::{Event, RunLoop, Tally, Turn};
 use crate::engine::execute::{Purpose, Stop};
-use crate::model::{Control, Disturbance, Header};
+use crate::model::{Control, Disturbance};
 use crate::store::Run;
 use crate::suite::plan::Demand;
-
-/// Of the cells that move the same data over the same network, at most this many get controls.
-const CONTROLLED_PER_GROUP: usize = 3;
-
-/// About which of these cells get a control, if they all run beside others on the network.
-pub fn controls_of(header: &Header, cells: impl Iterator<Item = usize>) -> Vec<usize> {
-    let groups = traffic_groups(header);
-    let by_traffic = grouped(cells, |cell| groups[*cell]).into_iter();
-    by_traffic
-        .flat_map(|members| members.into_iter().take(CONTROLLED_PER_GROUP))
-        .collect()
-}
-
-/// Those of `cells` that are held against controls. In each group of like traffic they are the quickest
-/// cell, which presses the network hardest, the slowest, and one in between.
-fn controlled<'a>(run: &'a Run, cells: &BTreeSet<usize>) -> Vec<CrowdedLaunches<'a>> {
-    let groups = traffic_groups(&run.header);
-    let mut crowded = CrowdedLaunches::of_run(run);
-    crowded.retain(|launches| cells.contains(&launches.cell()));
-    let mut chosen = Vec::new();
-    for mut members in grouped(crowded, |launches| groups[launches.cell()]) {
-        members.sort_by(|one, other| one.typical_cost().total_cmp(&other.typical_cost()));
-        let last = members.len() - 1;
-        let picked = [0, last / 2, last];
-        // A cell that has controls keeps its part, so that new results do not call for ever more.
-        let has_enough = members
-            .iter()
-            .filter(|one| !one.controls().is_empty())
-            .count()
-            >= CONTROLLED_PER_GROUP;
-        for (index, launches) in members.into_iter().enumerate() {
-            let has_controls = !launches.controls().is_empty();
-            if has_controls || (!has_enough && picked.contains(&index)) {
-                chosen.push(launches);
-            }
-        }
-    }
-    chosen
-}
 
 /// What is to be done next about the neighbours.
 enum Step {
@@ -62,9 +24,11 @@ enum Step {
     Declare(Disturbance),
 }
 
-/// Looks at the cells' controls. The result is `None` once all cells are cleared.
+/// Looks at the cells' controls. The result is `None` once all cells that get controls are cleared.
 fn next_step(run: &Run, cells: &BTreeSet<usize>) -> Option<Step> {
-    for crowded in controlled(run, cells) {
+    let representatives = sample::representatives(run, cells);
+    let controlled = representatives.iter().filter(|one| one.has_controls());
+    for crowded in controlled.chain(sample::next_to_control(run, &representatives)) {
         let cell = crowded.cell();
         match crowded.outcome() {
             ControlOutcome::Undisturbed => {}
@@ -96,7 +60,7 @@ fn suspects(run: &Run, cells: &BTreeSet<usize>) -> Vec<usize> {
     let by_traffic = traffic_groups(&run.header);
     let by_comparison = comparison_groups(&run.header);
     let mut doubtful_traffic = BTreeSet::new();
-    for crowded in controlled(run, cells) {
+    for crowded in sample::representatives(run, cells) {
         if crowded.outcome() != ControlOutcome::Undisturbed {
             doubtful_traffic.insert(by_traffic[crowded.cell()]);
         }
@@ -209,24 +173,18 @@ impl RunLoop<'_> {
             .iter()
             .filter(|chain| chain.uses_network())
             .collect_vec();
-        let cells = on_network.iter().flat_map(|chain| chain.cells()).unique();
+        let cells: BTreeSet<usize> = on_network.iter().flat_map(|chain| chain.cells()).collect();
         let mut demands = demands.clone();
-        demands.retain(|_, demand| demand.hosts.width() > 1);
-
-        let groups = traffic_groups(header);
-        let has_controls: BTreeSet<usize> = header
-            .parallel
-            .controls
-            .iter()
-            .map(|control| groups[control.cell])
-            .collect();
-        let lacking = cells.filter(|&cell| !has_controls.contains(&groups[cell]));
-        let controls = controls_of(header, lacking);
-        let control_seconds: f64 = controls.iter().map(|cell| demands[cell].seconds).sum();
-
+        demands.retain(|cell, _| cells.contains(cell));
         let host_seconds: f64 = on_network.iter().map(|chain| chain.host_seconds()).sum();
         let side_by_side = (host_seconds / self.hosts().pool.alike.len() as f64)
             .max(longest_chain_seconds(&comparison_groups(header), &demands));
+
+        let groups = traffic_groups(header);
+        let controls = header.parallel.controls.iter();
+        let controlled: BTreeSet<usize> = controls.map(|control| groups[control.cell]).collect();
+        demands.retain(|cell, _| !controlled.contains(&groups[*cell]));
+        let control_seconds = control_seconds(header, &demands, side_by_side);
         let in_a_row: f64 = on_network.iter().map(|chain| chain.seconds()).sum();
         side_by_side + control_seconds < in_a_row
     }

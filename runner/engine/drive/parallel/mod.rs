@@ -8,6 +8,7 @@ mod chain;
 mod controls;
 mod hosts;
 mod queue;
+mod sample;
 mod trouble;
 
 use std::collections::{BTreeSet, HashMap};
@@ -20,9 +21,9 @@ use crate::engine::execute::{Attempt, ParallelExecutor, Purpose, Stop};
 use crate::model::{Fault, StoredCell};
 use crate::suite::plan::{Demand, HostPool};
 pub use chain::longest_chain_seconds;
-pub use controls::controls_of;
 use hosts::FreeHosts;
 use queue::Queue;
+pub use sample::control_seconds;
 use trouble::{Patience, Trouble};
 
 /// The rounds that are launched together take this many times as long as their longest chain. Hosts
