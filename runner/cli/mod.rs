@@ -65,7 +65,7 @@ enum Command {
     /// Write a working suite, site file or plugin to start from
     New(new::Args),
     /// Run a suite against itself, to learn the smallest change that shows here
-    SelfCheck(self_check::Args),
+    SelfCheck(Box<self_check::Args>),
     /// Build a kit ahead of time
     Prepare(prepare::Args),
     /// Say what this machine has and lacks
@@ -99,7 +99,7 @@ pub fn main() -> ExitCode {
         Command::Import(args) => import::execute(args),
         Command::Kernels(args) => kernels::execute(args),
         Command::New(args) => new::execute(args),
-        Command::SelfCheck(args) => self_check::execute(args),
+        Command::SelfCheck(args) => self_check::execute(*args),
         Command::Prepare(args) => prepare::execute(args),
         Command::Doctor(args) => doctor::execute(args),
         Command::Fabric(args) => fabric::execute(args),
