@@ -1,4 +1,4 @@
-//! Tells where we are: on which host, in which Slurm cluster, and in which partition's job.
+//! Tells where we are: on which host, and in which Slurm cluster.
 //!
 //! Nothing here asks a server, since every command that reads a suite comes by.
 
@@ -49,21 +49,6 @@ fn cluster_name_in(configuration: &str) -> Option<String> {
         }
     }
     name
-}
-
-/// The partition or queue of the batch job that we run in.
-pub fn job_partition() -> Option<String> {
-    // Each variable counts only beside one that shows a job of its system.
-    const VARIABLES: [(&str, &str); 4] = [
-        ("SLURM_JOB_ID", "SLURM_JOB_PARTITION"),
-        ("PBS_JOBID", "PBS_QUEUE"),
-        ("LSB_JOBID", "LSB_QUEUE"),
-        ("SGE_JOB_SPOOL_DIR", "QUEUE"),
-    ];
-    let (_, partition) = VARIABLES
-        .into_iter()
-        .find(|(job, _)| variable_unless_blank(job).is_some())?;
-    variable_unless_blank(partition)
 }
 
 #[cfg(test)]

@@ -23,6 +23,10 @@ impl BatchSystem for Lsf {
         }
     }
 
+    fn job_partition(&self, env: Environment) -> Option<String> {
+        env("LSB_JOBID").and(env("LSB_QUEUE"))
+    }
+
     fn allocation(&self, variable: &str, value: &str, env: Environment) -> Result<Allocation> {
         let mut hosts = if variable == "LSB_DJOB_HOSTFILE" {
             node_file(value)?.hosts

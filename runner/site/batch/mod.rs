@@ -67,6 +67,11 @@ pub trait BatchSystem: std::fmt::Debug + Sync {
         true
     }
 
+    /// The partition or queue of the job that we run in, if it is this system's and that tells.
+    fn job_partition(&self, _: Environment) -> Option<String> {
+        None
+    }
+
     /// Describes the job that we run in. `variable` is the first of [`About::host_variables`] that
     /// is set, and `value` is its value.
     fn allocation(&self, variable: &str, value: &str, env: Environment) -> Result<Allocation>;
@@ -278,6 +283,12 @@ pub fn allocation() -> Result<Option<Allocation>> {
 /// Whether we run in a batch job, even in one that does not tell its hosts.
 pub fn is_in_job() -> bool {
     has_job(&variable_unless_blank)
+}
+
+/// The partition or queue of the batch job that we run in.
+pub fn job_partition() -> Option<String> {
+    ALL.iter()
+        .find_map(|batch| batch.job_partition(&variable_unless_blank))
 }
 
 fn has_job(env: Environment) -> bool {

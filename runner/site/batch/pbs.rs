@@ -25,6 +25,10 @@ impl BatchSystem for Pbs {
         }
     }
 
+    fn job_partition(&self, env: Environment) -> Option<String> {
+        env("PBS_JOBID").and(env("PBS_QUEUE"))
+    }
+
     fn allocation(&self, _variable: &str, path: &str, env: Environment) -> Result<Allocation> {
         let mut allocation = node_file(path)?;
         // PBS gives the tasks that it starts no standard input.

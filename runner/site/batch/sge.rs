@@ -36,6 +36,10 @@ impl BatchSystem for GridEngine {
         }
     }
 
+    fn job_partition(&self, env: Environment) -> Option<String> {
+        env(IN_EVERY_JOB).and(env("QUEUE"))
+    }
+
     fn allocation(&self, _variable: &str, path: &str, env: Environment) -> Result<Allocation> {
         let hosts = node_file(path)?.hosts;
         // On fewer hosts, cells that were meant for the network would measure shared memory.

@@ -37,6 +37,10 @@ impl BatchSystem for Slurm {
         }
     }
 
+    fn job_partition(&self, env: Environment) -> Option<String> {
+        env("SLURM_JOB_ID").and(env("SLURM_JOB_PARTITION"))
+    }
+
     fn allocation(&self, _variable: &str, list: &str, env: Environment) -> Result<Allocation> {
         let cpus = env("SLURM_JOB_CPUS_PER_NODE");
         let hosts = hosts(list, cpus.as_deref()).map_err(Report::msg)?;

@@ -7,7 +7,7 @@ use super::TABLES;
 use super::find::fits_here;
 use crate::base::text::suggest;
 use crate::model::{SuiteSource, Value};
-use crate::site::identity;
+use crate::site::batch;
 use crate::suite::compose::{Composer, FileAccess, merge};
 use crate::suite::node::{Node, NodeKind, TomlEntry};
 
@@ -58,7 +58,7 @@ fn only_tables(node: &Node) -> Node {
 /// Chooses the partition of a new run. It is the one that `--site` names, or else that of the batch
 /// job, or else the one whose `match` fits, or else the one that a job would be submitted to.
 pub fn choose(site: &Node, named: Option<String>, source: &SuiteSource) -> Result<Option<String>> {
-    let of_job = identity::job_partition();
+    let of_job = batch::job_partition();
     if let Some(name) = named {
         check_named(site, &name, of_job.as_deref())?;
         return Ok(Some(name));
@@ -149,7 +149,7 @@ pub fn check_requested_partition(tree: &Node, source: &SuiteSource) -> Result<()
         return Ok(());
     };
     let site_tree = Composer::new(source)?.site(site, FileAccess::Stored)?.tree;
-    let is_in_job = identity::job_partition().is_some();
+    let is_in_job = batch::job_partition().is_some();
     if !is_in_job && is_another_partition(&site_tree, chosen, &requested.word()?) {
         let message = format!("this is not the run's partition, which is {}", site.label());
         return Err(requested.span.error(message, "ask for one partition"));
