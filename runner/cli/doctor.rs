@@ -52,7 +52,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         set: args.set,
         ..stand_in_suite()?
     };
-    let note = suite::attach_site(&mut source, args.site.site.as_deref())?;
+    let note = suite::attach_site(&mut source, args.site.site.as_deref(), None)?;
     let site = describe_site(&source, note);
     let suite = Suite::parse(&source)?;
     let mut mpis = Vec::new();

@@ -24,7 +24,7 @@ impl SiteFlag {
             Some(name) => suite::load(name)?,
             None => stand_in_suite()?,
         };
-        if let Some(line) = suite::attach_site(&mut source, self.site.as_deref())? {
+        if let Some(line) = suite::attach_site(&mut source, self.site.as_deref(), None)? {
             say(line);
         }
         Suite::parse(&source)

@@ -116,7 +116,7 @@ fn learn_typed_secrets(stored: &SuiteSource, run_folder: &Path) -> Result<()> {
     let site = moved.site.map(|site| site.choice());
     // Parsing and masking the files make their secrets known. Errors are ignored, since the files
     // may have gained any other fault by now.
-    let _ = attach_site(&mut typed, Some(site.as_deref().unwrap_or(NO_SITE)));
+    let _ = attach_site(&mut typed, Some(site.as_deref().unwrap_or(NO_SITE)), None);
     let _ = Suite::parse(&typed);
     masking::mask_suite(&mut typed);
     Ok(())

@@ -55,6 +55,11 @@ impl JobFlags {
         matches!(self.submit, Some(Target::Job(_))) && !self.wait
     }
 
+    /// Whether `--submit`, if it is given, asks for a job.
+    pub(super) fn submit_flag(&self) -> Option<bool> {
+        self.submit.map(|target| matches!(target, Target::Job(_)))
+    }
+
     /// Whether any of the flags is given.
     pub(super) fn any(&self) -> bool {
         self.submit.is_some() || self.wait || !self.assignments().is_empty()

@@ -151,9 +151,10 @@ fn load_suite(args: &Args) -> Result<SuiteSource> {
         source.set.extend(assignments);
         return Ok(source);
     }
-    // `--partition` also chooses among the site's partitions.
+    // `--submit` and `--partition` also choose among the site's partitions.
     let mut selection = args.new.selection.clone();
     selection.set.extend(assignments);
+    selection.submit_flag = args.new.job.submit_flag();
     selection.load()
 }
 

@@ -31,6 +31,9 @@ pub struct Selection {
     /// A stored suite, in place of `suite` and `program`. The other flags add to it.
     #[arg(skip)]
     pub source: Option<SuiteSource>,
+    /// Whether `--submit`, if it is given, asks for a job.
+    #[arg(skip)]
+    pub submit_flag: Option<bool>,
 }
 
 impl Selection {
@@ -75,7 +78,8 @@ impl Selection {
             stdin,
             ..source
         };
-        if let Some(line) = suite::attach_site(&mut source, self.site.as_deref())? {
+        if let Some(line) = suite::attach_site(&mut source, self.site.as_deref(), self.submit_flag)?
+        {
             say(line);
         }
         Ok(source)

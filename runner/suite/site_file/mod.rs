@@ -34,9 +34,13 @@ const TABLES: [&str; 6] = [
 ];
 
 /// Reads the files that a new suite needs besides its own: the site file, and all that the two
-/// include. `choice` is the value of `--site`. Returns a line for the user about the site, if there is
-/// something to say.
-pub fn attach_site(source: &mut SuiteSource, choice: Option<&str>) -> Result<Option<String>> {
+/// include. `choice` is the value of `--site`. `submit_flag` says whether `--submit`, if it is given,
+/// asks for a job. Returns a line for the user about the site, if there is something to say.
+pub fn attach_site(
+    source: &mut SuiteSource,
+    choice: Option<&str>,
+    submit_flag: Option<bool>,
+) -> Result<Option<String>> {
     let from_environment = std::env::var(SITE_VARIABLE).ok();
     let choice = choice.or(from_environment.as_deref()).unwrap_or_default();
     let Found {
@@ -54,7 +58,7 @@ pub fn attach_site(source: &mut SuiteSource, choice: Option<&str>) -> Result<Opt
     site.included = composed.included;
     source.site = Some(site.clone());
 
-    site.partition = partition::choose(&composed.tree, named_partition, source)?;
+    site.partition = partition::choose(&composed.tree, named_partition, source, submit_flag)?;
     let line = site.describe();
     source.site = Some(site);
     attach_includes(source)?;

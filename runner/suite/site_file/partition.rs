@@ -3,11 +3,12 @@
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::TABLES;
 use super::find::fits_here;
+use super::{TABLES, attach_includes};
 use crate::base::text::suggest;
 use crate::model::{SuiteSource, Value};
 use crate::site::batch;
+use crate::suite::Suite;
 use crate::suite::compose::{Composer, FileAccess, merge};
 use crate::suite::node::{Node, NodeKind, TomlEntry};
 
@@ -56,8 +57,13 @@ fn only_tables(node: &Node) -> Node {
 }
 
 /// Chooses the partition of a new run. It is the one that `--site` names, or else that of the batch
-/// job, or else the one whose `match` fits, or else the one that a job would be submitted to.
-pub fn choose(site: &Node, named: Option<String>, source: &SuiteSource) -> Result<Option<String>> {
+/// job, or else the one whose `match` fits, or else the one that the run's own jobs will go to.
+pub fn choose(
+    site: &Node,
+    named: Option<String>,
+    source: &SuiteSource,
+    submit_flag: Option<bool>,
+) -> Result<Option<String>> {
     let of_job = batch::job_partition();
     if let Some(name) = named {
         check_named(site, &name, of_job.as_deref())?;
@@ -74,13 +80,34 @@ pub fn choose(site: &Node, named: Option<String>, source: &SuiteSource) -> Resul
             fitting.push(partition);
         }
     }
-    if !fitting.is_empty() || of_job.is_some() {
+    if !fitting.is_empty() || is_in_job() {
         return the_only_one(&fitting, "");
     }
-    match requested_partition(source) {
-        Some(wanted) => the_only_one(&with_batch_name(site, &wanted), &wanted),
-        None => Ok(None),
+    let Some(wanted) = requested_partition(source) else {
+        return Ok(None);
+    };
+    let requested = the_only_one(&with_batch_name(site, &wanted), &wanted)?;
+    Ok(requested.filter(|name| starts_jobs(source, name, submit_flag)))
+}
+
+/// Whether we run in a batch job, even in one that tells only its hosts, or only its partition.
+fn is_in_job() -> bool {
+    batch::is_in_job() || batch::job_partition().is_some()
+}
+
+/// Whether a run with the tables of this partition gets its hosts from the batch system.
+fn starts_jobs(source: &SuiteSource, partition: &str, submit_flag: Option<bool>) -> bool {
+    let mut source = source.clone();
+    if let Some(site) = &mut source.site {
+        site.partition = Some(partition.to_owned());
     }
+    let parsed = attach_includes(&mut source).and_then(|()| Suite::parse(&source));
+    // The mistake is reported when the suite is read with this partition.
+    let Ok(Suite { launch, .. }) = parsed else {
+        return true;
+    };
+    let submits = submit_flag.unwrap_or(launch.submit.is_some());
+    submits || launch.asks_for_hosts()
 }
 
 /// Fails unless the site has a partition of this name, and our job, if any, is not in another of them.
@@ -149,8 +176,7 @@ pub fn check_requested_partition(tree: &Node, source: &SuiteSource) -> Result<()
         return Ok(());
     };
     let site_tree = Composer::new(source)?.site(site, FileAccess::Stored)?.tree;
-    let is_in_job = batch::job_partition().is_some();
-    if !is_in_job && is_another_partition(&site_tree, chosen, &requested.word()?) {
+    if !is_in_job() && is_another_partition(&site_tree, chosen, &requested.word()?) {
         let message = format!("this is not the run's partition, which is {}", site.label());
         return Err(requested.span.error(message, "ask for one partition"));
     }

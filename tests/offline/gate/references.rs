@@ -22,7 +22,7 @@ fn planned(suite: &str, site: &str) -> Header {
         folder: sandbox.path(""),
         ..SuiteSource::default()
     };
-    attach_site(&mut source, site_file.to_str()).unwrap();
+    attach_site(&mut source, site_file.to_str(), None).unwrap();
     let suite = Suite::parse(&source).unwrap();
     let hosts = suite.launch.hosts().unwrap();
     let plan = Plan::new(&Resolver::new(suite).unwrap(), hosts).unwrap();

@@ -77,7 +77,7 @@ fn a_site_file_that_a_stranger_can_write_is_taken_only_by_its_path() {
 }
 
 const PARTITIONS: &str = "match = '*'
-launch.partition = 'cpu'
+launch = { submit = 'slurm', partition = 'cpu' }
 vars = { IFACE = 'eth0', ONLY_SITE = 1 }
 [partition.cpu]
 vars.IFACE = 'eth1'
@@ -96,6 +96,14 @@ fn the_partition_is_the_named_one_or_the_jobs_or_the_one_to_submit_to() {
         ("plan --site a:gpu", "a:gpu", "ib0", "gpu"),
         ("plan --site :fat", "a:fat", "eth0", "bigmem"),
         ("plan --set launch.partition=gpu", "a:gpu", "ib0", "gpu"),
+        ("plan --set launch.submit=none", "a", "eth0", "cpu"),
+        (
+            "plan --set launch.submit=none --set launch.launcher=srun",
+            "a:cpu",
+            "eth1",
+            "cpu",
+        ),
+        ("SLURM_JOB_NODELIST=n1 plan", "a", "eth0", "cpu"),
         (&format!("{in_job}=gpu plan"), "a:gpu", "ib0", "gpu"),
         (&format!("{in_job}=bigmem plan"), "a:fat", "eth0", "bigmem"),
         (&format!("{in_job}=debug plan"), "a", "eth0", "cpu"),
@@ -118,6 +126,21 @@ fn the_partition_is_the_named_one_or_the_jobs_or_the_one_to_submit_to() {
         ),
     ] {
         origins(&sandbox, line).exits(2).says(said);
+    }
+}
+
+#[test]
+fn the_flag_submit_decides_whether_the_partition_to_submit_to_is_the_runs() {
+    let sandbox = with_files(&[("sites/a.toml", PARTITIONS)]);
+    for (flags, said) in [
+        ("--submit none", "site: a,"),
+        ("--submit pbs --set launch.submit=none", "site: a:cpu,"),
+    ] {
+        // The kernel ends the run before anything is built or submitted.
+        sandbox
+            .mpitrial(&format!("run suite.toml --set kernel=nosuch {flags}"))
+            .exits(2)
+            .says(said);
     }
 }
 
