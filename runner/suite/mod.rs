@@ -45,7 +45,7 @@ pub use plugin::PluginTable;
 pub use program::{CommandLine, Pattern, Program, ProgramTable, names_in};
 pub use resolver::{Kernel, Origin, Payload, Resolver};
 pub use schema::{schema, site_schema};
-pub use site_file::attach_site;
+pub use site_file::{attach_site, check_job_partition};
 pub use stack::axis_value::AxisValue;
 pub use stack::mpi_name;
 

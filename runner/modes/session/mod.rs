@@ -34,7 +34,7 @@ use crate::present;
 use crate::present::terminal::{print, print_error, say, warn};
 use crate::store::{Run, Store};
 use crate::suite::plan::Plan;
-use crate::suite::{Resolver, Suite};
+use crate::suite::{Resolver, Suite, check_job_partition};
 pub use args::{Args, NewRun};
 pub use checks::check_plan;
 use job_files::RunEnd;
@@ -136,6 +136,7 @@ pub fn launch(args: &Args) -> Result<Launched> {
     {
         return submit::execute(args, source, system);
     }
+    check_job_partition(&source)?;
     let (run, stopped) = match &args.resume {
         Some(folder) => resume::execute(folder, &source, args)?,
         None => start(args, source, submitted.as_ref())?,

@@ -39,6 +39,7 @@ pub fn execute(args: &Args, source: SuiteSource, system: &dyn BatchSystem) -> Re
     if let Some(folder) = &args.new.out {
         Store::ensure_free(folder)?;
     }
+    refuse_partition_in_submit_args(&source, system)?;
     let plan = checked_plan(&source, args, stored.as_ref())?;
 
     let given_folder = match &args.resume {
@@ -109,6 +110,25 @@ fn refuse_time_in_submit_args(resources: &Resources) -> Result<()> {
             help = "set `time_limit` instead, so that the run knows when to stop",
             "`submit_args` sets the job's time with {arg}"
         );
+    }
+    Ok(())
+}
+
+/// Fails if `submit_args` chooses where the job goes, though the run has the label, the settings and
+/// the references of one of the site's partitions.
+fn refuse_partition_in_submit_args(source: &SuiteSource, system: &dyn BatchSystem) -> Result<()> {
+    let Some(site) = source.site.as_ref().filter(|site| site.partition.is_some()) else {
+        return Ok(());
+    };
+    let flags = system.about().partition_flags;
+    for arg in Suite::parse(source)?.launch.resources.submit_args {
+        if flags.iter().any(|flag| arg.starts_with(flag)) {
+            bail!(
+                help = "set `partition` instead",
+                "`submit_args` names a partition with {arg}, but this is a run of {}",
+                site.label()
+            );
+        }
     }
     Ok(())
 }

@@ -22,6 +22,7 @@ impl BatchSystem for Flux {
             name: "flux",
             title: "Flux",
             host_variables: &["FLUX_URI"],
+            partition_flags: &["-q", "--queue"],
         }
     }
 

@@ -20,6 +20,7 @@ impl BatchSystem for Lsf {
             name: "lsf",
             title: "LSF",
             host_variables: &["LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE", "LSB_HOSTS"],
+            partition_flags: &["-q"],
         }
     }
 

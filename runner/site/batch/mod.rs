@@ -56,6 +56,8 @@ pub struct About {
     pub title: &'static str,
     /// The environment variables that tell a job's hosts, the best first.
     pub host_variables: &'static [&'static str],
+    /// The options of its submit command that name a partition or queue.
+    pub partition_flags: &'static [&'static str],
 }
 
 /// One batch system.

@@ -14,6 +14,7 @@ impl BatchSystem for Oar {
             name: "oar",
             title: "OAR",
             host_variables: &["OAR_NODEFILE", "OAR_NODE_FILE", "OAR_FILE_NODES"],
+            partition_flags: &[],
         }
     }
 

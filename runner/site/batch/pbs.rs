@@ -22,6 +22,7 @@ impl BatchSystem for Pbs {
             name: "pbs",
             title: "PBS",
             host_variables: &["PBS_NODEFILE"],
+            partition_flags: &["-q"],
         }
     }
 

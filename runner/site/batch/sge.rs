@@ -33,6 +33,7 @@ impl BatchSystem for GridEngine {
             name: "sge",
             title: "Grid Engine",
             host_variables: &["PE_HOSTFILE"],
+            partition_flags: &["-q"],
         }
     }
 

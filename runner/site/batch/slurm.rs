@@ -34,6 +34,7 @@ impl BatchSystem for Slurm {
             name: "slurm",
             title: "Slurm",
             host_variables: &["SLURM_JOB_NODELIST", "SLURM_NODELIST"],
+            partition_flags: &["-p", "--partition"],
         }
     }
 

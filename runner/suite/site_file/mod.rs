@@ -17,6 +17,7 @@ use super::schema::{KeySchema, key_schemas, map_of, one_or_list, table, text};
 use crate::model::SuiteSource;
 pub(super) use find::NO_SITE;
 use find::{Found, Search};
+pub use partition::check_job_partition;
 pub(super) use partition::{check_requested_partition, tables_for};
 pub(super) use trust::refuse_if_strangers_write;
 

@@ -182,3 +182,25 @@ pub fn check_requested_partition(tree: &Node, source: &SuiteSource) -> Result<()
     }
     Ok(())
 }
+
+/// Fails if a stored suite has one of the site's partitions, and we run in a job of another.
+pub fn check_job_partition(source: &SuiteSource) -> Result<()> {
+    // Our own job was sent to the run's partition, from which a batch system may route it on.
+    if std::env::var_os(batch::ENDS).is_some() {
+        return Ok(());
+    }
+    if let Some(of_job) = batch::job_partition()
+        && let Some(site) = &source.site
+        && let Some(chosen) = &site.partition
+    {
+        let site_tree = Composer::new(source)?.site(site, FileAccess::Stored)?.tree;
+        if is_another_partition(&site_tree, chosen, &of_job) {
+            bail!(
+                help = "go on in a job of the run's partition",
+                "this is a run of {}, but this job runs in {of_job}",
+                site.label()
+            );
+        }
+    }
+    Ok(())
+}

@@ -334,3 +334,13 @@ fn a_skipped_cell_leaves_a_limit_of_the_site_undecided_like_one_of_the_suite() {
             .says("no network");
     }
 }
+
+#[test]
+fn a_run_with_one_partitions_references_is_not_resumed_in_a_job_of_another() {
+    let site = "partition = { cpu = {}, gpu.match = '*' }";
+    run_with(PINGPONG, site, &about(1.0, 10))
+        .stored()
+        .shell("SLURM_JOB_ID=1 SLURM_JOB_PARTITION=cpu mpitrial run --resume out")
+        .exits(2)
+        .says("a run of alpha:gpu, but this job runs in cpu");
+}

@@ -145,6 +145,15 @@ fn the_flag_submit_decides_whether_the_partition_to_submit_to_is_the_runs() {
 }
 
 #[test]
+fn submit_args_cannot_send_the_run_of_one_partition_to_another() {
+    let sandbox = with_files(&[("sites/a.toml", PARTITIONS)]);
+    sandbox
+        .mpitrial("run suite.toml --set kernel=nosuch --set launch.submit_args=--partition=gpu")
+        .exits(2)
+        .says("but this is a run of a:cpu");
+}
+
+#[test]
 fn a_site_file_has_no_matrix_and_its_schema_says_so() {
     let sandbox = with_files(&[("sites/a.toml", "match = '*'\n[matrix]\nranks = 2")]);
     origins(&sandbox, "plan")
