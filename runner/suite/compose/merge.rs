@@ -16,20 +16,22 @@ struct Rivals {
     earlier: &'static [&'static str],
 }
 
+/// A mix of two files' ways to an MPI would pair one's library with the other's launcher.
+const WAYS_TO_AN_MPI: Rivals = Rivals {
+    section: "mpi",
+    later: &["library", "prefix", "modules", "setup", "kit"],
+    earlier: &[
+        "library", "prefix", "modules", "setup", "kit", "mpicc", "mpiexec",
+    ],
+};
+
 const RIVALS: [Rivals; 4] = [
     Rivals {
         section: "launch",
         later: &["hosts", "hostfile"],
         earlier: &["hosts", "hostfile"],
     },
-    // A mix of two files' ways to an MPI would pair one's library with the other's launcher.
-    Rivals {
-        section: "mpi",
-        later: &["library", "prefix", "modules", "setup", "kit"],
-        earlier: &[
-            "library", "prefix", "modules", "setup", "kit", "mpicc", "mpiexec",
-        ],
-    },
+    WAYS_TO_AN_MPI,
     Rivals {
         section: "limit",
         later: &["min", "max"],
@@ -143,8 +145,14 @@ fn merge_each(earlier: &mut Node, later: Node, combine: impl Fn(Node, Node) -> N
 }
 
 /// Removes the site's keys that would win over the suite's or a flag's by being in a more particular
-/// table, as the `env` of an MPI wins over that of `[launch]`.
+/// table, as the `env` of an MPI wins over that of `[launch]`, or by being looked at first, as the
+/// `library` of an MPI wins over its `prefix`.
 pub fn drop_overruled_site_keys(tree: &mut Node) {
+    for name in mpis_located_outside_site(tree) {
+        for key in WAYS_TO_AN_MPI.earlier {
+            remove_site_key(tree, &["mpi", &name, key]);
+        }
+    }
     for key in keys_not_from_site(tree.get("measure")) {
         remove_site_key(tree, &["defaults", "measure", &key]);
     }
@@ -155,6 +163,22 @@ pub fn drop_overruled_site_keys(tree: &mut Node) {
         remove_site_key(tree, &["mpi", "*", "env", &name]);
         remove_site_key(tree, &["mpi", "*", "env", "*", &name]);
     }
+}
+
+/// The names of the MPIs for which the suite or a flag says where they are.
+fn mpis_located_outside_site(tree: &Node) -> Vec<String> {
+    let mpis = tree.get("mpi").and_then(|mpis| mpis.entries().ok());
+    let mut names = Vec::new();
+    for mpi in mpis.unwrap_or_default() {
+        let keys = keys_not_from_site(Some(&mpi.node));
+        if keys
+            .iter()
+            .any(|key| WAYS_TO_AN_MPI.later.contains(&key.as_str()))
+        {
+            names.push(mpi.key.to_string());
+        }
+    }
+    names
 }
 
 fn keys_not_from_site(table: Option<&Node>) -> Vec<String> {

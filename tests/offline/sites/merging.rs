@@ -54,6 +54,21 @@ fn the_suites_value_wins_even_where_the_sites_is_in_a_more_particular_table() {
 }
 
 #[test]
+fn a_flag_that_says_where_an_mpi_is_replaces_the_sites_way_to_it() {
+    let site =
+        "match = '*'\nmpi.x = { library = '/a/libmpi.so', mpiexec = '/a/mpiexec', env.A = 1 }";
+    let sandbox = with_files(&[("sites/a.toml", site)]);
+    let rows = origins(&sandbox, "plan --set mpi.x.prefix=/b")
+        .exits(0)
+        .rows();
+    assert_eq!(origin(&rows, "mpi.x.prefix"), "/b from --set");
+    assert!(has_key(&rows, "mpi.x.env.A"));
+    for replaced in ["mpi.x.library", "mpi.x.mpiexec"] {
+        assert!(!has_key(&rows, replaced), "{replaced}");
+    }
+}
+
+#[test]
 fn a_flag_reaches_one_limit_by_its_name() {
     let sandbox = with_files(&[("sites/a.toml", SITE), ("suite.toml", SUITE)]);
     let rows = origins(&sandbox, "plan --set limit.lat-small.max=3us")
