@@ -42,9 +42,10 @@ pub fn write_references(
             out,
         )?;
     }
-    let site = header.labels.get("site");
-    let table = match site.and_then(|site| site.split_once(':')) {
-        Some((_, partition)) => format!("partition.{}.limit", toml_key(partition)),
+    // The label `site` does not tell the partition, since `--label` may replace it.
+    let site = header.suite.as_ref().and_then(|suite| suite.site.as_ref());
+    let table = match site.and_then(|site| site.partition.as_ref()) {
+        Some(partition) => format!("partition.{}.limit", toml_key(partition)),
         None => "limit".to_owned(),
     };
     for (point, name) in references.points.iter().zip(names(&references.points)) {

@@ -276,8 +276,9 @@ fn what_is_not_good_gets_no_reference() {
 #[test]
 fn a_bad_cell_is_left_out_loudly_and_a_partition_gets_its_own_tables() {
     let suite = "matrix = { kernel = 'pingpong', transport = ['shm', 'tcp'], sizes = [8, 16] }";
-    let run = run_with(suite, "", &about(1.0, 10)).crashed();
-    let sandbox = run.label("site", "alpha:gpu.big").stored();
+    let site = "partition.'gpu.big'.match = '*'";
+    let run = run_with(suite, site, &about(1.0, 10)).crashed();
+    let sandbox = run.label("site", "renamed").stored();
     let outcome = sandbox
         .mpitrial("baseline out --references --where size=8")
         .exits(0);
