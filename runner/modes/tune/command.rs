@@ -19,7 +19,7 @@ pub struct Args {
     #[command(flatten)]
     run: session::Args,
     /// Tune the collectives that a profiled program spent its time in, and test the result on it; --where picks its cells
-    #[arg(long = "for", value_name = "RUN", requires = "out", conflicts_with_all = ["suite", "program", "resume"])]
+    #[arg(long = "for", value_name = "RUN", requires = "out", conflicts_with_all = ["suite", "site", "program", "resume"])]
     profiled: Option<std::path::PathBuf>,
     /// Allow rules that are right only if all ranks pass the same counts and datatypes, even where MPI ignores them
     #[arg(long, conflicts_with = "resume")]

@@ -94,12 +94,14 @@ fn suite_of_collectives(mut source: SuiteSource, matrices: &[String]) -> SuiteSo
     source.filter.clear();
     source.rounds = None;
     // The plugins go too, since a program that is named like a collective would take the place of
-    // the kernel that is to be tuned.
+    // the kernel that is to be tuned. What `[defaults]` gave the program, also the site's, is among
+    // the keys of `matrices`.
     for emptied in [
         "plugin={}",
         "defaults={}",
         "compare=[]",
         "limit=[]",
+        "known_failure=[]",
         "measure={}",
     ] {
         source.set.push(emptied.to_owned());
@@ -121,6 +123,8 @@ fn comparison_assignments(variables: &[(String, String)]) -> Vec<String> {
         format!("{AXIS}=default,tuned"),
         format!("compare={{ axis = '{AXIS}' }}"),
         "limit=[]".to_owned(),
+        // Nothing may excuse a crash that the tuning causes.
+        "known_failure=[]".to_owned(),
         "measure.profile=false".to_owned(),
     ]
 }
@@ -254,4 +258,26 @@ fn carried_keys(cell: Cell) -> String {
         });
     }
     assignments.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::suite::Suite;
+
+    #[test]
+    fn neither_run_has_the_programs_known_failures() {
+        let text = "matrix.kernel = 'app'\nplugin.app.command = ['app']\n\
+                    known_failure = { where.kernel = 'app', reason = 'slow' }";
+        let mut source = SuiteSource {
+            text: text.to_owned(),
+            ..SuiteSource::default()
+        };
+        let count = |source: &SuiteSource| Suite::parse(source).unwrap().known_failures.len();
+        assert_eq!(count(&source), 1);
+        let matrices = ["{ kernel = 'bcast' }".to_owned()];
+        assert_eq!(count(&suite_of_collectives(source.clone(), &matrices)), 0);
+        source.set = comparison_assignments(&[("RULES".to_owned(), "${1}".to_owned())]);
+        assert_eq!(count(&source), 0);
+    }
 }
