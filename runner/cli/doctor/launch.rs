@@ -10,6 +10,7 @@ use miette::{IntoDiagnostic, Result};
 use super::{rdma, write_section};
 use crate::base::machine::HostInfo;
 use crate::base::process::catch_interrupts;
+use crate::base::text::escape::toml_list;
 use crate::base::text::units::one_line;
 use crate::cli::mpis::site_defaults;
 use crate::engine::execute::{self, Executor, Inputs, MpiExecutor, Purpose, Stop};
@@ -106,13 +107,13 @@ pub fn try_all(source: SuiteSource, tables: &Suite) -> Result<Exit> {
 fn suite_source(source: SuiteSource, tables: &Suite) -> Result<SuiteSource> {
     let mut transports = Vec::from(TRANSPORTS.map(String::from));
     transports.extend(site_defaults(tables, BuiltIn::Transport)?);
-    let mut set = vec![format!("transport={}", serde_json::json!(transports))];
+    let mut set = vec![format!("transport={}", toml_list(&transports))];
     let names_an_mpi = source
         .set
         .iter()
         .any(|set| set.starts_with("mpi=") || set.starts_with("matrix.mpi="));
     if !names_an_mpi {
-        set.push(format!("mpi={}", serde_json::json!(distinct_mpis(tables)?)));
+        set.push(format!("mpi={}", toml_list(&distinct_mpis(tables)?)));
     }
     set.extend_from_slice(&source.set);
     Ok(SuiteSource {

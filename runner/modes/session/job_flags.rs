@@ -3,6 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use miette::{Result, bail};
 
+use crate::base::text::escape::toml_text;
 use crate::model::SuiteSource;
 use crate::site::batch::{self, BatchSystem};
 use crate::suite::Suite;
@@ -100,8 +101,7 @@ impl JobFlags {
         let mut assignments = Vec::new();
         for (key, text) in texts {
             if let Some(text) = text {
-                // A JSON string is also a TOML string.
-                assignments.push(format!("launch.{key}={}", serde_json::json!(text)));
+                assignments.push(format!("launch.{key}={}", toml_text(text)));
             }
         }
         if let Some(nodes) = self.nodes {
