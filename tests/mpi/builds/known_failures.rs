@@ -8,7 +8,7 @@ use crate::support::only;
 #[test]
 fn a_build_that_is_known_to_fail_fails_only_its_cells_and_is_tried_once() {
     let build = "echo {params.kind} >> builds; test {params.kind} = good && cp source {out}";
-    let known = "[[known_failure]]\nwhere.params.kind = 'bad'\nreason = 'needs a newer compiler'";
+    let known = "inputs = ['source']\n[[known_failure]]\nwhere.params.kind = 'bad'\nreason = 'needs a newer compiler'";
     let sandbox = built_by(build, "params.kind = ['good', 'bad']", known);
     sandbox.script("source", "echo time: 3");
     sandbox

@@ -288,6 +288,6 @@ fn the_known_failure_of_one_site_does_not_excuse_another() {
         .mpitrial(both)
         .exits(3)
         .tells("1 cell failed: kernel=pingpong t=b label.site=beta");
-    sandbox.mpitrial("compare alpha beta --margin 20%").exits(3);
+    sandbox.mpitrial("compare alpha beta").exits(3);
     sandbox.mpitrial("compare beta alpha").exits(0);
 }
