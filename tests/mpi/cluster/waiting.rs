@@ -18,15 +18,17 @@ fn with_silent_controller() -> Sandbox {
     let sandbox = Sandbox::with_suite(&format!(
         "defaults.sizes = 8\nmeasure = {{ rounds = 1, max_samples = 50 }}\nlaunch.submit = 'slurm'\n{FAILING_GATE}"
     ));
-    sandbox.script("bin/sinfo", "exit 1");
-    sandbox.script("bin/scontrol", "exit 1");
+    // No real command of Slurm's may run, since it would reach this machine's own cluster.
+    for command in ["sinfo", "scontrol", "scancel", "srun"] {
+        sandbox.script(&format!("bin/{command}"), "exit 1");
+    }
     sandbox.script(
         "bin/sbatch",
         "for script; do :; done; echo \"$script\" >next; echo \"$*\" >>jobs; echo 7",
     );
     sandbox.script(
         "bin/squeue",
-        "if [ -e next ]; then sh \"$(cat next)\" >job.out 2>&1 & rm next; fi\n\
+        "if [ -e next ]; then script=$(cat next); rm next; sh \"$script\" >job.out 2>&1 & fi\n\
          echo 'Unable to contact slurm controller' >&2; exit 1",
     );
     sandbox
