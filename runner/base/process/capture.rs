@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use super::{Ending, Guard, Log, MAX_LINE, Stream, Supervised, signal_group};
-use crate::base::system;
+use super::{Ending, Guard, JobReaper, Log, MAX_LINE, Stream, Supervised, signal_group};
 
 /// How long [`ask`] waits for a tool.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(60);
@@ -37,10 +36,10 @@ pub fn capture_through_interrupts(
 pub fn capture_build(command: &mut Command, timeout: Duration) -> io::Result<Captured> {
     let guard = Guard::new()?;
     guard.mark(command);
-    let reaper = system::Reaper::start();
+    let reaper = JobReaper::of(command);
     let child = Supervised::piped(command, timeout)?;
     let group = child.id();
-    guard.watch(Some(group));
+    let _watch = guard.watch(group);
     let captured = collect(child);
     signal_group(group, Signal::SIGKILL);
     // Dropping the reaper kills the orphans that left the process group.

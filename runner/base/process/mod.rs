@@ -2,20 +2,24 @@
 //!
 //! [`Supervised`] runs one child under a deadline and passes its output on line by line.
 //! [`capture()`] and [`ask`] are built on it, for short commands. A [`Guard`] cleans up if the
-//! runner is killed.
+//! runner is killed, and a [`JobReaper`] ends what a child leaves behind. Any number of threads may use
+//! them at once.
 
 mod capture;
+mod children;
+mod descriptors;
 mod ending;
 mod guard;
 mod log;
 mod question;
+mod reaper;
 mod signals;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
@@ -23,10 +27,13 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 
 pub use capture::{Captured, ask, capture, capture_build, capture_through_interrupts};
+use children::OwnChild;
+pub use descriptors::max_children;
 pub use ending::Ending;
-pub use guard::Guard;
+pub use guard::{Guard, Watch};
 pub use log::Log;
 pub use question::{Unanswered, answer_of};
+pub use reaper::JobReaper;
 pub use signals::{catch_interrupts, interrupted, suspensions};
 
 use crate::base::system::{self, process_id};
@@ -39,8 +46,7 @@ const TIME_TO_START: Duration = Duration::from_secs(3);
 const TIME_TO_DRAIN: Duration = Duration::from_secs(1);
 /// How often the length of a child's log file is checked.
 const LOG_CHECK_INTERVAL: Duration = Duration::from_millis(20);
-/// The longest sleep in `poll`. There is a bound since another thread's wait may take the wake-up
-/// that was meant for this thread.
+/// The longest sleep in `poll`. There is a bound since nothing wakes us when a job's time to start is over.
 const MAX_POLL_MILLIS: u128 = 1000;
 /// A line of more bytes than this is passed on in pieces.
 const MAX_LINE: usize = 64 << 20;
@@ -56,7 +62,7 @@ pub enum Stream {
 
 /// A child in a process group of its own, so that Ctrl-C reaches only us, and we decide.
 pub struct Supervised {
-    child: Child,
+    child: OwnChild,
     pipes: Vec<Pipe>,
     deadline: Instant,
     /// How many interrupts the child survives.
@@ -108,20 +114,15 @@ impl Supervised {
         })
     }
 
-    /// Starts an MPI job, which prints once it is up. Until then an interrupt waits, and if we die,
-    /// it is the guard that ends the job. A job that is ended during `MPI_Init` would leave
-    /// shared-memory files behind.
-    pub fn job(
-        command: &mut Command,
-        input: Stdio,
-        timeout: Duration,
-        guard: &Guard,
-    ) -> io::Result<Supervised> {
-        guard.mark(command);
+    /// Starts an MPI job, which prints once it is up. Until then an interrupt waits, since a job that is
+    /// ended during `MPI_Init` would leave shared-memory files behind. If we die, it is left to a
+    /// [`Guard`] to end the job.
+    pub fn job(command: &mut Command, input: Stdio, timeout: Duration) -> io::Result<Supervised> {
         command.stdin(input);
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let child = Supervised::spawn(command, timeout)?;
-        guard.watch_job(child.id());
+        // The command would otherwise keep our copy of the input open for as long as the job runs.
+        command.stdin(Stdio::null());
         Ok(Supervised {
             starting_until: Some(Instant::now() + TIME_TO_START),
             ..child
@@ -142,14 +143,13 @@ impl Supervised {
 
     /// Starts a command in a process group of its own, and takes over its output pipes.
     fn spawn(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
-        signals::wake_on_children()?;
-        let mut child = command.process_group(0).spawn()?;
+        let mut child = OwnChild::spawn(command)?;
         let mut pipes = Vec::new();
         if let Some(stdout) = child.stdout.take() {
-            pipes.push(Pipe::new(Stream::Out, stdout.into()));
+            pipes.push(Pipe::new(Stream::Out, stdout));
         }
         if let Some(stderr) = child.stderr.take() {
-            pipes.push(Pipe::new(Stream::Err, stderr.into()));
+            pipes.push(Pipe::new(Stream::Err, stderr));
         }
         Ok(Supervised {
             child,
@@ -172,7 +172,12 @@ impl Supervised {
 
     /// The child's process id, which is also the id of its group.
     pub fn id(&self) -> u32 {
-        self.child.id()
+        self.child.process.id()
+    }
+
+    /// When the child was started.
+    pub fn began(&self) -> Instant {
+        self.child.began
     }
 
     /// Waits until the child ends, or ends it and all that it started. `on_line` gets each line of
@@ -223,7 +228,7 @@ impl Supervised {
             .starting_until
             .is_some_and(|until| Instant::now() < until);
         let ignored_interrupts = self.ignored_interrupts.max(usize::from(is_starting));
-        if let Some(status) = self.child.try_wait()? {
+        if let Some(status) = self.child.process.try_wait()? {
             return Ok(Some(Ending::Exited(status)));
         }
         if let Some(signal) = interrupted()
@@ -280,7 +285,7 @@ impl Supervised {
                 let _ = kill(process_id(id), Signal::SIGKILL);
             }
         }
-        let _ = self.child.wait();
+        let _ = self.child.process.wait();
     }
 
     /// Sleeps until there is output or a signal, and passes the output on. Returns whether there may
@@ -291,7 +296,7 @@ impl Supervised {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(true),
             Err(error) => return Err(error),
         };
-        signals::clear_wakeup();
+        self.child.clear_wakeup();
         let mut buffer = [0; 1 << 16];
         // Going backwards keeps the other indices valid when a pipe is removed.
         for &index in ready.iter().rev() {
@@ -319,9 +324,7 @@ impl Supervised {
         for pipe in &self.pipes {
             polled.push(PollFd::new(pipe.file.as_fd(), PollFlags::POLLIN));
         }
-        if let Some(wakeup) = signals::wakeup_descriptor() {
-            polled.push(PollFd::new(wakeup, PollFlags::POLLIN));
-        }
+        polled.push(PollFd::new(self.child.wakeup(), PollFlags::POLLIN));
         let millis = timeout.as_micros().div_ceil(1000).min(MAX_POLL_MILLIS) as u16;
         poll(&mut polled, millis)?;
         // An event that `nix` does not know counts too.

@@ -1,8 +1,7 @@
-//! Records the signals that the runner gets, and makes a socket readable on each, so that one `poll`
-//! can wait for both a child's output and a signal.
+//! Records the signals that the runner gets, and makes a socket readable on each. `children` reads the
+//! socket, and wakes the threads that a signal concerns.
 
-use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
@@ -20,23 +19,21 @@ static CONTINUATIONS: AtomicUsize = AtomicUsize::new(0);
 /// the handlers write to.
 static WAKEUP: OnceLock<(UnixStream, UnixStream)> = OnceLock::new();
 
-/// Sets the wake-up socket up for SIGCHLD, unless that is done, and returns its writing end.
-pub(super) fn wake_on_children() -> io::Result<&'static UnixStream> {
+/// The reading and the writing end of the wake-up socket. The first call sets it up for SIGCHLD.
+pub(super) fn socket() -> io::Result<&'static (UnixStream, UnixStream)> {
     static SETTING_UP: Mutex<()> = Mutex::new(());
     let _lock = SETTING_UP.lock();
-    if let Some((_, writer)) = WAKEUP.get() {
-        return Ok(writer);
+    if let Some(ends) = WAKEUP.get() {
+        return Ok(ends);
     }
     let (reader, writer) = UnixStream::pair()?;
-    reader.set_nonblocking(true)?;
     pipe::register(SIGCHLD, writer.try_clone()?)?;
-    let (_, writer) = WAKEUP.get_or_init(|| (reader, writer));
-    Ok(writer)
+    Ok(WAKEUP.get_or_init(|| (reader, writer)))
 }
 
-/// From here on, SIGINT, SIGTERM and SIGHUP end the current child and leave the rest to the caller.
+/// From here on, SIGINT, SIGTERM and SIGHUP end the current children and leave the rest to the caller.
 pub fn catch_interrupts() -> io::Result<()> {
-    let writer = wake_on_children()?;
+    let (_, writer) = socket()?;
     // SAFETY: the handler touches only an atomic.
     unsafe { register(SIGCONT, record_continuation) }?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
@@ -80,16 +77,4 @@ pub fn suspensions() -> usize {
 /// How many interrupting signals have arrived.
 pub(super) fn interrupt_count() -> usize {
     INTERRUPTS.load(SeqCst)
-}
-
-/// The descriptor that becomes readable when a signal arrives.
-pub(super) fn wakeup_descriptor() -> Option<BorrowedFd<'static>> {
-    WAKEUP.get().map(|(reader, _)| reader.as_fd())
-}
-
-/// Takes pending wake-ups from the socket, so that the next `poll` can sleep.
-pub(super) fn clear_wakeup() {
-    if let Some((reader, _)) = WAKEUP.get() {
-        let _ = (&*reader).read(&mut [0; 64]);
-    }
 }

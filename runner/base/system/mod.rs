@@ -21,6 +21,8 @@ mod portable;
 mod posix;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use nix::sys::resource::Usage;
 use nix::sys::signal::{Signal, kill};
@@ -130,7 +132,7 @@ pub fn may_use(scheduler: Scheduler) -> Result<(), Refused> {
         .unwrap_or_else(|_| Err(Refused(format!("trying scheduler {scheduler} failed"))))
 }
 
-/// Cleans up the processes that our children leave behind.
+/// Cleans up the processes that our children leave behind, in a process that runs one thing at a time.
 ///
 /// While a reaper lives, a descendant whose parent ends becomes our child, and so cannot slip away.
 /// When the reaper is dropped, it kills the children that we did not have before it started.
@@ -169,7 +171,7 @@ impl Drop for Reaper {
 }
 
 /// Kills a child of ours, and collects its exit status.
-fn kill_and_wait(child: Pid) {
+pub fn kill_and_wait(child: Pid) {
     // A child that took other rights, as through sudo, would be waited for in vain.
     let flags = match kill(child, Signal::SIGKILL) {
         Ok(()) => WaitPidFlag::empty(),
@@ -178,13 +180,29 @@ fn kill_and_wait(child: Pid) {
     let _ = waitpid(child, Some(flags));
 }
 
+/// Each process's parent, from a look that began after this call did. Threads that ask at once share a
+/// look, as hundreds do after Ctrl-C.
+fn present_parents() -> Arc<BTreeMap<u32, u32>> {
+    type Look = (Instant, Arc<BTreeMap<u32, u32>>);
+    static LATEST: Mutex<Option<Look>> = Mutex::new(None);
+    let asked = Instant::now();
+    let mut latest = LATEST.lock().expect("nothing panics with the lock");
+    if let Some((began, parents)) = &*latest
+        && *began > asked
+    {
+        return parents.clone();
+    }
+    let (_, parents) = latest.insert((Instant::now(), Arc::new(parents())));
+    parents.clone()
+}
+
 /// The descendants of a process, with parents before their children.
 pub fn descendants(pid: u32) -> Vec<u32> {
-    let parents = parents();
+    let parents = present_parents();
     let mut found = vec![pid];
     let mut next = 0;
     while let Some(&ancestor) = found.get(next) {
-        for (&child, &parent) in &parents {
+        for (&child, &parent) in parents.iter() {
             if parent == ancestor && child != pid {
                 found.push(child);
             }

@@ -393,9 +393,18 @@ pub(super) fn parents() -> BTreeMap<u32, u32> {
         .collect()
 }
 
-pub(super) fn adopt_orphans(_on: bool) {}
+pub fn adopt_orphans(_on: bool) {}
 
-pub(super) fn own_children() -> Vec<u32> {
+pub fn variable_of(_process: u32, _name: &str) -> Option<String> {
+    None
+}
+
+/// Only our own output is known here.
+pub fn descriptors_of_pipeline() -> Vec<std::path::PathBuf> {
+    vec!["/dev/stdout".into(), "/dev/stderr".into()]
+}
+
+pub fn own_children() -> Vec<u32> {
     Vec::new()
 }
 

@@ -227,10 +227,8 @@ fn supervise(
     if phase == Phase::After {
         child = child.through_interrupts();
     }
-    guard.watch(Some(child.id()));
-    let ending = child.wait(|_, _| None);
-    guard.watch(None);
-    ending
+    let _watch = guard.watch(child.id());
+    child.wait(|_, _| None)
 }
 
 /// After a panic too, the machine is put back.

@@ -6,6 +6,7 @@
 mod route;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use itertools::iproduct;
@@ -80,10 +81,12 @@ pub(super) fn copy_to_hosts(
     Ok(copies)
 }
 
-/// A name for something temporary on the hosts. It is made of this process's id and the time.
+/// A name for something temporary on the hosts. It is made of this process's id, the time and a count.
 pub(super) fn unique_name() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let count = COUNT.fetch_add(1, Ordering::Relaxed);
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    format!("{}-{}", std::process::id(), now.as_nanos())
+    format!("{}-{}-{count}", std::process::id(), now.as_nanos())
 }
 
 /// The routes by which the hosts may be reached, the best first.

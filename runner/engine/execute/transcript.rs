@@ -9,8 +9,7 @@ use nix::sys::signal::Signal;
 
 use super::cause::{cause, cause_of_hang};
 use super::rdma_advice::LockWatch;
-use crate::base::process::{Ending, Guard, Log, Stream, Supervised, signal_group};
-use crate::base::system;
+use crate::base::process::{Ending, Guard, JobReaper, Log, Stream, Supervised, signal_group};
 use crate::base::text::units::{duration, plural};
 use crate::model::protocol::{FRAME, Reader, Record};
 use crate::model::{Fault, NoResult};
@@ -135,22 +134,19 @@ impl Start<'_> {
             command.current_dir(folder);
         }
         let mut collector = Collector::default();
-        let began = Instant::now();
-        let reaper = system::Reaper::start();
-        let launcher = Supervised::job(
-            &mut command,
-            input,
-            Duration::from_secs_f64(self.timeout),
-            self.guard,
-        )?;
+        self.guard.mark(&mut command);
+        let reaper = JobReaper::of(&mut command);
+        let launcher = Supervised::job(&mut command, input, Duration::from_secs_f64(self.timeout))?;
+        let began = launcher.began();
         let group = launcher.id();
+        let watch = self.guard.watch_job(group);
         let ending = launcher.wait(|stream, bytes| collector.take_line(self, began, stream, bytes));
         let seconds = began.elapsed().as_secs_f64();
         // A wrapper script may have left something behind that would disturb the next launch.
         signal_group(group, Signal::SIGKILL);
         // Dropping the reaper kills the orphans that left the process group.
         drop(reaper);
-        self.guard.watch(None);
+        drop(watch);
         self.guard.sweep();
         if collector.output.iter().any(|kept| kept.len() > MAX_OUTPUT) {
             collector.records.push(Record::Failed {

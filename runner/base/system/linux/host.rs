@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 
 use nix::sys::prctl;
 
@@ -94,13 +95,13 @@ pub(in crate::base::system) fn parents() -> BTreeMap<u32, u32> {
 }
 
 /// Sets whether a descendant whose parent ends becomes a child of this process.
-pub(in crate::base::system) fn adopt_orphans(on: bool) {
+pub fn adopt_orphans(on: bool) {
     // If the kernel refuses, orphans go to its first process, as they would without us.
     let _ = prctl::set_child_subreaper(on);
 }
 
 /// The children of the main thread, which is the thread that adopts orphans.
-pub(in crate::base::system) fn own_children() -> Vec<u32> {
+pub fn own_children() -> Vec<u32> {
     let own_id = std::process::id();
     if let Ok(list) = read(format!("/proc/self/task/{own_id}/children")) {
         return list
@@ -113,6 +114,31 @@ pub(in crate::base::system) fn own_children() -> Vec<u32> {
         .filter(|(_, parent)| *parent == own_id)
         .map(|(child, _)| child)
         .collect()
+}
+
+/// The value that an environment variable had when a process started its program.
+pub fn variable_of(process: u32, name: &str) -> Option<String> {
+    let environment = read(format!("/proc/{process}/environ")).ok()?;
+    let prefix = format!("{name}=");
+    let mut assignments = environment.split('\0');
+    let value = assignments.find_map(|assignment| assignment.strip_prefix(&prefix))?;
+    Some(value.to_owned())
+}
+
+/// The paths of the descriptors that we and the other commands of our pipeline, such as `tee`, have open.
+pub fn descriptors_of_pipeline() -> Vec<PathBuf> {
+    const GROUP_FIELD: usize = 5;
+    let own_group = nix::unistd::getpgrp().as_raw();
+    let mut paths = Vec::new();
+    for process in names_in("/proc") {
+        if let Ok(stat) = read(format!("/proc/{process}/stat"))
+            && stat_field(&stat, GROUP_FIELD) == Some(own_group)
+        {
+            let folder = PathBuf::from(format!("/proc/{process}/fd"));
+            paths.extend(names_in(&folder).iter().map(|name| folder.join(name)));
+        }
+    }
+    paths
 }
 
 /// When a process started. This tells it from a later process with the same id.

@@ -32,6 +32,8 @@ pub struct BuildResults {
     built: Mutex<BTreeMap<PathBuf, Built>>,
     /// Why each build that failed did so. A run goes on after that if its cells are known to fail.
     failures: Mutex<BTreeMap<PathBuf, String>>,
+    /// Is held during a build, so that launches side by side do not each make the same one.
+    building: Mutex<()>,
 }
 
 /// The result of one build.
@@ -73,6 +75,10 @@ pub struct Build {
 impl Build {
     /// Runs the build, unless this run has a result of it, or has seen it fail.
     pub fn ensure(&self, mpi: &Mpi) -> Result<()> {
+        if self.digest().is_some() {
+            return Ok(());
+        }
+        let _building = self.results.building.lock();
         if self.digest().is_some() {
             return Ok(());
         }
