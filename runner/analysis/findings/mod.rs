@@ -1,6 +1,6 @@
 //! Looks through a stored run for what may explain a slow or noisy cell, and says it in plain words.
 //!
-//! Each rule looks at one cell's launches. A run gets at most one finding of a kind, which names all
+//! Most rules look at one cell's launches. A run gets at most one finding of a kind, which names all
 //! the cells that have it and gives the numbers of the worst.
 
 mod cores;
@@ -8,6 +8,7 @@ mod gpu;
 mod machine;
 mod memory;
 mod network;
+mod slow_hosts;
 mod spread;
 mod start;
 #[cfg(test)]
@@ -29,6 +30,9 @@ pub struct Finding {
     pub kind: FindingKind,
     /// Indices into the run's cells, the worst first. It is empty if the finding is about the run as a whole.
     pub cells: Vec<usize>,
+    /// The hosts that were found slow, in a finding of that kind.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
     /// What was seen, with its numbers.
     pub text: String,
     /// The same text, worded for a place that is about the first cell alone.
@@ -43,6 +47,7 @@ pub struct Finding {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FindingKind {
+    SlowHost,
     SharedCore,
     TooFewCores,
     UnevenShares,
@@ -64,6 +69,7 @@ impl FindingKind {
     /// The heading of such a finding in a report.
     pub fn title(self) -> &'static str {
         match self {
+            FindingKind::SlowHost => "A slow host",
             FindingKind::SharedCore => "Ranks shared a core while another was free",
             FindingKind::TooFewCores => "Ranks spin on too few cores",
             FindingKind::UnevenShares => "Uneven CPU shares",
@@ -116,7 +122,7 @@ struct Rule {
     in_run: Option<RunRule>,
 }
 
-/// The rules, in the order in which their findings are reported.
+/// The rules, in the order in which their findings are reported. Slow hosts come before them all.
 const RULES: [Rule; 15] = [
     Rule::for_cells(FindingKind::SharedCore, cores::shared_core),
     Rule::for_cells(FindingKind::TooFewCores, cores::too_few_cores),
@@ -175,6 +181,25 @@ pub fn of_dataset(dataset: &Dataset) -> Vec<Finding> {
 
 /// The findings of one run, with indices into the run's cells.
 pub fn of(run: &Run) -> Vec<Finding> {
+    let subjects = subjects_without(run, &[]);
+    let slow_hosts = slow_hosts::find(&subjects);
+    // A slow host's launches would also pass for a second group, or for a drift.
+    let elsewhere = slow_hosts
+        .as_ref()
+        .map(|finding| subjects_without(run, &finding.hosts));
+    let mut findings = Vec::from_iter(slow_hosts);
+    for rule in &RULES {
+        let subjects = match (rule.kind, &elsewhere) {
+            (FindingKind::TwoGroups | FindingKind::Drift, Some(elsewhere)) => elsewhere,
+            _ => &subjects,
+        };
+        findings.extend(rule.apply(subjects));
+    }
+    findings
+}
+
+/// A subject for each of a run's cells, without the launches that had one of these hosts.
+fn subjects_without<'a>(run: &'a Run, hosts: &[String]) -> Vec<Subject<'a>> {
     let mut subjects: Vec<Subject> = run
         .header
         .cells
@@ -182,14 +207,11 @@ pub fn of(run: &Run) -> Vec<Finding> {
         .map(|cell| Subject::new(&run.header, cell))
         .collect();
     for launch in &run.launches {
-        if launch.fault.is_none() {
+        if launch.fault.is_none() && !launch.ran_on_any(hosts) {
             subjects[launch.cell].launches.push(launch);
         }
     }
-    RULES
-        .iter()
-        .filter_map(|rule| rule.apply(&subjects))
-        .collect()
+    subjects
 }
 
 impl Rule {
@@ -231,6 +253,7 @@ impl Finding {
         Finding {
             kind,
             cells,
+            hosts: Vec::new(),
             text,
             first_cell_text,
             next_step: symptom.next_step.to_owned(),

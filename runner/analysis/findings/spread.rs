@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Subject, Symptom};
+use super::{Subject, Symptom, slow_hosts};
 use crate::analysis::stats::{mean, median, quantile, rank_sum, reduce, sorted};
 use crate::base::text::units::{number, percent, quantity, size};
-use crate::model::{Better, MetricInfo, PROBES};
+use crate::model::{Better, Launch, MetricInfo, PROBES};
 
 /// Fewer launches than this show no pattern.
 const MIN_LAUNCHES: usize = 6;
@@ -58,10 +58,10 @@ struct Group {
 }
 
 /// How far one launch was from its cell's usual results.
-struct Departure {
-    started: f64,
+pub struct Departure<'a> {
+    pub launch: &'a Launch,
     /// How much worse than usual the launch was, as a logarithm.
-    loss: f64,
+    pub loss: f64,
 }
 
 /// The subject's values, which are computed once. Returns None if it has fewer launches than `min_launches`.
@@ -111,7 +111,8 @@ impl<'a> Values<'a> {
     }
 }
 
-/// Finds launches that fall into a fast and a slow group, and names the cause if the machine's state shows one.
+/// Finds launches that fall into a fast and a slow group, and names the cause if their hosts or the machine's
+/// state show one.
 pub fn two_groups(subject: &Subject) -> Option<Symptom> {
     let values = values(subject, MIN_LAUNCHES)?;
     let splits: Vec<Split> = values
@@ -140,7 +141,14 @@ pub fn two_groups(subject: &Subject) -> Option<Symptom> {
         Better::Lower => (lower, higher),
         Better::Higher => (higher, lower),
     };
-    if let Some(cause) = cause_of_split(subject, split, better, worse) {
+    let slow_launches = launches_of(subject, worse);
+    let hosts = slow_hosts::only_in(&slow_launches, &launches_of(subject, better));
+    if !hosts.is_empty() {
+        let hosts = slow_hosts::list_hosts(&hosts);
+        symptom.text += &format!(" The slow ones are those that ran on {hosts}.");
+        symptom.next_step = "The run has too few launches there to show a slow host. Test the hosts with \
+                             `mpitrial health`.";
+    } else if let Some(cause) = cause_of_split(subject, split, better, worse) {
         symptom.text = format!(
             "in {} of {} launches {cause}, and {}",
             worse.len(),
@@ -151,6 +159,11 @@ pub fn two_groups(subject: &Subject) -> Option<Symptom> {
                              machine, the host still moves them.";
     }
     Some(symptom)
+}
+
+fn launches_of<'a>(subject: &Subject<'a>, outcomes: &[Outcome]) -> Vec<&'a Launch> {
+    let indices = outcomes.iter().map(|outcome| outcome.launch);
+    indices.map(|index| subject.launches[index]).collect()
 }
 
 impl Split {
@@ -270,7 +283,7 @@ fn width(ascending: &[f64]) -> f64 {
 }
 
 /// For each launch that has values, its mean departure from the cell's median at each size.
-fn departures(subject: &Subject) -> Vec<Departure> {
+pub fn departures<'a>(subject: &Subject<'a>) -> Vec<Departure<'a>> {
     let Some(values) = values(subject, MIN_LAUNCHES_FOR_MEDIAN) else {
         return Vec::new();
     };
@@ -288,10 +301,7 @@ fn departures(subject: &Subject) -> Vec<Departure> {
     let mut departures = Vec::new();
     for (launch, losses) in subject.launches.iter().zip(losses_by_launch) {
         if let Some(loss) = mean(&losses) {
-            departures.push(Departure {
-                started: launch.started,
-                loss,
-            });
+            departures.push(Departure { launch, loss });
         }
     }
     departures
@@ -313,20 +323,20 @@ pub fn run_drift(subjects: &[Subject]) -> Option<Symptom> {
     let timed = subjects
         .iter()
         .flat_map(departures)
-        .filter(|departure| departure.started > 0.0)
+        .filter(|departure| departure.launch.started > 0.0)
         .collect();
     drift(timed, DRIFT_ALPHA)
 }
 
 /// Tests whether the later half of the launches differs from the earlier half, at the significance level `alpha`.
 fn drift(mut departures: Vec<Departure>, alpha: f64) -> Option<Symptom> {
-    departures.sort_by(|a, b| a.started.total_cmp(&b.started));
+    departures.sort_by(|a, b| a.launch.started.total_cmp(&b.launch.started));
     let half = departures.len() / 2;
     let stride = half / MAX_LAUNCHES_PER_HALF + 1;
     let early = thinned_losses(&departures[..half], stride);
     let late = thinned_losses(&departures[half..], stride);
     let shift = median(late.iter().copied())? - median(early.iter().copied())?;
-    if shift.abs() < MIN_DRIFT || departures[0].started == departures[half].started {
+    if shift.abs() < MIN_DRIFT || departures[0].launch.started == departures[half].launch.started {
         return None;
     }
     let tails = rank_sum(&early, &late);

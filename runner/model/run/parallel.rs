@@ -1,5 +1,7 @@
 //! What a run stores of its launches side by side: the controls, and the disturbances that they showed.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
 use super::{Fault, Launch};
@@ -13,6 +15,9 @@ pub struct ParallelRecord {
     pub controls: Vec<Control>,
     #[serde(skip_serializing_if = "is_default")]
     pub disturbances: Vec<Disturbance>,
+    /// For each cell, how many launches the run had when controls, its own or others', last cleared it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cleared: BTreeMap<usize, usize>,
 }
 
 /// A launch that ran alone, to show whether its cell's other launches were disturbed. It is no part of
@@ -50,6 +55,31 @@ pub struct Disturbance {
 }
 
 impl ParallelRecord {
+    /// The cells that have good launches beside others on the network, which controls have not cleared yet.
+    pub fn uncleared_cells(&self, launches: &[Launch]) -> BTreeSet<usize> {
+        let mut cells = BTreeSet::new();
+        for (index, launch) in launches.iter().enumerate() {
+            let cleared = self.cleared.get(&launch.cell).copied().unwrap_or(0);
+            if index >= cleared && launch.may_be_disturbed() {
+                cells.insert(launch.cell);
+            }
+        }
+        cells
+    }
+
+    /// Changes each count of launches that the record holds. Whoever takes launches from a run must
+    /// call this, or the counts would take in other launches than they did.
+    pub fn recount(&mut self, new_count: impl Fn(usize) -> usize) {
+        let of_controls = self.controls.iter_mut().map(|one| &mut one.after);
+        let of_disturbances = self.disturbances.iter_mut().map(|one| &mut one.after);
+        for count in of_controls
+            .chain(of_disturbances)
+            .chain(self.cleared.values_mut())
+        {
+            *count = new_count(*count);
+        }
+    }
+
     /// How many launches that use the network may run at once, if there is a bound.
     pub fn max_at_once(&self) -> Option<u32> {
         Some(self.disturbances.last()?.max_at_once)
@@ -70,6 +100,16 @@ impl Disturbance {
 }
 
 impl Launch {
+    /// Whether the launch has a result, and used the network while others were running.
+    pub fn may_be_disturbed(&self) -> bool {
+        self.neighbours > 0 && self.hosts.len() > 1 && self.no_result.is_none()
+    }
+
+    /// Whether the launch was given one of these hosts.
+    pub fn ran_on_any(&self, hosts: &[String]) -> bool {
+        self.hosts.iter().any(|host| hosts.contains(host))
+    }
+
     /// Makes the launch count for nothing, because the launches beside it have disturbed it.
     pub fn set_aside(&mut self) {
         let reason = "set aside, since launches beside it disturbed it".to_owned();
