@@ -46,6 +46,7 @@ pub fn failures(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     for (run_index, run) in dataset.runs.iter().enumerate() {
         for launch in &run.launches {
             if let Some(cell) = cell_of_source.get(&(run_index, launch.cell))
+                && !launch.is_set_aside
                 && let Some(reason) = why_failed(launch)
             {
                 let fields = fields![launch.round, launch.attempt, launch.fault, reason];

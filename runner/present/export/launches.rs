@@ -10,14 +10,15 @@ use serde_json::{Value as Json, json};
 use super::rows::{RowSink, fields, null_if_empty};
 use super::slot::Slot;
 use crate::analysis::{Dataset, LaunchValue};
-use crate::model::StoredCell;
+use crate::model::{Launch, StoredCell};
 
 const VALUE_COLUMNS: &str = "size metric unit round value";
 /// The level `sample` has these columns between the other two groups.
 const SAMPLE_COLUMNS: &str = "sample iterations";
 const CONTEXT_COLUMNS: &str = "status reason better definition statistic per_time work rounds \
     max_rounds implied zips failed_launches \
-    state_line state_work state_copy state_syscall state_cpus disturbing launch_mean from_site";
+    state_line state_work state_copy state_syscall state_cpus disturbing launch_mean from_site \
+    launch_hosts neighbours";
 
 /// Writes a row for each launch's value of each metric. A metric that was not measured has one row without a value.
 pub fn launches(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
@@ -71,6 +72,16 @@ fn from_site_field(plan: &StoredCell) -> Json {
         return Json::Null;
     }
     json!(plan.from_site).to_string().into()
+}
+
+/// The fields `launch_hosts` and `neighbours`, which only a launch of a run side by side has.
+fn placement_fields(launch: Option<&Launch>) -> [Json; 2] {
+    match launch {
+        Some(launch) if !launch.hosts.is_empty() => {
+            fields![launch.hosts.join(" "), launch.neighbours]
+        }
+        _ => [Json::Null, Json::Null],
+    }
 }
 
 /// What all rows of one slot have in common.
@@ -129,6 +140,7 @@ impl<'a> Context<'a> {
             self.plan_fields.clone(),
             state.readings().map(|seconds| json!(seconds)),
             fields![state.cpus, self.disturbing, mean, self.from_site],
+            placement_fields(launch.map(|launch| launch.launch)),
         ];
         fields.collect_vec()
     }
