@@ -6,7 +6,7 @@
 mod program;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 
 use itertools::Itertools;
@@ -50,6 +50,9 @@ pub struct CellResult<'a> {
     pub failures: Vec<(usize, &'a Launch)>,
     /// How many launches were lost to a fault of the machine.
     pub outages: usize,
+    /// Whether the cell used the network beside others, and its run was stopped before the controls that
+    /// would clear those launches. No gate rests on such a cell.
+    pub awaits_controls: bool,
     /// The status is `Failed` even if only one size failed. The other points then keep their own status.
     pub status: Status,
     /// The status by `launches` alone, as if there were no `failures`.
@@ -65,6 +68,10 @@ pub struct CellResult<'a> {
     /// The known failure by which the cell failed, or was contradicted, without failing its run.
     pub excuse: Option<&'a KnownFailure>,
 }
+
+/// Why no gate rests on a cell that [`CellResult::awaits_controls`].
+pub(super) const AWAITS_CONTROLS: &str =
+    "its launches beside others were never held against a control; resume the run";
 
 /// A status with its reason.
 type Outcome<'a> = (Status, Option<&'a str>);
@@ -94,6 +101,7 @@ impl<'a> CellResult<'a> {
             launches,
             failures: Vec::new(),
             outages: 0,
+            awaits_controls: false,
             status: Status::Ok,
             counted_status: Status::Ok,
             reason: None,
@@ -132,6 +140,7 @@ impl<'a> CellResult<'a> {
     fn set_aside_faults(&mut self) {
         for (run, launch) in std::mem::take(&mut self.launches) {
             match launch.fault {
+                _ if launch.is_set_aside => {}
                 Some(Fault::Machine) => self.outages += 1,
                 Some(Fault::Crash | Fault::Timeout) => self.failures.push((run, launch)),
                 Some(Fault::WrongData) | None => self.launches.push((run, launch)),
@@ -314,6 +323,14 @@ impl<'a> CellResult<'a> {
     /// Whether the run ended before the cell's first launch.
     pub fn is_unlaunched(&self) -> bool {
         self.launches.is_empty() && self.plan.skip.is_none()
+    }
+
+    /// Sets [`Self::awaits_controls`]. `uncleared` has, for each run, the cells that controls have not cleared.
+    pub(super) fn note_lacking_controls(&mut self, uncleared: &[BTreeSet<usize>]) {
+        let mut sources = self.sources.iter();
+        let is_uncleared = sources.any(|(run, cell)| uncleared[*run].contains(cell));
+        // A cell that has failed may be given up, and then no resume would launch its controls.
+        self.awaits_controls = is_uncleared && self.status == Status::Ok;
     }
 
     /// Whether the cell is due more launches than it got.

@@ -50,6 +50,9 @@ pub fn drop_copies(runs: &mut Vec<Run>) -> Vec<String> {
     for (mut run, repeated) in std::mem::take(runs).into_iter().zip(repeated) {
         if let Some(count) = repeated {
             run.launches.drain(..count);
+            run.header
+                .parallel
+                .recount(|earlier| earlier.saturating_sub(count));
             if run.launches.is_empty() {
                 continue;
             }
@@ -74,7 +77,9 @@ fn shared_launches(one: &Run, other: &Run) -> Option<usize> {
         if !is_same_launch(ours, theirs) {
             break;
         }
-        if !values(one, ours).eq(values(other, theirs)) {
+        // The earlier copy still has the numbers of a launch that was set aside later.
+        let is_set_aside = ours.is_set_aside || theirs.is_set_aside;
+        if !is_set_aside && !values(one, ours).eq(values(other, theirs)) {
             return None;
         }
         count += 1;

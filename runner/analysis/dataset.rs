@@ -109,9 +109,14 @@ impl<'a> Dataset<'a> {
         if runs.len() > 1 {
             cells = combine(cells, runs, may_pool);
         }
+        let uncleared = runs
+            .iter()
+            .map(|run| run.header.parallel.uncleared_cells(&run.launches))
+            .collect_vec();
         for (index, cell) in cells.iter_mut().enumerate() {
             cell.index = index;
             cell.evaluate(runs);
+            cell.note_lacking_controls(&uncleared);
             cell.find_known_failures(runs);
         }
         Dataset {
@@ -144,6 +149,11 @@ impl<'a> Dataset<'a> {
     /// All points of all cells.
     pub fn points(&self) -> impl Iterator<Item = CellPoint<'_>> {
         self.cells.iter().flat_map(CellResult::cell_points)
+    }
+
+    /// Whether a run was stopped before the controls of some of these cells.
+    pub fn awaits_controls(&self) -> bool {
+        self.cells.iter().any(|cell| cell.awaits_controls)
     }
 
     /// Whether a run was made with `--strict`.

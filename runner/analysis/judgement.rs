@@ -180,12 +180,13 @@ fn collect_reasons(
 fn check_gated_runs(dataset: &Dataset, comparisons: &[Comparison], reasons: &mut Reasons) -> bool {
     let unfinished = unfinished_cells(dataset);
     reasons.add_unfinished(&unfinished);
+    reasons.add_awaiting_controls(dataset);
     if comparisons.iter().any(is_between_runs_without_margin) {
         let text =
             "the runs are not gated against each other here; `mpitrial compare BASE NEW` does that";
         reasons.add(Exit::Ok, text.to_owned());
     }
-    !unfinished.is_empty()
+    !unfinished.is_empty() || dataset.awaits_controls()
 }
 
 /// The comparisons that have a margin.

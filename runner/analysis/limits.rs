@@ -4,7 +4,7 @@
 
 use itertools::Itertools;
 
-use super::cell::{Cell, CellResult};
+use super::cell::{AWAITS_CONTROLS, Cell, CellResult};
 use super::dataset::{CellPoint, Dataset};
 use super::point::LaunchValue;
 use super::stats::{self, ALPHA, Interval, Summary};
@@ -27,7 +27,7 @@ pub struct LimitCheck<'a> {
 pub struct LimitPoint<'a> {
     pub at: CellPoint<'a>,
     pub metric: &'a MetricInfo,
-    /// None unless the point is usable and has the metric.
+    /// None unless the point is usable, has the metric and awaits no controls.
     pub summary: Option<Summary>,
     /// The interval that was held against the bound. It is wider than 95% where there are several looks.
     /// None with too few launches. An end that is a time-out is infinite.
@@ -74,6 +74,9 @@ impl LimitPoint<'_> {
     pub fn doubt(&self) -> Option<&str> {
         if self.outcome != LimitOutcome::Undecided {
             return None;
+        }
+        if self.at.cell.awaits_controls {
+            return Some(AWAITS_CONTROLS);
         }
         if self.summary.is_none() {
             let point = self.at.point;
@@ -202,6 +205,7 @@ fn check<'a>(limit: &Limit, cell_point: CellPoint<'a>) -> Option<LimitPoint<'a>>
     let mut declared = cell_point.cell.kernel.metrics.iter();
     let info = declared.find(|info| info.name == limit.metric)?;
     let launches: &[LaunchValue] = match cell_point.point.metric(&limit.metric) {
+        _ if cell_point.cell.awaits_controls => &[],
         Some(metric) if cell_point.point.is_usable() => &metric.launches,
         _ => &[],
     };

@@ -69,14 +69,11 @@ pub struct CrowdedLaunches<'a> {
 impl<'a> CrowdedLaunches<'a> {
     /// Those of each cell that has any, and whose launches have more than one host.
     pub fn of_run(run: &'a Run) -> Vec<CrowdedLaunches<'a>> {
-        let is_crowded = |launch: &Launch| {
-            launch.neighbours > 0 && launch.hosts.len() > 1 && launch.no_result.is_none()
-        };
         let crowded = run
             .launches
             .iter()
             .enumerate()
-            .filter(|(_, one)| is_crowded(one));
+            .filter(|(_, one)| one.may_be_disturbed());
         let mut all = Vec::new();
         for (cell, members) in crowded.into_group_map_by(|(_, launch)| launch.cell) {
             let latest = members[members.len() - 1].0 + 1;
@@ -140,6 +137,13 @@ impl<'a> CrowdedLaunches<'a> {
 
     pub fn has_controls(&self) -> bool {
         !self.controls().is_empty()
+    }
+
+    /// The launches' median cost over that of the cell's median control, at all sizes together.
+    pub fn slowdown(&self) -> Option<f64> {
+        let medians = self.median_costs();
+        let controls = self.controls().into_iter();
+        stats::median(controls.filter_map(|control| slowdown(&medians, control)))
     }
 
     /// The cell's controls, the latest last.

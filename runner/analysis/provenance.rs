@@ -13,6 +13,9 @@ use crate::model::gpu::shared_gpus;
 use crate::model::{Extension, Header, Key, Launch};
 use crate::store::Run;
 
+/// The key of the fact that says whether a run's launches went side by side.
+const LAUNCHES_KEY: &str = "launch.parallel";
+
 /// A fact or a label that is not the same in all runs. A side lists each value that it has.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Difference {
@@ -30,6 +33,9 @@ pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, String)> {
     }
     let mut provenance = header.provenance.clone();
     observed.add_to(&mut provenance);
+    if run.most_at_once() > 1 {
+        provenance.insert(LAUNCHES_KEY.to_owned(), "side by side".to_owned());
+    }
     let labels = header
         .labels
         .iter()
@@ -90,6 +96,15 @@ impl ObservedFacts {
     }
 }
 
+/// The [`facts_of`] a run, and one that otherwise goes without saying: that it was serial.
+fn compared_facts(run: &Run) -> Vec<(String, String)> {
+    let mut facts = facts_of(run).collect_vec();
+    if run.most_at_once() == 1 {
+        facts.push((LAUNCHES_KEY.to_owned(), "one at a time".to_owned()));
+    }
+    facts
+}
+
 /// The values that one fact has in the runs of each side.
 #[derive(Default)]
 struct FactValues {
@@ -100,10 +115,10 @@ struct FactValues {
 /// Lists the facts whose values are not the same on both sides, ordered by key.
 pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
     let mut facts: BTreeMap<String, FactValues> = BTreeMap::new();
-    for (key, value) in baseline.iter().flat_map(|run| facts_of(run)) {
+    for (key, value) in baseline.iter().flat_map(|run| compared_facts(run)) {
         facts.entry(key).or_default().baseline.insert(value);
     }
-    for (key, value) in new.iter().flat_map(|run| facts_of(run)) {
+    for (key, value) in new.iter().flat_map(|run| compared_facts(run)) {
         facts.entry(key).or_default().new.insert(value);
     }
     let mut differences = Vec::new();

@@ -7,10 +7,12 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
+use super::cell::AWAITS_CONTROLS;
 use super::dataset::{CellPoint, Dataset};
 use super::findings::{self, Finding, FindingKind};
 use super::limits::LimitOutcome;
 use super::point::Metric;
+use super::stats::Summary;
 use super::{CellResult, drift, unfinished_cells};
 use crate::base::text::units::{percent, plural};
 use crate::model::{
@@ -221,6 +223,9 @@ impl<'a> Review<'a> {
         if self.unfinished.contains(&cell.index) {
             return Unfit::because("it has fewer launches than planned; resume the run");
         }
+        if cell.awaits_controls {
+            return Unfit::because(AWAITS_CONTROLS);
+        }
         for finding in &self.findings {
             if DISCREDITING.contains(&finding.kind) && finding.cells.contains(&cell.index) {
                 return Unfit::because(finding.kind.title());
@@ -292,7 +297,25 @@ impl<'a> Review<'a> {
         if self.broken_bounds.contains(&place_of(at)) {
             return Unfit::because("it broke a limit");
         }
-        Ok((metric.info, supported_reference(metric)?))
+        let metric = self.without_slow_hosts(metric)?;
+        Ok((metric.info, supported_reference(&metric)?))
+    }
+
+    /// Leaves out the launches on slow hosts, which would widen the tolerance until it hid a regression.
+    fn without_slow_hosts<'p>(&self, metric: &Metric<'p>) -> Result<Metric<'p>, Unfit> {
+        let mut kept = metric.clone();
+        for finding in &self.findings {
+            kept.launches
+                .retain(|one| !one.launch.ran_on_any(&finding.hosts));
+        }
+        if kept.launches.len() < metric.launches.len() {
+            let summary = Summary::of(kept.values());
+            let Some(summary) = summary.filter(|summary| summary.interval.is_some()) else {
+                return Unfit::because("fewer than 6 of its launches had no slow host");
+            };
+            kept.summary = summary;
+        }
+        Ok(kept)
     }
 }
 

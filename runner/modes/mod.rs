@@ -118,7 +118,7 @@ pub trait Mode: Debug + Sync {
 
     /// Whether a run has nothing left to launch. `dataset` is the analysis of that run.
     fn is_complete(&self, _run: &Run, dataset: &Dataset) -> bool {
-        unfinished_cells(dataset).is_empty()
+        unfinished_cells(dataset).is_empty() && !dataset.awaits_controls()
     }
 
     /// The verdict on the run that `dataset` holds, with its exit code and the gates that it rests on.

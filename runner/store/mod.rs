@@ -68,6 +68,12 @@ impl Run {
         Ok(run)
     }
 
+    /// The most launches that ran at once.
+    pub fn most_at_once(&self) -> u32 {
+        let neighbours = self.launches.iter().map(|launch| launch.neighbours);
+        neighbours.max().unwrap_or(0).saturating_add(1)
+    }
+
     /// If `excuses` holds, blames the machine for a crash or a timeout of the last launch. See
     /// [`Launch::excuses`].
     pub fn excuse_last_if(&mut self, excuses: bool) {
@@ -157,6 +163,9 @@ impl Store {
             .set_len(intact_length)
             .map_err(cannot("repair", &path))?;
         store.length = intact_length;
+        if run.header.parallel != header.parallel {
+            store.write_header(&run.header)?;
+        }
         Ok((store, run))
     }
 

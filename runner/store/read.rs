@@ -153,6 +153,9 @@ pub fn read_run(
         }
         intact_length += length as u64;
     }
+    // A crash of the machine can lose the last lines, whose places a resume gives to other launches.
+    let count = run.launches.len();
+    run.header.parallel.recount(|earlier| earlier.min(count));
     for disturbance in &run.header.parallel.disturbances {
         disturbance.set_aside(&mut run.launches);
     }

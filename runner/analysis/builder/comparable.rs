@@ -1,5 +1,6 @@
 //! Decides whether two points can be compared, and by which metric.
 
+use crate::analysis::cell::AWAITS_CONTROLS;
 use crate::analysis::comparison::UnpairedReason;
 use crate::analysis::dataset::CellPoint;
 use crate::analysis::point::Metric;
@@ -48,6 +49,9 @@ pub(super) fn metric_to_test<'a>(
         require_metric_on_a_side(baseline, new, name)?;
     }
     require_usable(baseline, new)?;
+    if is_gate {
+        require_controls(baseline, new)?;
+    }
     require_same_work(baseline, new)?;
 
     let Some(metrics) = shared_metric(baseline, new, wanted) else {
@@ -88,6 +92,16 @@ fn require_metric_on_a_side(
 /// Whether a point is usable, and yet has no meaningful value of the metric.
 fn lacks_metric(at: CellPoint, name: &str) -> bool {
     at.point.is_usable() && at.point.metric(name).is_none_or(Metric::is_void)
+}
+
+/// Fails if the launches beside either point may have disturbed it.
+fn require_controls(baseline: CellPoint, new: CellPoint) -> Result<(), NoRatio> {
+    for (side, at) in [("the new side", new), ("the baseline", baseline)] {
+        if at.cell.awaits_controls {
+            return Err(NoRatio::incomparable(format!("{side}: {AWAITS_CONTROLS}")));
+        }
+    }
+    Ok(())
 }
 
 /// Fails unless the numbers of both points may be believed.

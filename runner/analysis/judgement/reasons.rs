@@ -89,6 +89,14 @@ impl Reasons {
         self.add_cells(Exit::Undecided, "with fewer launches than planned", cases);
     }
 
+    /// Records the cells that were stopped before their controls. A gate cannot decide while there are any.
+    pub fn add_awaiting_controls(&mut self, dataset: &Dataset) {
+        let awaiting = dataset.cells.iter().filter(|cell| cell.awaits_controls);
+        let cases = awaiting.map(|cell| cell.describe(&self.keys)).collect();
+        let what = "never held against a control, which `mpitrial run --resume` launches";
+        self.add_cells(Exit::Undecided, what, cases);
+    }
+
     /// Describes each cell that has the given status, with the first line of its reason.
     fn cells_with<'a>(&self, status: Status, cells: impl Iterator<Item = Cell<'a>>) -> Vec<String> {
         let mut cases = Vec::new();

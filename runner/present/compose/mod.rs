@@ -21,6 +21,7 @@ mod pairs;
 mod picture;
 mod repeat;
 mod sentences;
+mod side_by_side;
 mod tables;
 mod usage;
 

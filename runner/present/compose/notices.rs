@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{Subject, cells};
+use super::{Subject, cells, side_by_side};
 use crate::analysis::{Cell, Comparison, extension, grouped, why_failed};
 use crate::base::text::units;
 use crate::model::{Fault, Key, Status};
@@ -25,7 +25,7 @@ const MAX_SENTENCE_LENGTH: usize = 600;
 const UNKNOWN_REASON: &str = "no reason is known";
 
 /// One thing that is said of one cell, or of the whole run.
-struct Remark<'a> {
+pub struct Remark<'a> {
     kind: &'static str,
     title: &'static str,
     text: String,
@@ -34,7 +34,7 @@ struct Remark<'a> {
 }
 
 impl<'a> Remark<'a> {
-    fn new(kind: &'static str, text: impl Into<String>, cell: Option<Cell<'a>>) -> Remark<'a> {
+    pub fn new(kind: &'static str, text: impl Into<String>, cell: Option<Cell<'a>>) -> Remark<'a> {
         Remark {
             kind,
             title: "",
@@ -44,7 +44,7 @@ impl<'a> Remark<'a> {
         }
     }
 
-    fn with_next_step(self, next_step: impl Into<String>) -> Remark<'a> {
+    pub fn with_next_step(self, next_step: impl Into<String>) -> Remark<'a> {
         Remark {
             next_step: next_step.into(),
             ..self
@@ -57,7 +57,9 @@ pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
     let mut remarks = statuses(subject);
     remarks.extend(unchecked_settings(subject));
     remarks.extend(findings(subject));
+    remarks.extend(side_by_side::warnings(subject.dataset));
     remarks.extend(warnings(subject));
+    remarks.extend(side_by_side::account(subject.dataset));
     remarks.extend(caveats(subject));
 
     let mut notices = Vec::new();
@@ -114,7 +116,7 @@ fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<us
         kind: first.kind,
         tone: match first.kind {
             "failed" | "contradicted" => Tone::Bad,
-            "note" | "uncompared" => Tone::Plain,
+            "note" | "uncompared" | side_by_side::KIND => Tone::Plain,
             _ => Tone::Caution,
         },
         title: sentence(first.title),
@@ -283,7 +285,7 @@ fn outage_causes(subject: &Subject) -> String {
     const MAX_CAUSES: usize = 3;
     let launches = subject.dataset.runs.iter().flat_map(|run| &run.launches);
     launches
-        .filter(|launch| launch.fault == Some(Fault::Machine))
+        .filter(|launch| launch.fault == Some(Fault::Machine) && !launch.is_set_aside)
         .filter_map(why_failed)
         .unique()
         .take(MAX_CAUSES)

@@ -98,9 +98,25 @@ impl RunLoop<'_> {
                     self.settle(trouble, &mut patience)?;
                 }
                 Some(Step::Declare(disturbance)) => return self.declare(disturbance),
-                None => return Ok(Vec::new()),
+                None => {
+                    self.store_as_cleared(&open)?;
+                    return Ok(Vec::new());
+                }
             }
         }
+    }
+
+    /// Stores that the launches which these cells have so far need no more controls.
+    fn store_as_cleared(&mut self, cells: &BTreeSet<usize>) -> Result<(), Stop> {
+        let record = &mut self.run.header.parallel;
+        let newly_cleared = &record.uncleared_cells(&self.run.launches) & cells;
+        if newly_cleared.is_empty() {
+            return Ok(());
+        }
+        for cell in newly_cleared {
+            record.cleared.insert(cell, self.run.launches.len());
+        }
+        self.store_header()
     }
 
     /// Launches and stores one control. If it fails, that is a failure of its cell in `turn`.
