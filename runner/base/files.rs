@@ -107,6 +107,19 @@ fn read_and_hash(path: &Path) -> io::Result<String> {
     }
 }
 
+/// Removes all that can be removed from a folder.
+pub fn empty_folder(folder: &Path) {
+    let Ok(entries) = std::fs::read_dir(folder) else {
+        return;
+    };
+    for entry in entries.flatten() {
+        let path = entry.path();
+        if std::fs::remove_file(&path).is_err() {
+            let _ = std::fs::remove_dir_all(&path);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 use super::children::OwnChild;
+use crate::base::files::empty_folder;
 
 /// The environment variable that marks every process which the guard is to end. Its value is the
 /// scratch folder.
@@ -133,15 +134,7 @@ impl Guard {
     /// Removes the files that an ended launch left in the scratch folder. Only launches on this host
     /// alone keep files there, and those never run side by side.
     pub fn sweep(&self) {
-        let Ok(entries) = std::fs::read_dir(self.scratch()) else {
-            return;
-        };
-        for entry in entries.flatten() {
-            let path = entry.path();
-            if std::fs::remove_file(&path).is_err() {
-                let _ = std::fs::remove_dir_all(&path);
-            }
-        }
+        empty_folder(self.scratch());
     }
 }
 

@@ -1,7 +1,9 @@
 //! Prepares the folder for one launch of an existing program, and reads what came of the launch.
 
 mod folder;
+mod listing;
 mod output;
+mod sharing;
 mod times;
 mod traffic;
 mod unshared;
@@ -10,9 +12,9 @@ use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
-use tempfile::TempDir;
-
+use folder::FreshFolder;
 use output::{OutputFile, OutputName};
+pub use sharing::{SharedFolders, Sharer};
 pub use traffic::weigh_own_traffic;
 pub use unshared::{inputs_to_send, trial_folder};
 
@@ -36,7 +38,7 @@ const MAX_QUOTED_CHARS: usize = 300;
 /// it can never be credited with an earlier launch's file. So does a program with templates.
 pub struct Workplace<'a> {
     program: CellProgram<'a>,
-    fresh: Option<TempDir>,
+    fresh: Option<FreshFolder>,
     output: Option<OutputFile>,
     /// The launch's hosts that do not see the fresh folder, if there is one.
     hosts_with_own_folder: Vec<String>,
@@ -78,7 +80,7 @@ impl<'a> Workplace<'a> {
         guard: &Guard,
     ) -> Result<Program, SetupFailure> {
         let own_folder = if self.fresh.is_none() {
-            Some(unshared::common_folder())
+            Some(unshared::common_folder(spec))
         } else if self.hosts_with_own_folder.is_empty() {
             None
         } else {
@@ -110,7 +112,7 @@ impl<'a> Workplace<'a> {
     pub fn folder(&self) -> &Path {
         self.fresh
             .as_ref()
-            .map_or(self.program.folder, TempDir::path)
+            .map_or(self.program.folder, FreshFolder::path)
     }
 
     /// Fills in the attempt with the launch's results and warnings, or with why it has no result.

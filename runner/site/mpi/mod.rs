@@ -206,6 +206,11 @@ pub trait Flavour: Debug + Sync {
         &[]
     }
 
+    /// A folder on this host that each of the user's `mpiexec` makes at its start, and removes if it is empty.
+    fn common_session_folder(&self, _major: u32) -> Option<std::path::PathBuf> {
+        None
+    }
+
     /// Whether waiting ranks keep their CPUs even when there are more ranks than cores.
     fn spins_when_crowded(&self, major: u32) -> bool {
         self.about().family == Family::Mpich && major < 5

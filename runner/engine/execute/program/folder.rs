@@ -7,14 +7,55 @@ use std::path::{Component, Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::listing::change_unnoticed;
 use super::output::OutputName;
+use crate::base::files::empty_folder;
 use crate::base::system::copy_and_write_back;
 use crate::engine::execute::attempt::failure::SetupFailure;
 use crate::suite::plan::CellProgram;
 
+/// How the name of a fresh folder begins.
+pub const PREFIX: &str = ".mpitrial-";
+
+/// A private folder, which is removed when this is dropped.
+pub struct FreshFolder {
+    folder: TempDir,
+    parent: PathBuf,
+}
+
+impl FreshFolder {
+    /// Makes the folder in `parent`, which other hosts are likelier to see than a temporary folder.
+    pub fn empty_in(parent: &Path) -> io::Result<FreshFolder> {
+        let mut builder = tempfile::Builder::new();
+        builder
+            .prefix(PREFIX)
+            .permissions(Permissions::from_mode(0o700));
+        let made = change_unnoticed(parent, || builder.tempdir_in(parent));
+        Ok(FreshFolder {
+            folder: made.or_else(|_| builder.tempdir())?,
+            parent: parent.to_owned(),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+impl Drop for FreshFolder {
+    fn drop(&mut self) {
+        // Emptying may take long, and a program's change to the parent would go unnoticed meanwhile.
+        empty_folder(self.path());
+        let _ = change_unnoticed(&self.parent, || fs::remove_dir(self.path()));
+    }
+}
+
 /// Makes the folder, and puts each input in it under the name that it has from the program's folder.
-pub fn make(program: CellProgram, output: Option<&OutputName>) -> Result<TempDir, SetupFailure> {
-    let fresh = make_empty(program.folder).map_err(SetupFailure::MakeFolder)?;
+pub fn make(
+    program: CellProgram,
+    output: Option<&OutputName>,
+) -> Result<FreshFolder, SetupFailure> {
+    let fresh = FreshFolder::empty_in(program.folder).map_err(SetupFailure::MakeFolder)?;
     let table = &program.program.table;
     for template in &table.templates {
         let path = fresh.path().join(&template.name);
@@ -39,16 +80,6 @@ pub fn make(program: CellProgram, output: Option<&OutputName>) -> Result<TempDir
         }
     }
     Ok(fresh)
-}
-
-/// Makes a private folder. It goes into `parent`, which other hosts are likelier to see than a
-/// temporary folder.
-pub fn make_empty(parent: &Path) -> io::Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    builder
-        .prefix(".mpitrial-")
-        .permissions(Permissions::from_mode(0o700));
-    builder.tempdir_in(parent).or_else(|_| builder.tempdir())
 }
 
 /// An input's path within the fresh folder. A file outside the program's folder keeps only its own name.

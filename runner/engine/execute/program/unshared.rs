@@ -10,9 +10,9 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 
 use miette::Result;
-use tempfile::TempDir;
 
-use super::{folder, needs_fresh_folder};
+use super::folder::{self, FreshFolder};
+use super::needs_fresh_folder;
 use crate::base::files::hash_file;
 use crate::base::process::Guard;
 use crate::engine::execute::attempt::failure::SetupFailure;
@@ -46,12 +46,12 @@ fn sent_templates() -> MutexGuard<'static, BTreeMap<Delivery, PathBuf>> {
 
 /// A folder like that of a launch, for a probe to look for. It is `None` if the suite has no program.
 /// If no folder can be made, the launch that needs one says why.
-pub fn trial_folder(suite: &Suite) -> Option<TempDir> {
+pub fn trial_folder(suite: &Suite) -> Option<FreshFolder> {
     let mut tables = suite.plugins.values();
     if !tables.any(|table| matches!(table, PluginTable::Program(_))) {
         return None;
     }
-    folder::make_empty(&suite.folder).ok()
+    FreshFolder::empty_in(&suite.folder).ok()
 }
 
 /// The hosts of a launch that do not see a fresh folder.
@@ -79,11 +79,17 @@ pub fn inputs_to_send(program: CellProgram<'_>) -> Vec<&PathBuf> {
 }
 
 /// Describes the folder of the launches that need no fresh one.
-pub fn common_folder() -> OwnFolder {
+pub fn common_folder(spec: &LaunchSpec) -> OwnFolder {
+    let mut run = RUN_NAME.clone();
+    // A launch removes the run's earlier folders. Hosts may share a temporary folder, so launches side
+    // by side keep apart by their first host, which no two have at once.
+    if let Some(first_host) = spec.cell.placed_on.iter().flatten().next() {
+        run += &format!("-{first_host}");
+    }
     OwnFolder {
         // A batch system may remove a step's `TMPDIR` with the step, so the folder cannot be made there.
         roots: TEMPORARY.map(PathBuf::from).into(),
-        run: RUN_NAME.clone(),
+        run,
         ..OwnFolder::default()
     }
 }
@@ -98,7 +104,7 @@ pub fn make_copies(
 ) -> Result<OwnFolder, SetupFailure> {
     let mut own = OwnFolder {
         launch: Some(unique_name()),
-        ..common_folder()
+        ..common_folder(spec)
     };
     let relies_on_earlier_copies = !sent_templates().is_empty();
     own.files = send_files(fresh, program, plan, spec)?;

@@ -259,6 +259,18 @@ impl Flavour for OpenMpi {
         }
     }
 
+    fn common_session_folder(&self, major: u32) -> Option<PathBuf> {
+        if major >= 5 {
+            return None;
+        }
+        let variables = ["OMPI_MCA_orte_tmpdir_base", "TMPDIR", "TEMP", "TMP"];
+        let base = variables.into_iter().find_map(std::env::var_os);
+        let base = PathBuf::from(base.unwrap_or("/tmp".into()));
+        let host = crate::base::system::host_name();
+        let short_name = host.split('.').next()?;
+        Some(base.join(format!("ompi.{short_name}.{}", nix::unistd::geteuid())))
+    }
+
     fn start_seconds(&self, major: u32, searches: bool) -> f64 {
         match (major, searches) {
             (5.., true) => 1.5,
