@@ -187,7 +187,7 @@ impl<'a, 's> Builder<'a, 's> {
                     at: cell_point,
                     kind,
                     reason,
-                    excuse: excuse_for_no_ratio(baselines, cell_point),
+                    excuse: excuse_for_no_ratio(baselines, cell_point, self.axis.is_empty()),
                 });
             }
         }

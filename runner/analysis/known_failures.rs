@@ -128,7 +128,8 @@ impl<'a> Pair<'a> {
             return None;
         }
         // Another run's known failure must not hide that the new side may be far worse.
-        if self.is_between_runs && self.enough_launches {
+        let is_still_known = self.new.cell.entry_for_size(self.new.point.size).is_some();
+        if self.is_between_runs && (self.enough_launches || !is_still_known) {
             return self.new.excuse();
         }
         self.new.excuse().or(self.baseline.excuse())
@@ -140,11 +141,16 @@ impl<'a> Pair<'a> {
 pub(super) fn excuse_for_no_ratio<'a>(
     baselines: &[Cell<'a>],
     new: CellPoint<'a>,
+    is_between_runs: bool,
 ) -> Option<&'a KnownFailure> {
     if !new.point.is_usable() {
         return new.excuse();
     }
     let size = new.point.size;
+    // Once the entry is removed, a baseline that lacks the point is to be recorded again.
+    if is_between_runs {
+        new.cell.entry_for_size(size)?;
+    }
     let mut excuse = None;
     for baseline in baselines {
         excuse = Some(match baseline.at(size) {

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::site_file::NO_SITE;
-use super::{Suite, attach_site};
+use super::typed_secrets::learn_typed_secrets;
 use crate::base::files::cannot;
 use crate::base::text::escape::toml_list;
 use crate::base::text::suggest;
@@ -93,33 +92,12 @@ fn plugin_name(program: &str) -> String {
 /// secrets.
 pub fn restore_stored(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
     if masking::restore_suite(source).is_err() {
-        learn_typed_secrets(source, run_folder)?;
+        let mut moved = source.clone();
+        find_folders(&mut moved, run_folder)?;
+        learn_typed_secrets(&moved)?;
     }
     *source = masking::restore_suite(source)?;
     find_folders(source, run_folder)
-}
-
-/// Learns the secrets that were typed into a suite's own files, since no variable holds those.
-fn learn_typed_secrets(stored: &SuiteSource, run_folder: &Path) -> Result<()> {
-    let mut moved = stored.clone();
-    find_folders(&mut moved, run_folder)?;
-    let file_name = Path::new(&moved.name).file_name().unwrap_or_default();
-    let file = moved.folder.join(file_name);
-    let is_bundled = bundled().any(|(name, _)| name == moved.name) && !file.is_file();
-    let name = if is_bundled {
-        moved.name.as_str().into()
-    } else {
-        file.to_string_lossy()
-    };
-    let mut typed = load(&name).unwrap_or_default();
-    typed.variables = moved.variables;
-    let site = moved.site.map(|site| site.choice());
-    // Parsing and masking the files make their secrets known. Errors are ignored, since the files
-    // may have gained any other fault by now.
-    let _ = attach_site(&mut typed, Some(site.as_deref().unwrap_or(NO_SITE)), None);
-    let _ = Suite::parse(&typed);
-    masking::mask_suite(&mut typed);
-    Ok(())
 }
 
 /// Finds the folders and the input of a stored suite that has moved.

@@ -24,6 +24,7 @@ mod schema;
 mod site_file;
 pub mod sizes;
 mod stack;
+mod typed_secrets;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

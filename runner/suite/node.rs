@@ -11,7 +11,7 @@ use miette::Result;
 use toml::de::{DeTable, DeValue};
 
 use crate::base::text::quantity::duration;
-use crate::base::text::source::{Source, Span, Spanned};
+use crate::base::text::source::{Layer, Source, Span, Spanned};
 use crate::base::text::variables::{Expanded, ValueFrom};
 use crate::base::text::{Problem, choose};
 use crate::model::Value;
@@ -243,7 +243,8 @@ impl Node {
     pub fn depends_on_site(&self) -> bool {
         let mut uses = self.expanded.iter().flat_map(|text| &text.uses);
         self.span.is_in_site_file()
-            || uses.any(|(_, from)| matches!(from, ValueFrom::Vars(var) if var.is_in_site_file))
+            || uses
+                .any(|(_, from)| matches!(from, ValueFrom::Vars(var) if var.layer == Layer::Site))
     }
 
     /// A path, relative to where it was typed.

@@ -136,7 +136,10 @@ fn set_in_limit(root: &mut Node, name: &str, key: &str, entry: &TomlEntry) -> Re
     for limit in limits.unwrap_or_default() {
         if merge::name_of(limit) == Some(name) {
             let path: Vec<&str> = key.split('.').collect();
-            merge::remove_rivals("limit", limit, path[0]);
+            // A flag that changes what a limit is about leaves the rest of that as it is.
+            if !matches!(path[0], "metric" | "where") {
+                merge::remove_rivals("limit", limit, path[0]);
+            }
             return insert(limit, &path, span, &entry.node);
         }
         names.extend(merge::name_of(limit).map(str::to_owned));

@@ -132,9 +132,9 @@ impl Span {
     }
 
     /// The folder that a shell line or a program which was typed here runs in. That is its file's
-    /// folder, and for a flag `None`, which stands for the suite's.
+    /// folder, and `None`, which stands for the suite's, for a flag or a stored file whose folder is gone.
     pub fn folder_to_run_in(&self) -> Option<PathBuf> {
-        let is_in_file = self.source.layer != Layer::Flag;
+        let is_in_file = self.source.layer != Layer::Flag && self.source.folder.is_dir();
         is_in_file.then(|| self.source.folder.clone())
     }
 

@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::Problem;
 use super::secrets::{self, looks_secret};
+use super::source::Layer;
 
 /// The most variables that one text may be made from, counting those within others and repeats.
 const MAX_USES: usize = 1000;
@@ -25,7 +26,8 @@ pub struct Definition {
     pub text: String,
     /// Where it was typed, as `file:line`.
     pub place: String,
-    pub is_in_site_file: bool,
+    /// A flag wins even over the environment.
+    pub layer: Layer,
 }
 
 /// A text with its variables filled in.
@@ -213,19 +215,22 @@ impl Expansion {
         name: &str,
         variables: &Variables,
     ) -> Result<Option<(String, ValueFrom)>, Problem> {
-        if let Some(value) = variables.in_environment(name) {
+        let definition = locked(&variables.definitions).get(name).cloned();
+        // In `N = "${N:-4}"`, the inner N is that of the environment.
+        let is_inner = self.within.last().is_some_and(|inner| inner == name);
+        let definition = definition.filter(|_| !is_inner);
+        let is_flag = definition
+            .as_ref()
+            .is_some_and(|var| var.layer == Layer::Flag);
+        if !is_flag && let Some(value) = variables.in_environment(name) {
             if looks_secret(name) {
                 secrets::learn(name, &value);
             }
             return Ok(Some((value, ValueFrom::Environment)));
         }
-        let Some(definition) = locked(&variables.definitions).get(name).cloned() else {
+        let Some(definition) = definition else {
             return Ok(None);
         };
-        // In `N = "${N:-4}"`, the inner N is that of the environment.
-        if self.within.last().is_some_and(|inner| inner == name) {
-            return Ok(None);
-        }
         if let Some(start) = self.within.iter().position(|outer| outer == name) {
             let circle = self.within[start..].join(" -> ");
             let message = format!("these variables use each other: {circle} -> {name}");
@@ -263,7 +268,7 @@ mod tests {
             let definition = Definition {
                 text: text.to_string(),
                 place: "suite.toml:1".to_owned(),
-                is_in_site_file: false,
+                layer: Layer::Suite,
             };
             variables.define(name, definition);
         }

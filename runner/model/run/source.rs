@@ -49,6 +49,8 @@ pub struct SiteSource {
     pub partition: Option<String>,
     /// The file's path, as messages show it.
     pub file: String,
+    /// Whether the file was found by its name or its `match`, so that no stranger may write it.
+    pub was_searched_for: bool,
     /// What the file's paths are relative to.
     pub folder: PathBuf,
     pub text: String,

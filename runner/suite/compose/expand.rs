@@ -21,7 +21,7 @@ pub(super) fn define_vars(tree: &Node) -> Result<()> {
         let definition = Definition {
             text: node.word()?,
             place: node.span.place(),
-            is_in_site_file: node.span.is_in_site_file(),
+            layer: node.span.source.layer,
         };
         node.span.source.variables.define(key, definition);
     }

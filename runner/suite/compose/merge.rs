@@ -25,13 +25,24 @@ const WAYS_TO_AN_MPI: Rivals = Rivals {
     ],
 };
 
-const RIVALS: [Rivals; 4] = [
+const RIVALS: [Rivals; 6] = [
     Rivals {
         section: "launch",
         later: &["hosts", "hostfile"],
         earlier: &["hosts", "hostfile"],
     },
     WAYS_TO_AN_MPI,
+    // A limit that says what it is about is not narrowed by an earlier one of its name.
+    Rivals {
+        section: "limit",
+        later: &["metric"],
+        earlier: &["where", "nodes", "exact", "suite", "worst"],
+    },
+    Rivals {
+        section: "limit",
+        later: &["where"],
+        earlier: &["nodes", "exact", "suite"],
+    },
     Rivals {
         section: "limit",
         later: &["min", "max"],

@@ -11,8 +11,8 @@ use miette::Result;
 use super::gates::{GateReader, find_metric, stored_filter, usual_unit};
 use super::select::CellFilter;
 use super::{PlannedCell, hosts};
-use crate::base::text::quantity;
-use crate::model::{Limit, Reference, Statistic, hosts_spanned, is_default_setting};
+use crate::base::text::{closest, quantity};
+use crate::model::{CATALOG, Limit, Reference, Statistic, hosts_spanned, is_default_setting};
 use crate::suite::{LimitTable, MatrixKey, Node, Origin};
 
 /// The limits that judge some of a suite's cells.
@@ -43,10 +43,11 @@ impl<'s> PlannedLimits<'s> {
         };
         for table in tables {
             let scope = Scope::new(table, reader)?;
-            match read_limit(&scope, reader, warnings)? {
+            match read_limit(&scope, reader)? {
                 Some(limit) => planned.limits.push((scope, limit)),
                 None => {
                     check_unused_bounds(table)?;
+                    warnings.extend(mistyped_kernel(table));
                     planned.passed_over.push(name_or_place(table));
                 }
             }
@@ -164,14 +165,9 @@ fn serves_other_suites(table: &LimitTable, reader: &GateReader) -> bool {
 }
 
 /// Reads a limit. The result is `None` for one that is passed over.
-fn read_limit(
-    scope: &Scope,
-    reader: &GateReader,
-    warnings: &mut Vec<String>,
-) -> Result<Option<Limit>> {
+fn read_limit(scope: &Scope, reader: &GateReader) -> Result<Option<Limit>> {
     let table = scope.table;
     let from_site = table.span.is_in_site_file();
-    let metric_name = table.metric.text()?;
     let cells: Vec<&PlannedCell> = reader
         .cells
         .iter()
@@ -184,20 +180,13 @@ fn read_limit(
         let hint = "its `where` matches, but `nodes` or `exact` rules out each of those cells";
         return Err(table.span.error("this limit matches no cell", hint));
     }
+    // A bundled kernel has the same metrics in every suite, so a limit on another could never apply.
+    let is_bundled = |cell: &&PlannedCell| matches!(cell.kernel.origin, Origin::Bundled(_));
+    let names_bundled = scope.names(&MatrixKey::Kernel) && cells.iter().all(is_bundled);
     let metric = match find_metric(&table.metric, cells.iter().copied()) {
         Ok(metric) => metric,
-        Err(error) if !from_site => return Err(error),
-        Err(_) => {
-            // A bundled kernel has the same metrics in every suite, so this limit may never apply.
-            let is_bundled = |cell: &&PlannedCell| matches!(cell.kernel.origin, Origin::Bundled(_));
-            if scope.names(&MatrixKey::Kernel) && cells.iter().all(is_bundled) {
-                let (place, kernel) = (table.metric.span.place(), &cells[0].kernel.name);
-                warnings.push(format!(
-                    "{place}: {kernel} has no metric {metric_name:?}, so this limit is passed over"
-                ));
-            }
-            return Ok(None);
-        }
+        Err(error) if !from_site || names_bundled => return Err(error),
+        Err(_) => return Ok(None),
     };
     Ok(Some(Limit {
         name: table.name.as_deref().cloned(),
@@ -207,6 +196,25 @@ fn read_limit(
         from_site,
         ..read_bounds(table, metric.unit)?
     }))
+}
+
+/// A warning if a limit names a kernel that is nearly a bundled one. It may also be another suite's plugin.
+fn mistyped_kernel(table: &LimitTable) -> Option<String> {
+    let kernels = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
+    let bundled: Vec<&str> = kernels.map(|kernel| kernel.name.as_str()).collect();
+    let mut axes = table.filter.iter().flat_map(|filter| &filter.axes);
+    for node in &axes.find(|axis| *axis.key == MatrixKey::Kernel)?.values {
+        let name = node.text().ok()?.to_ascii_lowercase();
+        if !bundled.contains(&name.as_str())
+            && let Some(near) = closest(&name, &bundled)
+        {
+            let place = node.span.place();
+            return Some(format!(
+                "{place}: no kernel is named {name:?}; did you mean {near:?}?"
+            ));
+        }
+    }
+    None
 }
 
 /// Checks the bounds of a limit that is passed over, as far as the metric's name tells their unit.

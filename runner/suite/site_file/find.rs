@@ -39,12 +39,7 @@ pub fn find(choice: &str, suite: &SuiteSource) -> Result<Search> {
     if choice == NO_SITE {
         return Ok(Search::Nothing(None));
     }
-    let (wanted, named_partition) = match choice.rsplit_once(':') {
-        Some((wanted, partition)) if !Path::new(choice).is_file() && !partition.contains('/') => {
-            (wanted, Some(partition.to_owned()))
-        }
-        _ => (choice, None),
-    };
+    let (wanted, named_partition) = split_partition(choice);
     let is_path = wanted.contains('/') || wanted.ends_with(".toml");
     let file = if is_path {
         PathBuf::from(wanted)
@@ -64,10 +59,23 @@ pub fn find(choice: &str, suite: &SuiteSource) -> Result<Search> {
         access = FileAccess::TrustedDisk;
     }
     Ok(Search::Found(Found {
-        site: load(&file, suite)?,
+        site: SiteSource {
+            was_searched_for: !is_path,
+            ..load(&file, suite)?
+        },
         named_partition,
         access,
     }))
+}
+
+/// Splits `SITE:PARTITION`, unless the colon is a part of a path.
+pub fn split_partition(choice: &str) -> (&str, Option<String>) {
+    match choice.rsplit_once(':') {
+        Some((site, partition)) if !Path::new(choice).is_file() && !partition.contains('/') => {
+            (site, Some(partition.to_owned()))
+        }
+        _ => (choice, None),
+    }
 }
 
 /// The folders that may hold site files, the one that wins first.

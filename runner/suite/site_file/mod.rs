@@ -42,13 +42,12 @@ pub fn attach_site(
     choice: Option<&str>,
     submit_flag: Option<bool>,
 ) -> Result<Option<String>> {
-    let from_environment = std::env::var(SITE_VARIABLE).ok();
-    let choice = choice.or(from_environment.as_deref()).unwrap_or_default();
+    let choice = with_environment(choice);
     let Found {
         mut site,
         named_partition,
         access,
-    } = match find::find(choice.trim(), source)? {
+    } = match find::find(&choice, source)? {
         Search::Found(found) => found,
         Search::Nothing(note) => {
             attach_includes(source)?;
@@ -64,6 +63,19 @@ pub fn attach_site(
     source.site = Some(site);
     attach_includes(source)?;
     Ok(Some(line))
+}
+
+/// The value of `--site`, with what it leaves open taken from [`SITE_VARIABLE`].
+fn with_environment(choice: Option<&str>) -> String {
+    let variable = std::env::var(SITE_VARIABLE).unwrap_or_default();
+    match choice.map(str::trim) {
+        None => variable.trim().to_owned(),
+        Some(partition) if partition.starts_with(':') => {
+            let (site, _) = find::split_partition(variable.trim());
+            format!("{site}{partition}")
+        }
+        Some(choice) => choice.to_owned(),
+    }
 }
 
 /// Reads the files that the suite itself includes.

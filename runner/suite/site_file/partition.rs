@@ -57,7 +57,7 @@ fn only_tables(node: &Node) -> Node {
 }
 
 /// Chooses the partition of a new run. It is the one that `--site` names, or else that of the batch
-/// job, or else the one whose `match` fits, or else the one that the run's own jobs will go to.
+/// job, or else the one that the run's own jobs will go to, or else the one whose `match` fits.
 pub fn choose(
     site: &Node,
     named: Option<String>,
@@ -80,14 +80,16 @@ pub fn choose(
             fitting.push(partition);
         }
     }
-    if !fitting.is_empty() || is_in_job() {
-        return the_only_one(&fitting, "");
+    if !is_in_job()
+        && let Some(wanted) = requested_partition(source)
+    {
+        let requested = the_only_one(&with_batch_name(site, &wanted), &wanted)?;
+        // The host that we are on says nothing of the hosts of a job that goes elsewhere.
+        if starts_jobs(source, requested.clone(), submit_flag) {
+            return Ok(requested);
+        }
     }
-    let Some(wanted) = requested_partition(source) else {
-        return Ok(None);
-    };
-    let requested = the_only_one(&with_batch_name(site, &wanted), &wanted)?;
-    Ok(requested.filter(|name| starts_jobs(source, name, submit_flag)))
+    the_only_one(&fitting, "")
 }
 
 /// Whether we run in a batch job, even in one that tells only its hosts, or only its partition.
@@ -96,10 +98,10 @@ fn is_in_job() -> bool {
 }
 
 /// Whether a run with the tables of this partition gets its hosts from the batch system.
-fn starts_jobs(source: &SuiteSource, partition: &str, submit_flag: Option<bool>) -> bool {
+fn starts_jobs(source: &SuiteSource, partition: Option<String>, submit_flag: Option<bool>) -> bool {
     let mut source = source.clone();
     if let Some(site) = &mut source.site {
-        site.partition = Some(partition.to_owned());
+        site.partition = partition;
     }
     let parsed = attach_includes(&mut source).and_then(|()| Suite::parse(&source));
     // The mistake is reported when the suite is read with this partition.

@@ -352,3 +352,26 @@ fn a_secret_that_is_typed_anywhere_in_the_suite_is_masked_and_comes_back_for_a_r
     );
     with_secrets(&sandbox, "plan suite.toml").exits(2);
 }
+
+#[test]
+fn a_resume_takes_a_sites_secret_only_from_its_own_table_in_a_file_that_no_stranger_writes() {
+    let sandbox = planted(
+        "matrix = { kernel = 'app', mpi = 'mpich', ranks = 1 }
+        plugin.app.command = ['given/app', 'ok', '${SITE_TOKEN}']",
+    );
+    let cpu = "[partition.cpu]\nvars.SITE_TOKEN = 'Zq9-of-the-cpus'\n";
+    let gpu = "[partition.gpu]\nvars.SITE_TOKEN = 'Zq9-of-the-gpus'\n";
+    sandbox.write("sites/a.toml", format!("{cpu}{gpu}"));
+    with_secrets(&sandbox, "run suite.toml --site a:gpu --out out --rounds 1").exits(0);
+
+    let resume = || with_secrets(&sandbox, "run --resume out --rounds 2");
+    sandbox.write("sites/a.toml", format!("{gpu}{cpu}"));
+    resume().exits(2).says("has moved or changed");
+    sandbox.write("sites/a.toml", format!("match = 'a'\n{cpu}{gpu}"));
+    sandbox.shell("chmod o+w sites/a.toml").exits(0);
+    resume().exits(2).says("is refused");
+    sandbox.shell("chmod o-w sites/a.toml").exits(0);
+    resume().exits(0);
+    assert_eq!(launches_given(&sandbox, "ok|Zq9-of-the-gpus|||"), 2);
+    assert_clean(&sandbox.path("out"));
+}

@@ -291,3 +291,16 @@ fn the_known_failure_of_one_site_does_not_excuse_another() {
     sandbox.mpitrial("compare alpha beta").exits(3);
     sandbox.mpitrial("compare beta alpha").exits(0);
 }
+
+#[test]
+fn a_baselines_known_failure_excuses_its_gap_only_while_the_new_run_has_the_entry_too() {
+    let sandbox = Sandbox::new();
+    let failing = sound().given_up("t=b", Fault::Crash);
+    failing.known("t=b", None).store(&sandbox, "old");
+    let mended = || sound().cell("t=b", &about(1.0, 10));
+    mended().known("t=b", None).store(&sandbox, "listed");
+    mended().store(&sandbox, "unlisted");
+    let gate = |new| sandbox.mpitrial(&format!("compare old {new} --margin 50% --where t=b"));
+    gate("listed").exits(0);
+    gate("unlisted").exits(4);
+}

@@ -72,8 +72,11 @@ fn a_plain_mistake_is_an_error_even_in_a_limit_that_would_be_passed_over() {
         "metric = 'tiem', max = '2us', where.kernel = 'pingpong'",
         "",
     )
-    .exits(0)
-    .says("pingpong has no metric \"tiem\"");
+    .exits(2)
+    .says("tiem");
+    plan_with_site_limit("metric = 'time', max = '2us', where.kernel = 'pinpong'", "")
+        .exits(0)
+        .says("did you mean \"pingpong\"");
 }
 
 #[test]

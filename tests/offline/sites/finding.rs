@@ -28,6 +28,13 @@ fn the_flag_wins_over_the_variable_and_that_over_a_match() {
             .exits(0)
             .says(said);
     }
+    sandbox.write("sites/b.toml", "[partition.p]\n[partition.q]");
+    origins(
+        &sandbox,
+        &format!("{IN_ALPHA} MPITRIAL_SITE=b:p plan --site :q"),
+    )
+    .exits(0)
+    .says("site: b:q,");
     let without = origins(&sandbox, &format!("{IN_ALPHA} plan --site none"));
     assert_eq!(without.exits(0).stderr, "");
     origins(&sandbox, "plan --site e")
@@ -151,6 +158,16 @@ fn submit_args_cannot_send_the_run_of_one_partition_to_another() {
         .mpitrial("run suite.toml --set kernel=nosuch --set launch.submit_args=--partition=gpu")
         .exits(2)
         .says("but this is a run of a:cpu");
+}
+
+#[test]
+fn a_partition_that_fits_this_host_is_not_that_of_a_job_which_goes_elsewhere() {
+    let site = "match = '*'\nlaunch.partition = 'other'\npartition.here.match = '*'";
+    let sandbox = with_files(&[("sites/a.toml", site)]);
+    origins(&sandbox, "plan").exits(0).says("site: a:here,");
+    origins(&sandbox, "plan --set launch.submit=slurm")
+        .exits(0)
+        .says("site: a,");
 }
 
 #[test]

@@ -86,3 +86,16 @@ fn a_flag_reaches_one_limit_by_its_name() {
             .says(said);
     }
 }
+
+#[test]
+fn a_suites_own_limit_is_not_narrowed_by_the_sites_of_the_same_name() {
+    let site = format!("{SITE}suite = 'other'\nnodes = 2\n");
+    let suite =
+        "matrix.kernel = 'barrier'\nlimit = { name = 'lat-small', metric = 'time', max = '1s' }";
+    let sandbox = with_files(&[("sites/a.toml", &site), ("suite.toml", suite)]);
+    let rows = origins(&sandbox, "plan").exits(0).rows();
+    let keys = rows
+        .iter()
+        .filter_map(|row| row["key"].as_str()?.strip_prefix("limit.lat-small."));
+    assert_eq!(Vec::from_iter(keys), ["name", "metric", "max"]);
+}

@@ -15,7 +15,7 @@ fn a_variable_may_stand_in_any_text_and_for_a_number() {
         launch.account = '${N}'
         limit = { metric = 'bandwidth', min = '${N}MB/s', where.kernel = '${K}' }",
     )]);
-    for (prefix, flags, count) in [("", "", 3), ("N=4", "", 4), ("", "--set vars.N=5", 5)] {
+    for (prefix, flags, count) in [("", "", 3), ("N=4", "", 4), ("N=4", "--set vars.N=5", 5)] {
         let line = format!("{prefix} mpitrial plan suite.toml --format json {flags}");
         let rows = sandbox.shell(&line).exits(0).rows();
         let expected = json!({

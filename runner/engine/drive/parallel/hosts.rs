@@ -12,7 +12,7 @@ use crate::store::Run;
 use crate::suite::plan::HostDemand;
 
 /// However many hosts there are, a cell may have one round in so many on the same host.
-const ROUNDS_PER_VISIT: usize = 5;
+const ROUNDS_PER_VISIT: usize = 3;
 /// The runner's host starts all launchers, which would disturb ranks there. So it takes only launches
 /// that are so wide that at most this many fit the hosts.
 const MAX_AT_ONCE_ON_RUNNER: usize = 16;
@@ -56,6 +56,11 @@ impl FreeHosts {
     /// How many hosts may stand in for each other.
     pub fn alike_count(&self) -> usize {
         self.alike.len()
+    }
+
+    /// Whether two launches of so many hosts cannot run at once.
+    pub fn is_too_wide_to_share(&self, width: usize) -> bool {
+        2 * width > self.alike.len()
     }
 
     pub fn count(&self) -> usize {
@@ -121,7 +126,12 @@ impl FreeHosts {
     fn choose_any(&self, chain: &Chain, width: usize) -> Option<Vec<usize>> {
         let rounds = chain.rounds as usize;
         let even_share = (rounds * width).div_ceil(self.alike.len().max(1));
-        let share = even_share.max(rounds / ROUNDS_PER_VISIT);
+        let share = if self.is_too_wide_to_share(width) {
+            // Any two such sets have hosts in common, so nothing is gained by going round.
+            usize::MAX
+        } else {
+            even_share.max(rounds / ROUNDS_PER_VISIT)
+        };
         let spares_runner = width * MAX_AT_ONCE_ON_RUNNER < self.alike.len();
         let is_fit = |&host: &usize| {
             self.is_free[host]

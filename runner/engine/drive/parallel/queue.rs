@@ -57,7 +57,7 @@ impl Queue {
         // Wide chains go first, since narrow ones fill the gaps that they leave, but not the other way round.
         chains.sort_by(|one, other| other.seconds().total_cmp(&one.seconds()));
         chains.sort_by_key(|chain| {
-            let is_too_wide_to_share = 2 * chain.hosts.width() > free.alike_count();
+            let is_too_wide_to_share = free.is_too_wide_to_share(chain.hosts.width());
             let is_long = chain.seconds() >= long_seconds;
             let width = if is_long {
                 usize::MAX

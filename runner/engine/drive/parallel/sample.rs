@@ -14,7 +14,7 @@ use crate::suite::plan::Demand;
 /// Of the cells that move the same data over the same network, at most this many get controls.
 const MAX_PER_GROUP: usize = 3;
 /// Cells get their first controls while all controls have taken less than this share of the run,
-const SHARE_OF_RUN: f64 = 0.1;
+const SHARE_OF_RUN: f64 = 0.05;
 /// or less than so many seconds.
 const MIN_ALLOWANCE: f64 = 30.0;
 /// So many cells get controls however long that takes, and at least one for each transport.
