@@ -43,7 +43,7 @@ enum Command {
     #[command(flatten)]
     Mode(ModeCommand),
     /// Check a suite, and list its cells, commands and skips
-    Plan(plan::Args),
+    Plan(Box<plan::Args>),
     /// Render stored runs
     Report(report::Args),
     /// Compare runs, or one run along an axis, and gate on the outcome
@@ -89,7 +89,7 @@ pub fn main() -> ExitCode {
     let outcome = match parse_arguments().command {
         Command::Mode(command) => command.execute(),
         Command::Best(args) => best::execute(args),
-        Command::Plan(args) => plan::execute(args),
+        Command::Plan(args) => plan::execute(*args),
         Command::Report(args) => report::execute(args),
         Command::Compare(args) => compare::execute(args),
         Command::History(args) => history::execute(args),

@@ -8,10 +8,12 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::base::text::units::{duration, one_line, plural, size};
 use crate::model::Exit;
-use crate::modes::session::{Selection, check_plan, plan_job, system_to_submit_to};
+use crate::modes::session::{
+    Selection, check_plan, plan_job, seconds_side_by_side, system_to_submit_to, tell_outlook,
+};
 use crate::present::Format;
 use crate::present::terminal::{print, say};
-use crate::suite::plan::{Estimate, Plan, PlannedCell, RoundsToCount};
+use crate::suite::plan::{Plan, PlannedCell, RoundsToCount};
 use crate::suite::{Resolver, Suite, ValueOrigin};
 
 #[derive(Debug, clap::Args)]
@@ -35,6 +37,7 @@ pub fn execute(args: Args) -> Result<Exit> {
     }
     let plan = plan_as_run_would(suite)?;
     check_plan(&plan)?;
+    tell_outlook(&plan, system_to_submit_to(&plan.suite));
     if !plan.hosts.probed {
         say(
             "note: the hosts are looked at only by `run`; this machine stands in for their cores, and they may lack what it has",
@@ -98,11 +101,15 @@ fn write_text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
         0 => String::new(),
         count => format!(" ({count} skipped)"),
     };
-    let due = plan.estimate(RoundsToCount::Due);
-    writeln!(out, "\n{name}: {cells}{skipped}, {}", effort(due))?;
-    let allowed = plan.estimate(RoundsToCount::Allowed);
-    if allowed.launches > due.launches {
-        writeln!(out, "if comparisons stay open: up to {}", effort(allowed))?;
+    let due = RoundsToCount::Due;
+    let allowed = RoundsToCount::Allowed;
+    writeln!(out, "\n{name}: {cells}{skipped}, {}", effort(plan, due))?;
+    if plan.estimate(allowed).launches > plan.estimate(due).launches {
+        writeln!(
+            out,
+            "if comparisons stay open: up to {}",
+            effort(plan, allowed)
+        )?;
     }
     Ok(())
 }
@@ -122,9 +129,20 @@ fn sizes_suffix(cell: &PlannedCell) -> String {
     }
 }
 
-fn effort(estimate: Estimate) -> String {
+/// The number of launches and their time. Where they could go side by side, the time is given both ways.
+fn effort(plan: &Plan, counted: RoundsToCount) -> String {
+    let estimate = plan.estimate(counted);
     let launches = plural(estimate.launches as usize, "launch");
-    format!("{launches}, about {}", duration(estimate.seconds))
+    let in_a_row = duration(estimate.seconds);
+    if plan.obstacle().is_some() {
+        return format!("{launches}, about {in_a_row}");
+    }
+    let side_by_side = duration(seconds_side_by_side(plan, counted));
+    if plan.suite.launch.parallel {
+        format!("{launches}, about {side_by_side} side by side, or {in_a_row} in a row")
+    } else {
+        format!("{launches}, about {in_a_row} in a row, or {side_by_side} with --parallel")
+    }
 }
 
 /// One cell as a JSON object.

@@ -85,6 +85,11 @@ pub trait Mode: Debug + Sync {
         true
     }
 
+    /// Whether `parallel` under `[launch]` applies. It does not to a mode that chooses which hosts work at once.
+    fn may_run_side_by_side(&self) -> bool {
+        true
+    }
+
     /// Whether a run goes on without the hosts that do not answer. Otherwise they are an error.
     fn may_lose_hosts(&self) -> bool {
         false

@@ -84,7 +84,7 @@ pub fn try_all(source: SuiteSource, tables: &Suite) -> Result<Exit> {
         let launch = match executor.launch(&stored, Purpose::Measure) {
             Ok(attempt) => attempt.launch,
             Err(Stop::Interrupted(signal)) => return Ok(Exit::Interrupted(signal)),
-            Err(Stop::OutOfTime) => return Ok(Exit::Interrupted(libc::SIGTERM)),
+            Err(Stop::OutOfTime | Stop::OutOfSteps) => return Ok(Exit::Interrupted(libc::SIGTERM)),
             Err(Stop::Broken(error)) => return Err(error),
         };
         match &launch.no_result {

@@ -20,6 +20,7 @@ mod readings;
 mod resume;
 mod send;
 mod silent;
+pub mod steps;
 mod transcript;
 mod waiting;
 
@@ -43,6 +44,7 @@ pub use probe::{check_hosts, survey};
 pub use provenance::provenance;
 pub use resume::align;
 pub use silent::survey_those_that_answer;
+use steps::StepWatch;
 pub use transcript::{Start, Transcript};
 
 use crate::base::process::{Guard, interrupted, suspensions};
@@ -102,6 +104,8 @@ pub enum Stop {
     Interrupted(i32),
     /// The batch job's time is nearly up.
     OutOfTime,
+    /// The batch job may start no more steps.
+    OutOfSteps,
     /// An error that concerns the whole run, not one launch.
     Broken(miette::Report),
 }
@@ -156,6 +160,7 @@ pub struct MpiExecutor<'a> {
     touched: Vec<PathBuf>,
     tracer: Arc<Tracer<'a>>,
     longest_launch_seconds: f64,
+    steps: StepWatch,
     /// The keys of the cells that have been measured.
     measured: BTreeSet<String>,
 }
@@ -184,6 +189,7 @@ impl<'a> MpiExecutor<'a> {
             touched: Vec::new(),
             tracer: Arc::new(Tracer::new(plan, guard)),
             longest_launch_seconds: 0.0,
+            steps: StepWatch::of(plan),
             measured: BTreeSet::new(),
         }
     }
@@ -226,6 +232,7 @@ impl<'a> MpiExecutor<'a> {
         }
         stop_if_interrupted()?;
         self.stop_if_out_of_time(plan.modelled_seconds(&cell))?;
+        self.steps.check()?;
         let switched = self.hooks.switch_to(&cell.axes)?;
         stop_if_interrupted()?;
         if let Err(failure) = switched {
@@ -252,6 +259,9 @@ impl<'a> MpiExecutor<'a> {
         if attempt.launch.fault == Some(Fault::WrongData) {
             // Only another build than the run is about would excuse wrong data, and that has stopped the run.
             return Ok(attempt);
+        }
+        if attempt.launch.no_result.is_some() {
+            self.steps.check_refusal()?;
         }
         if let Some(file) = self.touched.get(job.touches_before) {
             let reason = format!("{} was written to during the launch", file.display());
@@ -312,6 +322,7 @@ impl Executor for MpiExecutor<'_> {
         cell.settings.remove_disturbances();
         stop_if_interrupted()?;
         self.stop_if_out_of_time(0.0)?;
+        self.steps.check()?;
         let began = Instant::now();
         let switched = self.hooks.switch_to(&cell.axes)?;
         let outcome = match (switched, LaunchSpec::new(self.plan, &cell)) {
@@ -320,6 +331,7 @@ impl Executor for MpiExecutor<'_> {
             (Ok(()), Ok(spec)) => self.make_calls(&spec, calls),
         };
         stop_if_interrupted()?;
+        self.steps.check_refusal()?;
         Ok(TimedCalls {
             outcome,
             seconds: began.elapsed().as_secs_f64(),

@@ -153,11 +153,13 @@ impl Start<'_> {
                 reason: "the program printed over 64 MiB".to_owned(),
             });
         }
+        let ending = ending?;
+        super::steps::count(ending, &collector.log);
         Ok(Transcript {
             records: collector.records,
             log: collector.log,
             output: collector.output,
-            ending: ending?,
+            ending,
             seconds,
             started_after: collector.started_after,
             timeout: self.timeout,

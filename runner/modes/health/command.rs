@@ -31,6 +31,7 @@ use crate::store::Run;
     mut_arg("strict", |arg| arg.help("Exit 4 if a test is not available")),
     mut_arg("program", |arg| arg.hide(true)),
     mut_arg("ranks", |arg| arg.hide(true)),
+    mut_arg("parallel", |arg| arg.hide(true)),
     mut_arg("budget", |arg| arg.hide(true)),
     mut_arg("retry", |arg| arg.hide(true))
 )]
@@ -83,6 +84,12 @@ pub fn execute(args: Args) -> Result<Exit> {
         margin,
         topology,
     } = args;
+    if run.new.selection.parallel {
+        bail!(
+            help = "it chooses by itself which hosts to test at once",
+            "`health` takes no --parallel"
+        );
+    }
     if let Some(folder) = &run.resume {
         let resumed = stored::open(folder)?;
         let Some(health) = Health::of(&resumed) else {

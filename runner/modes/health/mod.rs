@@ -80,6 +80,10 @@ impl Mode for HealthMode {
         true
     }
 
+    fn may_run_side_by_side(&self) -> bool {
+        false
+    }
+
     fn takes_site_limits(&self) -> bool {
         false
     }

@@ -40,6 +40,11 @@ impl Mode for RunMode {
         }
         let due = plan.estimate(RoundsToCount::Due);
         let launches = plural(due.launches as usize, "launch");
+        if plan.runs_side_by_side() {
+            let hosts = plural(plan.host_pool().alike.len(), "host");
+            let time = duration(session::seconds_side_by_side(plan, RoundsToCount::Due));
+            return format!("{cells}, {launches}, about {time} side by side on {hosts}");
+        }
         format!("{cells}, {launches}, about {}", duration(due.seconds))
     }
 

@@ -99,6 +99,7 @@ impl NewRun {
             || selection.site.is_some()
             || selection.ranks.is_some()
             || selection.rounds.is_some()
+            || selection.parallel
             || self.out.is_some()
             || self.seed.is_some()
             || !self.label.is_empty()

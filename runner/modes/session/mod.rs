@@ -3,8 +3,10 @@
 
 mod args;
 mod checks;
+mod forecast;
 mod job_files;
 mod job_flags;
+mod outlook;
 mod progress;
 mod resume;
 mod selection;
@@ -37,8 +39,10 @@ use crate::suite::plan::Plan;
 use crate::suite::{Resolver, Suite, check_job_partition};
 pub use args::{Args, NewRun};
 pub use checks::check_plan;
+pub use forecast::{expected_seconds, seconds_side_by_side};
 use job_files::RunEnd;
 pub use job_flags::system_to_submit_to;
+pub use outlook::tell_outlook;
 use progress::Progress;
 pub use selection::Selection;
 pub use submit::plan_job;
@@ -150,6 +154,7 @@ fn load_suite(args: &Args) -> Result<SuiteSource> {
     if let Some(folder) = &args.resume {
         let mut source = resume::stored_suite(folder)?;
         source.set.extend(assignments);
+        args.new.selection.note_parallel_in(&mut source);
         return Ok(source);
     }
     // `--submit` and `--partition` also choose among the site's partitions.
@@ -201,6 +206,11 @@ fn start(
     let store = Store::create(&folder, &header)?;
     let task = mode.describe_task(&plan, &header.sections, args.budget);
     say(format_args!("{}: {task}", one_line(&plan.suite.name)));
+    tell_outlook(&plan, None);
+    // The estimate is of the planned rounds, which a budget or a mode's own choice replaces.
+    if args.budget.is_none() && !mode.adds_cells() {
+        outlook::suggest_parallel(&plan);
+    }
     let mut run = Run {
         folder,
         header,
@@ -223,6 +233,7 @@ fn suite_for(mode: &dyn modes::Mode, source: &SuiteSource) -> Result<Suite> {
     if !mode.takes_site_limits() {
         suite.limits.retain(|limit| !limit.span.is_in_site_file());
     }
+    suite.launch.parallel &= mode.may_run_side_by_side();
     Ok(suite)
 }
 
@@ -297,7 +308,7 @@ fn complete(
     if presence.has_company {
         warn("another mpitrial is measuring on this machine; each will slow the other");
     }
-    let mut progress = Progress::new(plan);
+    let mut progress = Progress::new(plan, run.header.parallel.max_at_once());
     let mut executor = MpiExecutor::new(plan, inputs, guard, &run.folder);
     let drivers = modes::of(&run.header.sections).drivers(plan, &run);
     let mut on_event = |event: Event| progress.show(event);
@@ -307,7 +318,7 @@ fn complete(
             .waiting_for(plan.suite.launch.outage_timeout)
             .complete(&drivers)
     };
-    let outcome = if plan.suite.launch.parallel && plan.host_pool().alike.len() > 1 {
+    let outcome = if plan.runs_side_by_side() {
         std::thread::scope(|scope| drive(&mut ThreadedExecutor::new(executor, scope)))
     } else {
         drive(&mut executor)
@@ -327,6 +338,10 @@ fn report_stop(stop: Stop) -> Exit {
         }
         Stop::OutOfTime => {
             say("stopping, since the batch job's time is nearly up");
+            Exit::Interrupted(libc::SIGTERM)
+        }
+        Stop::OutOfSteps => {
+            say("stopping, since the batch job may start no more steps; go on in a new job");
             Exit::Interrupted(libc::SIGTERM)
         }
         Stop::Broken(error) => {

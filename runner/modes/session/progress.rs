@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::seconds_side_by_side;
 use crate::base::text::secrets::{Scope, mask};
 use crate::base::text::units::{duration, one_line};
 use crate::engine::drive::{Event, Turn};
@@ -15,7 +16,7 @@ use crate::model::{Disturbance, Fault, Launch, NoResult, Standing};
 use crate::present;
 use crate::present::terminal::say;
 use crate::store::Run;
-use crate::suite::plan::Plan;
+use crate::suite::plan::{Plan, RoundsToCount};
 
 /// The least time between two plain lines.
 const MIN_PAUSE: Duration = Duration::from_secs(2);
@@ -40,11 +41,14 @@ struct CellProgress {
     /// The time of one launch: a guess at first, and then the mean of the launches seen.
     seconds: f64,
     launches_seen: u32,
+    /// The part of a launch's time by which it lengthens the run. It is 1 if launches run in a row.
+    share: f64,
+    uses_network: bool,
 }
 
 impl CellProgress {
     fn seconds_left(&self) -> f64 {
-        f64::from(self.launches_left) * self.seconds
+        f64::from(self.launches_left) * self.seconds * self.share
     }
 
     /// Counts a launch that will not be repeated. One without a result ends the cell.
@@ -69,8 +73,31 @@ fn new_bar() -> Option<ProgressBar> {
     if bar.is_hidden() { None } else { Some(bar) }
 }
 
+/// Gives each cell its share of a run side by side, by the number of hosts that it takes.
+fn share_out_hosts(plan: &Plan, cells: &mut [CellProgress]) {
+    let pool = plan.host_pool();
+    let widths: Vec<usize> = plan
+        .cells
+        .iter()
+        .map(|cell| plan.demand(cell, &pool).hosts.width())
+        .collect();
+    let mut host_seconds = 0.0;
+    for (cell, &width) in plan.cells.iter().zip(&widths) {
+        if cell.skip.is_none() {
+            host_seconds +=
+                width as f64 * f64::from(cell.measure.rounds) * plan.launch_seconds(cell);
+        }
+    }
+    let share_of_host = seconds_side_by_side(plan, RoundsToCount::Due) / host_seconds;
+    for (cell, width) in cells.iter_mut().zip(widths) {
+        cell.share = (width as f64 * share_of_host).min(1.0);
+        cell.uses_network = width > 1;
+    }
+}
+
 impl Progress {
-    pub fn new(plan: &Plan) -> Progress {
+    /// `max_at_once` is the bound that earlier disturbances have put on launches that use the network.
+    pub fn new(plan: &Plan, max_at_once: Option<u32>) -> Progress {
         let keys = plan.varying();
         let mut cells = Vec::with_capacity(plan.cells.len());
         for cell in &plan.cells {
@@ -79,9 +106,14 @@ impl Progress {
                 launches_left: 0,
                 seconds: plan.launch_seconds(cell),
                 launches_seen: 0,
+                share: 1.0,
+                uses_network: false,
             });
         }
-        Progress {
+        if plan.runs_side_by_side() {
+            share_out_hosts(plan, &mut cells);
+        }
+        let mut progress = Progress {
             bar: new_bar(),
             cells,
             launches_done: 0,
@@ -89,6 +121,20 @@ impl Progress {
             seconds_left: 0.0,
             last_line: None,
             said: HashSet::new(),
+        };
+        if let Some(max_at_once) = max_at_once {
+            progress.limit_network_to(max_at_once);
+        }
+        progress
+    }
+
+    /// Allows for a run in which only so many launches use the network at once.
+    fn limit_network_to(&mut self, max_at_once: u32) {
+        let least_share = 1.0 / f64::from(max_at_once.max(1));
+        for index in 0..self.cells.len() {
+            if self.cells[index].uses_network {
+                self.change(index, |cell| cell.share = cell.share.max(least_share));
+            }
         }
     }
 
@@ -104,10 +150,8 @@ impl Progress {
                     self.change(index, |cell| cell.launches_left = launches);
                 }
             }
-            Event::Starting(turn) => self.show_start(turn),
-            Event::Controlling(index) => {
-                self.show_work(format!("alone, as a control: {}", self.cells[index].name))
-            }
+            Event::Starting(turn) => self.show_work(&format!("round {}", turn.round), turn.cell),
+            Event::Controlling(index) => self.show_work("alone, as a control", index),
             Event::Disturbed(disturbance, turns) => self.show_disturbance(disturbance, turns),
             Event::GivenUp(index) => {
                 self.change(index, |cell| cell.launches_left = 0);
@@ -137,6 +181,7 @@ impl Progress {
     }
 
     fn show_disturbance(&mut self, disturbance: &Disturbance, turns: &[Turn]) {
+        self.limit_network_to(disturbance.max_at_once);
         for turn in turns {
             self.launches_done = self.launches_done.saturating_sub(1);
             self.change(turn.cell, |cell| cell.launches_left += 1);
@@ -148,17 +193,12 @@ impl Progress {
         ));
     }
 
-    fn show_start(&mut self, turn: Turn) {
-        self.show_work(format!(
-            "round {}: {}",
-            turn.round, self.cells[turn.cell].name
-        ));
-    }
-
-    /// Shows how far the run is, and `what` it begins now.
-    fn show_work(&mut self, what: String) {
+    /// Shows how far the run is, and that it now launches the cell at `index` for `purpose`.
+    fn show_work(&mut self, purpose: &str, index: usize) {
+        let cell = &self.cells[index];
+        let what = format!("{purpose}: {}", cell.name);
         let total = self.launches_done + self.launches_left;
-        let time = format!("{} left", duration(self.seconds_left.max(0.0)));
+        let time = format!("{} left", duration(self.seconds_left.max(cell.seconds)));
         if let Some(bar) = &self.bar {
             bar.set_length(total);
             bar.set_position(self.launches_done);

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use miette::{IntoDiagnostic, Result, bail};
 
-use super::{Args, complete, ready_plan, suite_for, tell_site};
+use super::{Args, complete, ready_plan, suite_for, tell_outlook, tell_site};
 use crate::analysis::Dataset;
 use crate::analysis::query::selector;
 use crate::base::process;
@@ -44,6 +44,9 @@ pub fn execute(folder: &Path, source: &SuiteSource, args: &Args) -> Result<(Run,
     let warnings = execute::align(&plan, &mut run.header, &provenance)?;
     warn_all(warnings);
     run.header.strict |= args.strict;
+    if let Some(stored_source) = &mut run.header.suite {
+        args.new.selection.note_parallel_in(stored_source);
+    }
     if run.header != stored_header {
         store.write_header(&run.header)?;
     }
@@ -52,6 +55,7 @@ pub fn execute(folder: &Path, source: &SuiteSource, args: &Args) -> Result<(Run,
     let name = one_line(&plan.suite.name);
     let launches = plural(run.launches.len(), "launch");
     say(format_args!("{name}: resuming after {launches}"));
+    tell_outlook(&plan, None);
     Ok(complete(&plan, inputs, store, run, picked, &guard))
 }
 

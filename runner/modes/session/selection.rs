@@ -6,6 +6,9 @@ use crate::model::SuiteSource;
 use crate::present::terminal::say;
 use crate::suite;
 
+/// The assignment that `--parallel` is short for.
+const PARALLEL: &str = "launch.parallel=true";
+
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Selection {
     /// A suite file, or the name of a bundled suite [default: quick]
@@ -25,6 +28,9 @@ pub struct Selection {
     /// The number of ranks, or several (1,2,4); short for --set ranks=N
     #[arg(short = 'n', value_name = "RANKS")]
     pub ranks: Option<String>,
+    /// Run launches at once, each on hosts of its own; short for --set launch.parallel=true
+    #[arg(long)]
+    pub parallel: bool,
     /// A program with its arguments, to measure in place of a suite
     #[arg(last = true, value_name = "PROGRAM", conflicts_with = "suite")]
     pub program: Vec<String>,
@@ -44,11 +50,21 @@ impl Selection {
         }
     }
 
-    /// The assignments of `-n` and `--set`, in that order.
+    /// Adds `--parallel`, if it is given, to the suite of a run that is being resumed.
+    pub(super) fn note_parallel_in(&self, source: &mut SuiteSource) {
+        if self.parallel && source.set.last().is_none_or(|last| last != PARALLEL) {
+            source.set.push(PARALLEL.to_owned());
+        }
+    }
+
+    /// The assignments of `-n`, `--parallel` and `--set`, in that order.
     fn assignments(&self) -> Vec<String> {
         let mut assignments = Vec::new();
         if let Some(ranks) = &self.ranks {
             assignments.push(format!("ranks={ranks}"));
+        }
+        if self.parallel {
+            assignments.push(PARALLEL.to_owned());
         }
         assignments.extend_from_slice(&self.set);
         assignments

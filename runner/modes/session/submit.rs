@@ -9,7 +9,7 @@ use miette::{IntoDiagnostic, Result, bail};
 
 use super::job_files::JobFiles;
 use super::submitted::Submitted;
-use super::{Args, Launched, resume, wait};
+use super::{Args, Launched, expected_seconds, resume, tell_outlook, wait};
 use crate::base::files::{cannot, write_whole};
 use crate::base::process;
 use crate::base::text::secrets::shell_word;
@@ -41,6 +41,8 @@ pub fn execute(args: &Args, source: SuiteSource, system: &dyn BatchSystem) -> Re
     }
     refuse_partition_in_submit_args(&source, system)?;
     let plan = checked_plan(&source, args, stored.as_ref())?;
+    // A job that is waited for says the same, but only once it has started.
+    tell_outlook(&plan, Some(system));
 
     let given_folder = match &args.resume {
         Some(folder) => folder.clone(),
@@ -189,6 +191,9 @@ fn flags_to_resume(args: &Args, folder: &Path) -> Vec<String> {
     if let Some(rounds) = selection.rounds {
         flags.push(format!("--rounds={rounds}"));
     }
+    if selection.parallel {
+        flags.push("--parallel".to_owned());
+    }
     flags
 }
 
@@ -237,8 +242,8 @@ fn job_seconds(plan: &Plan, args: &Args, stored: Option<&Run>) -> f64 {
     let mode = modes::of(sections);
     let spare = mode.spare_job_seconds(plan);
     if let Some(budget) = budget {
-        let due = plan.estimate(RoundsToCount::Due);
-        return BUDGET_FACTOR * budget + ESTIMATE_FACTOR * due.seconds + spare;
+        let due = expected_seconds(plan, RoundsToCount::Due);
+        return BUDGET_FACTOR * budget + ESTIMATE_FACTOR * due + spare;
     }
 
     let allowed = plan.estimate(RoundsToCount::Allowed);
@@ -249,7 +254,14 @@ fn job_seconds(plan: &Plan, args: &Args, stored: Option<&Run>) -> f64 {
         }
         _ => 1.0,
     };
-    let for_launches = ESTIMATE_FACTOR * share_left * allowed.seconds;
+    // Such a mode also looks at its results often, and so may fill few hosts. So may a run that was disturbed.
+    let was_disturbed = stored.is_some_and(|run| run.header.parallel.max_at_once().is_some());
+    let seconds = if mode.adds_cells() || was_disturbed {
+        allowed.seconds
+    } else {
+        expected_seconds(plan, RoundsToCount::Allowed)
+    };
+    let for_launches = ESTIMATE_FACTOR * share_left * seconds;
     let for_own_budget = BUDGET_FACTOR * mode.own_budget(sections).unwrap_or(0.0);
     for_launches.max(for_own_budget) + spare
 }

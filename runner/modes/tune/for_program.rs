@@ -135,6 +135,7 @@ fn test_on_program(mut args: session::Args, source: SuiteSource, folder: &Path) 
     args.new.out = Some(folder.to_owned());
     args.new.selection = Selection {
         source: Some(source),
+        parallel: args.new.selection.parallel,
         ..Selection::default()
     };
     say("\ntesting the tuning on the program");

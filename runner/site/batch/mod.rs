@@ -60,6 +60,17 @@ pub struct About {
     pub partition_flags: &'static [&'static str],
 }
 
+/// A limit on the steps of a job. A step is a start of tasks on some of the job's hosts.
+#[derive(Clone, Copy)]
+pub struct StepLimit {
+    /// The command that starts a step. An `mpiexec` calls it too, to reach other hosts.
+    pub command: &'static str,
+    /// What that command prints once the job has had all its steps.
+    pub refusal: &'static str,
+    /// Asks the batch system how many steps it allows.
+    pub ask: fn() -> u64,
+}
+
 /// One batch system.
 pub trait BatchSystem: std::fmt::Debug + Sync {
     fn about(&self) -> About;
@@ -82,6 +93,11 @@ pub trait BatchSystem: std::fmt::Debug + Sync {
     /// the [`Cluster`].
     fn survey(&self, _: &mut Cluster) -> Result<(), SurveyError> {
         Err(SurveyError::NotInstalled)
+    }
+
+    /// How the system limits the steps that one job may start, if it does.
+    fn step_limit(&self) -> Option<StepLimit> {
+        None
     }
 
     /// Whether [`BatchSystem::submit`] is implemented.

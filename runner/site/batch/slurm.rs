@@ -10,7 +10,7 @@ use miette::{Report, Result};
 use thiserror::Error;
 
 use super::cluster::{Cluster, SurveyError, query, require_program};
-use super::{About, BatchSystem, Environment, Job, Submission, since_1970};
+use super::{About, BatchSystem, Environment, Job, StepLimit, Submission, since_1970};
 use crate::base::process::ask;
 use crate::site::hosts::{
     Allocation, Host, HostError, HostList, MAX_HOSTS, expand_nodelist, parse_slots,
@@ -74,6 +74,14 @@ impl BatchSystem for Slurm {
         Ok(allocation)
     }
 
+    fn step_limit(&self) -> Option<StepLimit> {
+        Some(StepLimit {
+            command: "srun",
+            refusal: "Step limit reached for this job",
+            ask: max_step_count,
+        })
+    }
+
     fn submit(&self, job: &Submission) -> Result<(Box<dyn Job>, f64)> {
         let minutes = (seconds_to_request(job) / 60.0).ceil().max(1.0);
         let logs = job.logs.display().to_string().replace('%', "%%");
@@ -118,6 +126,18 @@ impl BatchSystem for Slurm {
         }
         Ok(())
     }
+}
+
+/// The cluster's `MaxStepCount`, or Slurm's default if the cluster does not tell.
+fn max_step_count() -> u64 {
+    const DEFAULT: u64 = 40_000;
+    let settings = ask(Command::new("scontrol").args(["show", "config"])).unwrap_or_default();
+    let value = settings
+        .lines()
+        .find_map(|line| line.strip_prefix("MaxStepCount"));
+    value
+        .and_then(|value| value.trim_matches([' ', '=']).parse().ok())
+        .unwrap_or(DEFAULT)
 }
 
 /// The suite's time limit, or else the run's estimate within the partition's limit. A job that asks

@@ -124,6 +124,22 @@ impl Mpi {
         command
     }
 
+    /// The first argument or variable that the suite adds to a launch, and that has a say in its hosts.
+    pub fn suites_choice_of_hosts(
+        &self,
+        launch: &LaunchTable,
+        hosts: &Hosts,
+        ranks: &LaunchOptions,
+    ) -> Option<String> {
+        let launcher = self.launcher_kind(launch, hosts);
+        let suite = self.suite_additions(launch, ranks);
+        let names = suite.variables.iter().map(|set| set.name.as_str());
+        let mut words = suite.args.iter().copied().chain(names);
+        words
+            .find(|word| launcher.chooses_hosts(word))
+            .map(str::to_owned)
+    }
+
     /// Returns the `srun` that starts one task on each host, in a Slurm job whose ranks are started by
     /// `mpiexec`. The suite's arguments are not meant for it.
     pub fn slurm_step(&self, launch: &LaunchTable, hosts: &Hosts) -> Invocation {

@@ -99,6 +99,15 @@ impl Launcher for Custom {
     fn program(&self) -> Option<&Path> {
         Some(&self.program)
     }
+
+    fn is_told_hosts(&self) -> bool {
+        self.args.iter().any(|arg| {
+            let mut starts = arg
+                .match_indices("{hosts}")
+                .chain(arg.match_indices("{host_slots}"));
+            starts.any(|(start, _)| !is_shell_variable(arg, start))
+        })
+    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Invocation, Launcher, Placement, Synonyms, cannot_deal};
+use super::{Invocation, Launcher, Placement, Synonyms, cannot_deal, is_option_among};
 use crate::model::Unavailable;
 use crate::model::protocol::LOCAL_RANKS;
 use crate::site::hosts::Hosts;
@@ -67,6 +67,10 @@ impl Launcher for Flux {
             &["ntasks", "n", "tasks-per-node", "tasks-per-core"],
             &["queue", "q"],
         ]
+    }
+
+    fn chooses_hosts(&self, word: &str) -> bool {
+        is_option_among(word, &["requires"])
     }
 
     fn asks_for_hosts(&self) -> bool {

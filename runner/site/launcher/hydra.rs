@@ -1,6 +1,8 @@
 //! Hydra, the `mpiexec` of MPICH and of the libraries that descend from it.
 
-use super::{Invocation, Launcher, Placement, Synonyms, fills_hosts_in_turn};
+use super::{
+    HOST_OPTIONS, Invocation, Launcher, Placement, Synonyms, fills_hosts_in_turn, is_option_among,
+};
 
 /// One library's variant of Hydra.
 #[derive(Debug)]
@@ -64,6 +66,10 @@ impl Launcher for Hydra {
                 "I_MPI_HYDRA_BOOTSTRAP_EXEC",
             ],
         ]
+    }
+
+    fn chooses_hosts(&self, word: &str) -> bool {
+        is_option_among(word, HOST_OPTIONS) || word == "-f"
     }
 
     fn start_anywhere(&self, command: &mut Invocation) {

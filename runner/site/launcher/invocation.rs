@@ -144,7 +144,7 @@ fn is_name_among(name: &str, spellings: Synonyms) -> bool {
 }
 
 /// Whether an argument is a flag or an MCA parameter with one of the spellings.
-fn is_option_among(arg: &str, spellings: Synonyms) -> bool {
+pub fn is_option_among(arg: &str, spellings: Synonyms) -> bool {
     let is_flag = arg.starts_with('-');
     // A parameter is a word of its own, after `--mca`.
     let may_be_parameter = arg.contains('_');

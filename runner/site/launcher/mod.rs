@@ -19,7 +19,7 @@ use itertools::Itertools;
 
 pub use custom::Custom;
 pub use hydra::Hydra;
-pub use invocation::{Assignment, Invocation, Synonyms};
+pub use invocation::{Assignment, Invocation, Synonyms, is_option_among};
 pub use pals::Pals;
 pub use srun::Srun;
 
@@ -34,6 +34,19 @@ pub const NAMED: &[(&str, Option<&dyn Launcher>)] = &[
     ("srun", Some(&Srun)),
     ("flux", Some(&flux::Flux)),
     ("pals", Some(&Pals)),
+];
+
+/// The options that choose hosts under any launcher that knows them.
+pub const HOST_OPTIONS: Synonyms = &[
+    "host",
+    "hosts",
+    "hostlist",
+    "hostfile",
+    "machine",
+    "machinefile",
+    "nodelist",
+    "nodefile",
+    "rankfile",
 ];
 
 /// The launchers that a suite can name, apart from the MPI's own `mpiexec`.
@@ -54,6 +67,16 @@ pub trait Launcher: Debug + Sync {
     /// For each option that `base_command` may give, all the ways in which a user could give it too.
     fn synonyms(&self) -> &'static [Synonyms] {
         &[]
+    }
+
+    /// Whether [`Launcher::base_command`] names the hosts.
+    fn is_told_hosts(&self) -> bool {
+        true
+    }
+
+    /// Whether a user's argument, or the name of a variable, has a say in which hosts the ranks get.
+    fn chooses_hosts(&self, word: &str) -> bool {
+        is_option_among(word, HOST_OPTIONS)
     }
 
     /// Gets variables to the ranks. Most launchers pass their whole environment on.

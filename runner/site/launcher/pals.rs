@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use super::{Invocation, Launcher, Placement, Synonyms, cannot_deal, fills_hosts_in_turn};
+use super::{
+    HOST_OPTIONS, Invocation, Launcher, Placement, Synonyms, cannot_deal, fills_hosts_in_turn,
+    is_option_among,
+};
 use crate::model::Unavailable;
 use crate::site::hosts::Hosts;
 
@@ -44,6 +47,10 @@ impl Launcher for Pals {
             &["cpu-bind", "PALS_CPU_BIND"],
             &["depth", "d", "PALS_DEPTH"],
         ]
+    }
+
+    fn chooses_hosts(&self, word: &str) -> bool {
+        is_option_among(word, HOST_OPTIONS) || is_option_among(word, &["f", "PALS_HOSTLIST"])
     }
 
     fn start_anywhere(&self, command: &mut Invocation) {

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use super::{Invocation, Launcher, Placement, Synonyms};
+use super::{HOST_OPTIONS, Invocation, Launcher, Placement, Synonyms, is_option_among};
 use crate::base::process::{ask, capture};
 use crate::model::Unavailable;
 use crate::site::hosts::Hosts;
@@ -174,6 +174,16 @@ impl Launcher for Srun {
             &["partition", "p"],
             &["account", "A"],
         ]
+    }
+
+    /// A step gets further hosts if its list has fewer than `--nodes` asks for. The value of a short
+    /// option may be joined to it.
+    fn chooses_hosts(&self, word: &str) -> bool {
+        is_option_among(word, HOST_OPTIONS)
+            || is_option_among(word, &["nodes", "exclude", "relative"])
+            || ["-w", "-F", "-N", "-x", "-r"]
+                .iter()
+                .any(|flag| word.starts_with(flag))
     }
 
     fn asks_for_hosts(&self) -> bool {

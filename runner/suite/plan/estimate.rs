@@ -49,6 +49,16 @@ pub enum RoundsToCount {
     Allowed,
 }
 
+impl RoundsToCount {
+    /// The rounds that are counted for a cell.
+    pub fn of(self, cell: &PlannedCell) -> u32 {
+        match cell.measure.max_rounds {
+            Some(max_rounds) if self == RoundsToCount::Allowed => max_rounds,
+            _ => cell.measure.rounds,
+        }
+    }
+}
+
 /// The expected size of a run.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Estimate {
@@ -177,10 +187,14 @@ impl Plan {
     pub fn spend(&self, budget: f64, header: &mut Header) -> Option<&'static str> {
         // A round is priced as one launch of the quickest cell. A comparison takes two cells, which
         // leaves room for an estimate that is twice too high.
-        let quickest = self
-            .runnable()
-            .map(|cell| self.modelled_seconds(cell))
-            .fold(f64::INFINITY, f64::min);
+        let pool = self.runs_side_by_side().then(|| self.host_pool());
+        let mut quickest = f64::INFINITY;
+        for cell in self.runnable() {
+            let at_once = pool
+                .as_ref()
+                .map_or(1, |pool| self.rounds_that_fit(cell, pool));
+            quickest = quickest.min(self.modelled_seconds(cell) / at_once as f64);
+        }
         let affordable = ((budget / quickest) as u32).min(MAX_ROUNDS);
         for cell in &mut header.cells {
             if !cell.has_stated_max_rounds() {
@@ -256,10 +270,7 @@ impl Plan {
         let mut launches = 0;
         let mut seconds = 0.0;
         for cell in self.runnable() {
-            let rounds = match cell.measure.max_rounds {
-                Some(max_rounds) if counted == RoundsToCount::Allowed => max_rounds,
-                _ => cell.measure.rounds,
-            };
+            let rounds = counted.of(cell);
             launches += u64::from(rounds);
             seconds += f64::from(rounds) * self.launch_seconds(cell);
         }

@@ -3,13 +3,22 @@
 
 use std::collections::HashSet;
 
-use super::{Plan, PlannedCell};
-use crate::base::machine::HostInfo;
+use super::{LaunchSpec, Plan, PlannedCell};
 use crate::base::system;
-use crate::site::hosts::Hosts;
 
-/// Hosts whose memory differs by less than this factor have the same modules of it.
-const SAME_MEMORY: f64 = 1.05;
+/// Why a plan's launches cannot go side by side.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("the run has one host")]
+    OneHost,
+    #[error("no other host is of the first one's kind")]
+    NoHostAlike,
+    #[error("the launcher is not told its hosts: give it {{hosts}} or {{host_slots}}")]
+    LauncherWithoutHosts,
+    /// The argument in `launcher_args`, or the variable.
+    #[error("the suite chooses the launcher's hosts itself, with {0}")]
+    HostsChosen(String),
+}
 
 /// The hosts of a run. A host is known by its index in `names`.
 #[derive(Debug, Clone, Default)]
@@ -52,6 +61,41 @@ impl HostDemand {
 }
 
 impl Plan {
+    /// Whether the suite asks for launches side by side, and can have them.
+    pub fn runs_side_by_side(&self) -> bool {
+        self.suite.launch.parallel && self.obstacle().is_none()
+    }
+
+    /// What keeps launches from going side by side, whether the suite asks for that or not.
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        if self.hosts.list.len() < 2 {
+            return Some(Obstacle::OneHost);
+        }
+        if self.host_pool().alike.len() < 2 {
+            return Some(Obstacle::NoHostAlike);
+        }
+        let launch = &self.suite.launch;
+        if launch.launcher.is_some_and(|named| !named.is_told_hosts()) {
+            return Some(Obstacle::LauncherWithoutHosts);
+        }
+        self.runnable().find_map(|cell| {
+            let spec = LaunchSpec::new(self, cell).ok()?;
+            let word = spec
+                .mpi
+                .suites_choice_of_hosts(launch, &spec.hosts, &spec.ranks)?;
+            Some(Obstacle::HostsChosen(word))
+        })
+    }
+
+    /// How many launches of one cell fit the hosts at once. `pool` is the [`Plan::host_pool`].
+    pub(super) fn rounds_that_fit(&self, cell: &PlannedCell, pool: &HostPool) -> usize {
+        let demand = self.demand(cell, pool);
+        match demand.hosts {
+            HostDemand::Any(width) if demand.hooks.is_empty() => (pool.alike.len() / width).max(1),
+            _ => 1,
+        }
+    }
+
     /// The run's hosts, sorted for launches side by side.
     pub fn host_pool(&self) -> HostPool {
         let hosts = &self.hosts;
@@ -61,13 +105,13 @@ impl Plan {
         };
         let here = system::host_name();
         let mut own_names = HashSet::new();
-        for index in 0..pool.names.len() {
+        for (index, differences) in self.differences_from_first_host().iter().enumerate() {
             let own_name = match hosts.seen.get(index) {
                 Some(seen) if hosts.probed => &seen.name,
                 _ => &pool.names[index],
             };
             // A host that is listed under two names must not get a launch under each.
-            if own_names.insert(own_name) && is_like_first(hosts, index) {
+            if own_names.insert(own_name) && differences.is_empty() {
                 pool.alike.push(index);
             }
             if *own_name == here {
@@ -107,50 +151,5 @@ impl Plan {
             // No other hosts would be the same mix of kinds.
             HostDemand::These(first_hosts)
         }
-    }
-}
-
-/// Whether a host is of the first one's kind, as far as is known.
-fn is_like_first(hosts: &Hosts, index: usize) -> bool {
-    let slots = |index: usize| hosts.list.get(index).map(|host| host.slots);
-    if slots(index) != slots(0) {
-        return false;
-    }
-    if !hosts.probed {
-        return true;
-    }
-    let (first, host) = (&hosts.seen[0], &hosts.seen[index]);
-    kind_of(first) == kind_of(host) && has_same_memory(first, host)
-}
-
-/// What two hosts of one kind have in common: their processors, their networks and their settings.
-fn kind_of(host: &HostInfo) -> Vec<String> {
-    let topology = &host.topology;
-    let mut kind = vec![
-        topology.model.clone().unwrap_or_default(),
-        format!(
-            "{} cores, {} CPUs",
-            host.usable_cores(),
-            topology.cpus.len()
-        ),
-    ];
-    kind.extend(host.rdma_devices.iter().cloned());
-    // Containers give each host some interfaces of its own, so only the fastest speed counts.
-    let networks = host.interfaces.iter().filter(|one| !one.loopback);
-    let fastest = networks.filter_map(|one| one.speed).reduce(f64::max);
-    kind.extend(fastest.map(|speed| speed.to_string()));
-    for (name, value) in &host.facts {
-        if !matches!(name.as_str(), "boot_id" | "memory") {
-            kind.push(format!("{name}={value}"));
-        }
-    }
-    kind
-}
-
-fn has_same_memory(one: &HostInfo, other: &HostInfo) -> bool {
-    let bytes = |host: &HostInfo| host.facts.get("memory")?.parse::<f64>().ok();
-    match (bytes(one), bytes(other)) {
-        (Some(one), Some(other)) => one.max(other) <= SAME_MEMORY * one.min(other),
-        _ => true,
     }
 }

@@ -208,3 +208,30 @@ fn near_the_time_limit_a_run_stops_cleanly_and_can_be_resumed() {
         .exits(0);
     assert_eq!(cluster.layouts(), ["n1 n2"; 3]);
 }
+
+#[test]
+#[ignore = "starts Slurm"]
+fn a_job_that_is_out_of_steps_blames_no_cell_and_the_rest_can_run_side_by_side() {
+    let Some(cluster) = Cluster::with_slurm() else {
+        return;
+    };
+    cluster
+        .shell("echo MaxStepCount=4 >>\"$SLURM_CONF\" && scontrol reconfigure")
+        .exits(0);
+    cluster
+        .suite(
+            "[matrix]\nkernel = 'barrier'\nmpi = 'mpich'\nranks = 1\n[launch]\nlauncher = 'srun'\n",
+        )
+        .shell("salloc --nodes=2 --exclusive mpitrial run suite.toml --out out --rounds 4")
+        .exits(143)
+        .says("may start no more steps");
+    assert_eq!(cluster.layouts(), ["n1", "n1"]);
+
+    cluster
+        .shell("mpitrial run --resume out --parallel --submit slurm --nodes 2 --wait")
+        .exits(0);
+    let run = cluster.stored();
+    let hosts = Vec::from_iter(run.launches.iter().map(|launch| launch.hosts.len()));
+    assert_eq!(hosts, [0, 0, 1, 1]);
+    assert_eq!(run.header.suite.unwrap().set, ["launch.parallel=true"]);
+}

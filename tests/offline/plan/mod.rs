@@ -5,6 +5,7 @@ mod commands;
 mod finding;
 mod hosts;
 mod mistakes;
+mod parallel;
 mod site_limits;
 mod sites;
 mod topology;

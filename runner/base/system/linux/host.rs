@@ -42,6 +42,7 @@ pub(in crate::base::system) fn host_facts() -> BTreeMap<String, String> {
     let mut readings = vec![
         ("governor", Some(governor)),
         ("boot_id", boot_id()),
+        ("gpus", super::gpus::fact()),
         ("page_size", Some(page_size().to_string())),
         ("memory", memory_kib.map(|kib| (kib * 1024).to_string())),
     ];

@@ -6,6 +6,7 @@
 mod cards;
 mod container;
 mod counters;
+mod gpus;
 mod held;
 mod host;
 mod network;

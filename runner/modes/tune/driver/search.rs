@@ -1,7 +1,7 @@
 //! The first stage of a tuning. Every candidate gets one launch, and only those that are in a close
 //! call get more.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{cell_for_stage, launch_up_to, move_on, races, safety, time_left};
 use crate::analysis::{Cell, Dataset};
@@ -20,8 +20,12 @@ use crate::store::Run;
 const PERCENT_OF_PLANNED_ROUNDS: u32 = 29;
 /// Without a budget, a set of candidates may have this many launches, however small its share is.
 const MIN_LAUNCH_ALLOWANCE: u32 = 12;
-/// The cells of one set of candidates that are launched between two looks at the results.
-const MAX_CELLS_PER_LOOK: usize = 2;
+/// The cells of one set of candidates that are launched between two looks at the results, unless more
+/// fit the hosts at once.
+const CELLS_PER_LOOK: usize = 2;
+/// However many fit, one look gets no more than one in so many of the launches that are left. Later
+/// looks know better where they are needed.
+const MIN_LOOKS_LEFT: usize = 3;
 /// The rounds of the sizes in between, if there is a budget. Without a budget they get one round.
 const REFINING_ROUNDS: u32 = 3;
 
@@ -82,15 +86,42 @@ fn next_launches(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(usize, u32)> {
         .sum();
     let mut due = Vec::new();
     if time_left(run_loop.run(), tuning) > reserve {
+        let hosts_per_race = hosts_in_use(run_loop.run()) / races.len().max(1);
         for race in &races {
-            due.extend(next_launches_in_race(run_loop, race, tuning));
+            due.extend(next_launches_in_race(
+                run_loop,
+                race,
+                tuning,
+                hosts_per_race,
+            ));
         }
     }
     due
 }
 
-/// One race's part of [`next_launches`].
-fn next_launches_in_race(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Vec<(usize, u32)> {
+/// How many hosts have had launches side by side. It is 0 in a serial run.
+fn hosts_in_use(run: &Run) -> usize {
+    let hosts: HashSet<_> = run
+        .launches
+        .iter()
+        .flat_map(|launch| &launch.hosts)
+        .collect();
+    hosts.len()
+}
+
+/// How many cells of a race are launched before the next look, if `fitting` launches can run at once.
+fn cells_per_look(fitting: usize, launches_left: usize) -> usize {
+    let affordable = fitting.min(launches_left / MIN_LOOKS_LEFT);
+    affordable.max(CELLS_PER_LOOK).min(launches_left)
+}
+
+/// One race's part of [`next_launches`]. It has so many `hosts` to fill.
+fn next_launches_in_race(
+    run_loop: &RunLoop,
+    race: &Race,
+    tuning: &Tuning,
+    hosts: usize,
+) -> Vec<(usize, u32)> {
     let good = |cell: Cell| run_loop.good_launches(cell.index);
     let mut made = 0;
     let mut planned: u32 = 0;
@@ -116,7 +147,10 @@ fn next_launches_in_race(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Ve
     }
     open.retain(|cell| run_loop.is_open(cell.index) && good(cell) < cell.plan.rounds);
     let launches_left = allowed.saturating_sub(made) as usize;
-    open.truncate(launches_left.min(MAX_CELLS_PER_LOOK));
+    let width = baseline.launches[0].1.hosts.len().max(1);
+    let max_at_once = run_loop.run().header.parallel.max_at_once();
+    let fitting = (hosts / width).min(max_at_once.unwrap_or(u32::MAX) as usize);
+    open.truncate(cells_per_look(fitting, launches_left));
     open.into_iter()
         .map(|cell| (cell.index, good(cell) + 1))
         .collect()
@@ -165,4 +199,17 @@ pub fn with_rules(run: &Run, mut tuning: Tuning) -> Tuning {
     let races = races(&dataset, &tuning);
     tuning.rules = races.iter().flat_map(|race| race.rules(&tuning)).collect();
     tuning
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_look_fills_the_hosts_but_leaves_launches_for_later_looks() {
+        assert_eq!(cells_per_look(0, 30), 2);
+        assert_eq!(cells_per_look(4, 30), 4);
+        assert_eq!(cells_per_look(32, 30), 10);
+        assert_eq!(cells_per_look(32, 1), 1);
+    }
 }

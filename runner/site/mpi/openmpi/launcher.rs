@@ -6,7 +6,9 @@ use itertools::Itertools;
 
 use super::env_list;
 use crate::site::hosts::Hosts;
-use crate::site::launcher::{Invocation, Launcher, Placement, RankVariables, Synonyms};
+use crate::site::launcher::{
+    HOST_OPTIONS, Invocation, Launcher, Placement, RankVariables, Synonyms, is_option_among,
+};
 
 /// Starts jobs with Open MPI's `mpiexec`.
 #[derive(Debug)]
@@ -111,6 +113,14 @@ impl Launcher for Orte {
             &["odls_base_sigkill_timeout"],
             &["orte_keep_fqdn_hostnames", "prte_keep_fqdn_hostnames"],
         ]
+    }
+
+    /// From version 5 on, a rank file is a value of `--map-by`.
+    fn chooses_hosts(&self, word: &str) -> bool {
+        let own = &["H", "rf", "orte_rankfile", "rmaps_rank_file_path"];
+        is_option_among(word, HOST_OPTIONS)
+            || is_option_among(word, own)
+            || word.contains("rankfile:")
     }
 
     /// The launcher passes on only Open MPI's own variables, and those that `-x` names.

@@ -5,6 +5,7 @@ mod estimates;
 mod expansion;
 mod gates;
 mod known_failures;
+mod parallel;
 mod programs;
 mod selection;
 mod skips;
