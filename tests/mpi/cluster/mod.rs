@@ -5,6 +5,8 @@ mod components;
 mod current;
 mod gpus;
 mod hosts;
+mod made_up;
+mod parallel;
 mod parts;
 pub mod rig;
 mod setup;

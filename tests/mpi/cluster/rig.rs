@@ -61,9 +61,18 @@ impl Cluster {
 
     pub fn with_slurm() -> Option<Cluster> {
         needs::tool("slurmd")?;
-        let cluster = Cluster::new()?;
-        cluster.shell("\"$PWD/rig/slurm\"").exits(0);
-        Some(cluster)
+        Some(Cluster::new()?.start_slurm(2))
+    }
+
+    /// With Slurm on each of so many hosts.
+    pub fn with_slurm_on(hosts: usize, patience: u32) -> Option<Cluster> {
+        needs::tool("slurmd")?;
+        Some(Cluster::of(hosts, patience)?.start_slurm(hosts))
+    }
+
+    fn start_slurm(self, nodes: usize) -> Cluster {
+        self.shell(&format!("\"$PWD/rig/slurm\" {nodes}")).exits(0);
+        self
     }
 
     /// With `sge` or `sshd` started.

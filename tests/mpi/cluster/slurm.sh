@@ -1,9 +1,10 @@
 #!/bin/sh
-# Starts Slurm on the hosts of hosts.sh: its controller on `head`, and n1 and n2 as nodes.
+# Starts Slurm on the hosts of hosts.sh: its controller on `head`, and n1 to n$1 as nodes.
 set -eu
 rig=$(dirname "$0")
 cd "$rig"
-mkdir state n1 n2
+nodes=$1
+mkdir state
 head -c 128 /dev/urandom >munge.key
 chmod 600 munge.key
 munged --force --key-file=munge.key --socket="$rig/munge" --pid-file="$rig/munge.pid" \
@@ -27,7 +28,7 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 KillWait=10
 GresTypes=gpu
-NodeName=n[1-2] $(slurmd -C | head -n 1 | cut -d ' ' -f 2-6) Gres=gpu:2
+NodeName=n[1-$nodes] $(slurmd -C | head -n 1 | cut -d ' ' -f 2-6) Gres=gpu:2
 PartitionName=debug Nodes=ALL Default=YES
 PartitionName=bench Nodes=ALL
 END
@@ -36,11 +37,12 @@ echo CgroupPlugin=cgroup/v1 >cgroup.conf
 # Slurm deals out any device files as GPUs, and tells each task their numbers.
 echo Name=gpu File=/dev/zero,/dev/full >gres.conf
 slurmctld -c
-for host in n1 n2; do
+for host in $(seq --format=n%g "$nodes"); do
+    mkdir "$host"
     ./agent "$host" env SLURM_CONF="$rig/slurm.conf" slurmd
 done
 for _ in $(seq 150); do
-    [ "$(sinfo --noheader --partition=debug --format=%D%t)" = 2idle ] && exit
+    [ "$(sinfo --noheader --partition=debug --format=%D%t)" = "${nodes}idle" ] && exit
     sleep 0.1
 done
 tail ./*.log >&2
