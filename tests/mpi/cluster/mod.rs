@@ -12,6 +12,7 @@ pub mod rig;
 mod setup;
 mod sites;
 mod slurm;
+mod two_sites;
 mod unshared;
 mod waiting;
 
