@@ -91,11 +91,11 @@ check_alignment() {
 
 # Debian's are the oldest MPIs at hand, and a kit runs on its family's later ones.
 build_kit() {
-    local family=$1 built=$cargo_folder/$target/kit file
+    local family=$1 built=$cargo_folder/$target/packaged-kit file
     # The bindings are not made again when MPICC changes.
-    cargo clean --quiet --target "$target" --target-dir "$cargo_folder" --profile kit --package mpi-sys
+    cargo clean --quiet --target "$target" --target-dir "$cargo_folder" --profile packaged-kit --package mpi-sys
     rm -f "$built"/examples/*.so
-    MPITRIAL_KIT_RPATH='' MPICC=$mpicc.$family build --profile kit --no-default-features --features worker --bin mpitrial-worker --examples
+    MPITRIAL_KIT_RPATH='' MPICC=$mpicc.$family build --profile packaged-kit --no-default-features --features worker --bin mpitrial-worker --examples
     mkdir -p "$work/kits/$family"
     for file in "$built/mpitrial-worker" "$built"/examples/*.so; do
         case $file in *-????????????????.so) continue ;; esac # cargo's own name for the same file
@@ -117,7 +117,7 @@ fi
 make_linker
 
 unset MPI_PKG_CONFIG CRAY_MPICH_DIR RUSTFLAGS CARGO_BUILD_BUILD_DIR MPITRIAL_BUILD_PORTABLE
-export HWLOC_NO_PKG_CONFIG=1 CARGO_INCREMENTAL=0 CARGO_PROFILE_KIT_STRIP=true
+export HWLOC_NO_PKG_CONFIG=1 CARGO_INCREMENTAL=0
 flags=("-Clinker=$work/linker" "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo")
 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
 export CARGO_ENCODED_RUSTFLAGS
