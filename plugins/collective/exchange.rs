@@ -22,6 +22,7 @@ impl Collective for Allgather {
         Ok(replication(context, shape, call))
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.all_gather(self.datatype, outgoing, incoming);
     }
@@ -44,6 +45,7 @@ impl Collective for Allgatherv {
         Ok(replication(context, shape, call))
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.all_gather_v(self.datatype, outgoing, incoming, &self.blocks);
     }
@@ -77,6 +79,7 @@ impl Collective for Alltoall {
         Ok(transposition(context, shape, call))
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.all_to_all(self.datatype, self.elements, outgoing, incoming);
     }
@@ -108,6 +111,7 @@ impl Collective for Alltoallv {
         Ok(transposition(context, shape, call))
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.all_to_all_v(self.datatype, outgoing, &self.to, incoming, &self.from);
     }

@@ -106,7 +106,24 @@ impl<C: Collective> Plan<C> {
 pub struct Harness<C> {
     call: C,
     comm: Comm,
+    cache: Cache,
     buffers: Buffers,
+}
+
+impl<C: Collective> Harness<C> {
+    /// Makes the call so many times, on the next slot of each ring. The slots are taken before the
+    /// loop, so that the compiler can move the call's checks out of it too.
+    #[allow(unsafe_code, reason = "the buffers may be on a device")]
+    #[inline]
+    fn call_on_next_slots(&mut self, times: u64) {
+        // SAFETY: a `Collective` only hands its slices to MPI.
+        let outgoing = unsafe { self.buffers.outgoing.slot_for_mpi() };
+        // SAFETY: as above.
+        let incoming = unsafe { self.buffers.incoming.slot_for_mpi() };
+        for _ in 0..times {
+            self.call.call(self.comm, outgoing, incoming);
+        }
+    }
 }
 
 impl<C: Collective> Kernel for Harness<C> {
@@ -114,11 +131,13 @@ impl<C: Collective> Kernel for Harness<C> {
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let plan = C::plan(context)?;
-        let buffers = plan.buffers(context, Cache::chosen(context))?;
+        let cache = Cache::chosen(context);
+        let buffers = plan.buffers(context, cache)?;
         let Plan { call, shape, .. } = plan;
         let mut instance = Instance::timed(Harness {
             call,
             comm: context.comm(),
+            cache,
             buffers,
         });
         // The size counts once for the call, not once for each rank.
@@ -129,14 +148,15 @@ impl<C: Collective> Kernel for Harness<C> {
         Ok(started(context, instance))
     }
 
-    #[allow(unsafe_code, reason = "the buffers may be on a device")]
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
-        for _ in 0..iterations {
-            // SAFETY: a `Collective` only hands its slices to MPI.
-            let outgoing = unsafe { self.buffers.outgoing.slot_for_mpi() };
-            // SAFETY: as above.
-            let incoming = unsafe { self.buffers.incoming.slot_for_mpi() };
-            self.call.call(self.comm, outgoing, incoming);
+        match self.cache {
+            // A warm ring has only one slot.
+            Cache::Warm => self.call_on_next_slots(iterations),
+            Cache::Cold => {
+                for _ in 0..iterations {
+                    self.call_on_next_slots(1);
+                }
+            }
         }
         Ok(())
     }

@@ -60,6 +60,7 @@ impl Collective for Reduce {
         })
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.reduce(self.datatype, outgoing, incoming, self.root);
     }
@@ -96,6 +97,7 @@ impl Collective for Allreduce {
         })
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.all_reduce(self.datatype, outgoing, incoming);
     }
@@ -134,6 +136,7 @@ impl Collective for Scan {
         })
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.scan(self.datatype, outgoing, incoming);
     }
@@ -174,6 +177,7 @@ impl Collective for ReduceScatter {
         })
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.reduce_scatter(self.datatype, outgoing, &self.blocks, incoming);
     }

@@ -42,6 +42,7 @@ impl Collective for Bcast {
         })
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.broadcast(
             self.datatype,
@@ -80,6 +81,7 @@ impl Collective for Scatter {
         Ok(from_root(context, shape, root, call))
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.scatter(self.datatype, outgoing, incoming, self.root);
     }
@@ -105,6 +107,7 @@ impl Collective for Scatterv {
         Ok(from_root(context, shape, root, call))
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.scatter_v(self.datatype, outgoing, &self.blocks, incoming, self.root);
     }
@@ -145,6 +148,7 @@ impl Collective for Gather {
         Ok(to_root(context, shape, root, call))
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.gather(self.datatype, outgoing, incoming, self.root);
     }
@@ -170,6 +174,7 @@ impl Collective for Gatherv {
         Ok(to_root(context, shape, root, call))
     }
 
+    #[inline]
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.gather_v(self.datatype, outgoing, incoming, &self.blocks, self.root);
     }

@@ -27,11 +27,9 @@ impl Datatype {
     /// The size of one element.
     #[inline]
     pub const fn bytes(self) -> usize {
-        match self {
-            Datatype::Byte => 1,
-            Datatype::Int | Datatype::Float => 4,
-            Datatype::Long | Datatype::Double => 8,
-        }
+        // The sizes are in the order of the variants. A `match` would leave jumps in each timed loop.
+        const SIZES: [usize; 5] = [1, 4, 8, 4, 8];
+        SIZES[self as usize]
     }
 
     #[inline]
@@ -149,6 +147,15 @@ mod tests {
 
     #[repr(align(8))]
     struct Aligned([u8; 16]);
+
+    #[test]
+    fn each_datatype_has_the_size_of_its_elements() {
+        assert_eq!(Datatype::Byte.bytes(), size_of::<u8>());
+        assert_eq!(Datatype::Int.bytes(), size_of::<i32>());
+        assert_eq!(Datatype::Long.bytes(), size_of::<i64>());
+        assert_eq!(Datatype::Float.bytes(), size_of::<f32>());
+        assert_eq!(Datatype::Double.bytes(), size_of::<f64>());
+    }
 
     #[test]
     fn a_buffer_that_is_not_aligned_for_its_elements_is_refused() {
