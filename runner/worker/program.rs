@@ -214,8 +214,10 @@ pub fn end_in_program(has_made_window: bool) {
     let arrived = Instant::now();
     // Unlike a duplicate, a split runs none of the program's callbacks.
     let mut world = world.split(0);
-    world.sleeping_wait = is_true_anywhere(world, handover.shares_cpus);
-    let nanoseconds = world.all_gather(&[elapsed.as_nanos() as u64]);
+    // Until the ranks know whether they share CPUs, they wait as if they did.
+    let asleep = world.sleeping_if(true);
+    world.sleeping_wait = is_true_anywhere(asleep, handover.shares_cpus);
+    let nanoseconds = asleep.all_gather(&[elapsed.as_nanos() as u64]);
     let longest = Duration::from_nanos(nanoseconds.into_iter().max().unwrap_or_default());
     let observed =
         counted.and_then(|counted| observation(world, &handover, counted, has_made_window));
@@ -243,6 +245,7 @@ fn observation(
     has_made_window: bool,
 ) -> Option<Observation> {
     let mut rank = Rank::of_program(world);
+    let world = rank.world;
     rank.asked = handover.setting.read_back.clone();
     // Variables that a launcher has only inherited give all ranks one place, and so the same CPUs.
     let places = rank.host.all_gather(&[handover.local_rank as u64]);

@@ -97,14 +97,20 @@ impl Rank {
         }
     }
 
-    /// A rank of an existing program, which has its place already.
+    /// A rank of an existing program, which has its place already. It sleeps while it waits if it may share
+    /// its CPU with another rank.
     pub fn of_program(world: Comm) -> Rank {
-        Rank::join(
-            world,
+        let mut rank = Rank::join(
+            world.sleeping_if(true),
             library::thread_level(),
             Topology::default(),
             system::cpu_mask().unwrap_or_default(),
-        )
+        );
+        // A launcher takes containers on one machine for separate hosts, and binds a rank of each to the same CPU.
+        let are_containers = rank.one_kernel && rank.host.size < world.size;
+        rank.world.sleeping_wait = world.sleeping_wait || are_containers;
+        rank.host.sleeping_wait = rank.world.sleeping_wait;
+        rank
     }
 
     /// Ends the rank unless the world has the size that was asked for. Rank 0 then reports the start.
