@@ -3,6 +3,8 @@
 //!
 //! NetPIPE and IMB are compared with the same loop, if they are installed.
 
+use std::ops::RangeInclusive;
+
 use mpitrial::analysis::series_value;
 use mpitrial::base::text::units;
 use mpitrial::model::{Measurement, Statistic};
@@ -12,14 +14,15 @@ use crate::peers::{Peer, on_mpich};
 use crate::sides::{Side, print_ratio, race_all};
 use crate::workbench::{MPIS, Workbench, bound_pair_suite};
 
+/// The range for a kernel's time over the bare loop's.
+const TARGET: RangeInclusive<f64> = 0.98..=1.02;
+
 /// A kernel at one size.
 struct Case {
     kernel: &'static str,
     size: u64,
     /// Further keys of the matrix.
     keys: &'static str,
-    /// How far from 1 the ratio may be.
-    tolerance: f64,
 }
 
 const CASES: [Case; 5] = [
@@ -27,31 +30,26 @@ const CASES: [Case; 5] = [
         kernel: "pingpong",
         size: 8,
         keys: "",
-        tolerance: 0.03,
     },
     Case {
         kernel: "pingpong",
         size: 1 << 20,
         keys: "",
-        tolerance: 0.03,
     },
     Case {
         kernel: "message-rate",
         size: 8,
         keys: "params.peer = 'null'",
-        tolerance: 0.05,
     },
     Case {
         kernel: "bandwidth",
         size: 4096,
         keys: "",
-        tolerance: 0.05,
     },
     Case {
         kernel: "allreduce",
         size: 8,
         keys: "params.datatype = 'float'",
-        tolerance: 0.05,
     },
 ];
 
@@ -69,7 +67,6 @@ pub fn further_kernels(workbench: &Workbench) {
         kernel,
         size: 8,
         keys: "",
-        tolerance: 0.03,
     });
     compare_all(workbench, &cases);
 }
@@ -84,12 +81,7 @@ fn compare_all(workbench: &Workbench, cases: &[Case]) {
 
 /// Prints the ratios of our kernel and of each peer to the bare loop.
 fn compare(workbench: &Workbench, mpi: &str, mpi_name: &str, case: &Case) {
-    let Case {
-        kernel,
-        size,
-        keys,
-        tolerance,
-    } = *case;
+    let Case { kernel, size, keys } = *case;
     // MPICH's launcher does not bind by default. The flag binds every side alike.
     let suite = bound_pair_suite(mpi, kernel, &size.to_string(), keys);
     let launcher = workbench.launcher(&suite);
@@ -110,8 +102,7 @@ fn compare(workbench: &Workbench, mpi: &str, mpi_name: &str, case: &Case) {
 
     let at = format!("at {}, {mpi_name}", units::size(size));
     let what = format!("`{kernel}` {at}, over the bare loop");
-    let target = Some(1.0 - tolerance..=1.0 + tolerance);
-    print_ratio(&what, target, kernel_times, bare_times);
+    print_ratio(&what, Some(TARGET), kernel_times, bare_times);
     for (peer, peer_times) in peers.iter().zip(&times[2..]) {
         let what = format!("{} {at}, over the bare loop", peer.name);
         print_ratio(&what, None, peer_times, bare_times);

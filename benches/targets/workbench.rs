@@ -63,7 +63,8 @@ impl Workbench {
         workbench.write("bare.c", include_str!("bare.c"));
         for (mpi, _) in MPIS {
             workbench.mpitrial(&format!("prepare --mpi {mpi}"));
-            workbench.shell(&format!("mpicc.{mpi} -O2 -w bare.c -o bare-{mpi}"));
+            // Kernels call MPI without the linker's stubs, which would add a jump to each of the bare loop's calls.
+            workbench.shell(&format!("mpicc.{mpi} -O2 -fno-plt -w bare.c -o bare-{mpi}"));
         }
         workbench
     }
@@ -123,9 +124,15 @@ impl Workbench {
         self.shell(&format!("{} {args}", Workbench::program()))
     }
 
-    /// The path of `mpitrial`, quoted for the shell.
+    /// The path of the `mpitrial` that is measured, quoted for the shell. It is the one that cargo has built,
+    /// unless the environment variable `PROGRAM` names another, such as the packaged file.
     pub fn program() -> String {
-        quote(env!("CARGO_BIN_EXE_mpitrial"))
+        let Some(program) = std::env::var_os("PROGRAM") else {
+            return quote(env!("CARGO_BIN_EXE_mpitrial"));
+        };
+        let path = fs::canonicalize(&program)
+            .unwrap_or_else(|error| panic!("PROGRAM is {program:?}: {error}"));
+        quote(&path.to_string_lossy())
     }
 
     /// Runs the suite that has this text into a fresh folder, and reads the stored run.
