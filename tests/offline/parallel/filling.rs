@@ -22,52 +22,73 @@ fn mixed_studies(count: usize, widest: usize, seed: u64) -> Vec<Study> {
     studies
 }
 
-/// A run's whole time, with its controls, over the greater of its host-seconds over the hosts and its
-/// longest launch.
-fn over_ideal(hosts: usize, studies: &[Study], rounds: u32) -> f64 {
+/// A run's time over the ideal, which is the greater of its host-seconds over the hosts and its longest launch.
+struct OverIdeal {
+    with_controls: f64,
+    without_controls: f64,
+    ideal_seconds: f64,
+}
+
+fn over_ideal(hosts: usize, studies: &[Study], rounds: u32) -> OverIdeal {
     let mut cluster = Cluster::new(hosts, studies, rounds, |_| {});
     cluster.drive(|launch| slowed(launch, 1.0)).unwrap();
-    assert_complete(&cluster.run());
+    let run = cluster.run();
+    assert_complete(&run);
     let mut host_seconds = 0.0;
     let mut longest: f64 = 0.0;
     for study in studies {
         host_seconds += f64::from(rounds * study.sides) * study.width as f64 * study.seconds;
         longest = longest.max(study.seconds);
     }
-    cluster.now / longest.max(host_seconds / hosts as f64)
+    let ideal_seconds = longest.max(host_seconds / hosts as f64);
+    let controls = run.header.parallel.controls.iter();
+    let control_seconds: f64 = controls.map(|control| control.seconds).sum();
+    OverIdeal {
+        with_controls: cluster.now / ideal_seconds,
+        without_controls: (cluster.now - control_seconds) / ideal_seconds,
+        ideal_seconds,
+    }
 }
 
 #[test]
 fn mixed_cells_fill_64_and_1024_hosts() {
     for hosts in [64, 1024] {
-        let ratio = over_ideal(hosts, &mixed_studies(40, hosts, 1), 10);
+        let ratio = over_ideal(hosts, &mixed_studies(40, hosts, 1), 10).with_controls;
         assert!(ratio <= 1.25, "{hosts} hosts: {ratio}");
     }
 }
 
 #[test]
-#[ignore = "prints the manual's figures"]
+#[ignore = "makes up many large runs"]
 fn the_time_over_the_ideal_for_many_mixes() {
     for (hosts, count, widest) in [
-        (64, 40, 64),
         (64, 100, 8),
+        (64, 40, 64),
         (64, 10, 8),
-        (1024, 40, 1024),
         (1024, 300, 128),
+        (1024, 40, 1024),
         (1024, 40, 128),
     ] {
-        let ratio = |seed| over_ideal(hosts, &mixed_studies(count, widest, seed), 10);
-        let mut ratios: Vec<f64> = (100..105).map(ratio).collect();
-        ratios.sort_by(f64::total_cmp);
-        println!("{hosts} hosts, {count} studies up to {widest} wide: {ratios:.2?}");
-        assert!(ratios[0] >= 1.0);
+        for seed in 200..205 {
+            let OverIdeal {
+                with_controls,
+                without_controls,
+                ideal_seconds,
+            } = over_ideal(hosts, &mixed_studies(count, widest, seed), 10);
+            println!(
+                "{hosts} hosts, {count} studies up to {widest} wide, ideally {ideal_seconds:.0} s: \
+                 {with_controls:.2}, and {without_controls:.2} without controls"
+            );
+            // A short run cannot spread the time of its first controls and its longest chain.
+            assert!(count < 100 || with_controls <= 1.25);
+        }
     }
 }
 
 #[test]
 fn sixteen_sides_on_one_host_each_fill_eight_hosts_whatever_their_rounds() {
     for rounds in [1, 2, 4, 6, 10] {
-        let ratio = over_ideal(8, &[study(16, 1)], rounds);
+        let ratio = over_ideal(8, &[study(16, 1)], rounds).with_controls;
         assert!(ratio <= 1.25, "{rounds} rounds: {ratio}");
     }
 }

@@ -53,11 +53,6 @@ impl FreeHosts {
         }
     }
 
-    /// How many hosts may stand in for each other.
-    pub fn alike_count(&self) -> usize {
-        self.alike.len()
-    }
-
     /// Whether two launches of so many hosts cannot run at once.
     pub fn is_too_wide_to_share(&self, width: usize) -> bool {
         2 * width > self.alike.len()

@@ -28,7 +28,7 @@ use trouble::{Patience, Trouble};
 
 /// The rounds that are launched together take this many times as long as their longest chain. Hosts
 /// idle only towards the end of them.
-const CHAINS_PER_STRETCH: f64 = 8.0;
+const CHAINS_PER_STRETCH: f64 = 16.0;
 /// The same under a budget, which is looked at only between stretches.
 const CHAINS_PER_STRETCH_ON_BUDGET: f64 = 2.0;
 

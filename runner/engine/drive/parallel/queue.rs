@@ -7,9 +7,6 @@ use super::chain::Chain;
 use super::hosts::FreeHosts;
 use crate::engine::drive::Turn;
 
-/// A chain that takes this share of the whole queue's time must start first, or it would end last and alone.
-const LONG_SHARE: f64 = 0.25;
-
 /// The chains of some turns, and the hosts that they share.
 pub struct Queue {
     /// The chains that have no hosts yet, the one that is to start first in front.
@@ -52,20 +49,9 @@ pub struct Ended {
 
 impl Queue {
     pub fn new(mut chains: Vec<Chain>, free: FreeHosts, max_on_network: usize) -> Queue {
-        let host_seconds: f64 = chains.iter().map(Chain::host_seconds).sum();
-        let long_seconds = LONG_SHARE * host_seconds / free.alike_count().max(1) as f64;
-        // Wide chains go first, since narrow ones fill the gaps that they leave, but not the other way round.
-        chains.sort_by(|one, other| other.seconds().total_cmp(&one.seconds()));
-        chains.sort_by_key(|chain| {
-            let is_too_wide_to_share = free.is_too_wide_to_share(chain.hosts.width());
-            let is_long = chain.seconds() >= long_seconds;
-            let width = if is_long {
-                usize::MAX
-            } else {
-                chain.hosts.width()
-            };
-            Reverse((is_too_wide_to_share, width))
-        });
+        // Large chains go first, since small ones fill the gaps that they leave, but not the other way round.
+        chains.sort_by(|one, other| other.host_seconds().total_cmp(&one.host_seconds()));
+        chains.sort_by_key(|chain| Reverse(free.is_too_wide_to_share(chain.hosts.width())));
         Queue {
             waiting: chains,
             placed: BTreeMap::new(),
