@@ -129,7 +129,7 @@ fn sizes_suffix(cell: &PlannedCell) -> String {
     }
 }
 
-/// The number of launches and their time. Where they could go side by side, the time is given both ways.
+/// The number of launches and their time. Where `--parallel` is asked for or would help, the time is given both ways.
 fn effort(plan: &Plan, counted: RoundsToCount) -> String {
     let estimate = plan.estimate(counted);
     let launches = plural(estimate.launches as usize, "launch");
@@ -140,6 +140,8 @@ fn effort(plan: &Plan, counted: RoundsToCount) -> String {
     let side_by_side = duration(seconds_side_by_side(plan, counted));
     if plan.suite.launch.parallel {
         format!("{launches}, about {side_by_side} side by side, or {in_a_row} in a row")
+    } else if side_by_side == in_a_row {
+        format!("{launches}, about {in_a_row}")
     } else {
         format!("{launches}, about {in_a_row} in a row, or {side_by_side} with --parallel")
     }

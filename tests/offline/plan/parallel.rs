@@ -39,7 +39,11 @@ fn values_that_are_switched_take_turns() {
     let axis =
         "[axis.clock]\nslow.before = 'true'\nfast.before = 'true'\n[launch]\nhosts = 'n[1-8]'";
     // Each round has one launch under each value, so nothing can run beside it.
-    plan(axis, "--set env.CASE=1 --set axis.clock=slow,fast").says("20 s in a row, or 20 s with");
+    plan(
+        axis,
+        "--set env.CASE=1 --set axis.clock=slow,fast --parallel",
+    )
+    .says("20 s side by side, or 20 s in a row");
 }
 
 #[test]
