@@ -6,7 +6,7 @@
 mod honest;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/mpi/cluster/rig.rs"]
-mod rig;
+pub mod rig;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -11,6 +11,7 @@ mod health;
 mod import;
 mod overhead;
 mod package;
+mod parallel;
 mod peers;
 mod probes;
 mod programs;
@@ -28,7 +29,7 @@ use workbench::Workbench;
 type Part = fn(&Workbench);
 
 /// The parts with their names on the command line, in the order in which they run.
-const PARTS: [(&str, Part); 17] = [
+const PARTS: [(&str, Part); 18] = [
     ("exactness", exactness::measure),
     ("kernels", exactness::further_kernels),
     ("peers", peers::measure),
@@ -42,6 +43,7 @@ const PARTS: [(&str, Part); 17] = [
     ("health", health::measure),
     ("healthy", alarms::healthy),
     ("labels", alarms::labels),
+    ("parallel", parallel::measure),
     ("import", import::measure),
     ("kit", scale::kit),
     ("first-report", package::first_report),

@@ -74,6 +74,7 @@ fn print_row(what: &str, target: Target, unit: &str, value: f64, interval: Optio
     let wanted = match &target {
         None => String::new(),
         Some(range) if *range.start() == 0.0 => format!("at most {}{unit}", range.end()),
+        Some(range) if range.end().is_infinite() => format!("at least {}{unit}", range.start()),
         Some(range) => format!("{}-{}{unit}", range.start(), range.end()),
     };
     let mut measured = format!("{}{unit}", number(value));
