@@ -6,6 +6,7 @@
 mod delay;
 mod rate;
 mod stalls;
+mod uplink;
 
 use std::collections::BTreeMap;
 

@@ -58,7 +58,7 @@ pub struct Cluster {
     studies: Vec<Study>,
     /// Whether each value of `load` has commands that must be in force.
     pub has_hooks: bool,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
     running: Vec<Running>,
     pub now: f64,
     pub most_at_once: usize,

@@ -5,6 +5,8 @@ mod failures;
 mod filling;
 mod hosts;
 mod neighbours;
+mod outputs;
+mod slow_hosts;
 
 use mpitrial::model::Launch;
 use mpitrial::store::Run;
