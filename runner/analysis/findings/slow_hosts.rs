@@ -99,7 +99,7 @@ fn slow_sets<'a>(scopes: &[Scope<'a>]) -> Vec<SlowSet<'a>> {
     let mut sets = Vec::new();
     for (_, scope, host, alpha) in suspects {
         if let Some(evidence) = scope.convict(host, &named, alpha) {
-            let hosts = scope.inseparable_from(host, &evidence);
+            let hosts = evidence.suspects();
             named.extend(hosts.iter().copied());
             sets.push(SlowSet {
                 hosts,
@@ -165,37 +165,31 @@ impl<'a> Scope<'a> {
         };
         (evidence.p <= alpha && !evidence.may_be_a_slow_minute()).then_some(evidence)
     }
+}
 
-    /// A slow host, and those that shared most of its launches and are not shown to be innocent.
-    fn inseparable_from(&self, slow_host: &'a str, evidence: &Evidence<'a>) -> Vec<&'a str> {
+impl<'a> Evidence<'a> {
+    /// The host, and each that shared most of its launches, unless the host is slow without that one too.
+    fn suspects(&self) -> Vec<&'a str> {
         // A launch is slow if it is nearer to the slow host's median than to that of the others.
-        let threshold = median_loss(&evidence.on_host).unwrap_or(0.0) - evidence.loss / 2.0;
-        let is_slow_without = |host: &str, other: &str| {
-            let mut apart = self.by_host[host].clone();
-            apart.retain(|departure| !ran_on(departure.launch, other));
-            if apart.len() < MIN_LAUNCHES_APART {
-                return None;
-            }
-            Some(median_loss(&apart)? > threshold)
+        let threshold = median_loss(&self.on_host).unwrap_or(0.0) - self.loss / 2.0;
+        // That a companion is quick elsewhere would not clear it, since the fault may be in its link.
+        let is_slow_without = |companion: &str| {
+            let mut apart = self.on_host.clone();
+            apart.retain(|departure| !ran_on(departure.launch, companion));
+            apart.len() >= MIN_LAUNCHES_APART && median_loss(&apart) > Some(threshold)
         };
-        let companions = evidence.on_host.iter().flat_map(|one| &one.launch.hosts);
+        let companions = self.on_host.iter().flat_map(|one| &one.launch.hosts);
         let shared_launches = companions.clone().counts();
         let mut hosts = Vec::new();
         for host in companions.unique() {
-            if 2 * shared_launches[host] <= evidence.on_host.len() {
-                continue;
-            }
-            let is_cleared = is_slow_without(slow_host, host) == Some(true)
-                || is_slow_without(host, slow_host) == Some(false);
-            if !is_cleared {
+            let shared_most = 2 * shared_launches[host] > self.on_host.len();
+            if shared_most && !is_slow_without(host) {
                 hosts.push(host.as_str());
             }
         }
         hosts
     }
-}
 
-impl Evidence<'_> {
     /// Whether the time may explain the slow launches as well as the host does. The sides of a round
     /// follow each other on one host, so one slow minute can hit all of that host's launches.
     fn may_be_a_slow_minute(&self) -> bool {

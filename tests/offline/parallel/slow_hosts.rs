@@ -62,8 +62,12 @@ fn hosts_that_always_ran_together_are_named_together_and_others_are_told_apart()
     assert_names(&found, &["n4", "n5"]);
     assert!(found[0].text.contains("any of them"));
 
-    let mixed = [[study(2, 2); 4], [study(2, 1); 4]].concat();
-    assert_names(&findings_of(8, &mixed, slow_on(&[5], 1.3)), &["n5"]);
+    // The last cell has the slow host without its partner.
+    let mut run = going_round(5, 4, |_, _, host| if host == 3 { 1.3 } else { 1.0 }).0;
+    for launch in run.launches.iter_mut().filter(|launch| launch.cell < 3) {
+        launch.hosts.push(format!("beside-{}", launch.hosts[0]));
+    }
+    assert_names(&findings::of(&run), &["n3"]);
 }
 
 #[test]
