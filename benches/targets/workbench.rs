@@ -63,8 +63,7 @@ impl Workbench {
         workbench.write("bare.c", include_str!("bare.c"));
         for (mpi, _) in MPIS {
             workbench.mpitrial(&format!("prepare --mpi {mpi}"));
-            // Kernels call MPI without the linker's stubs, which would add a jump to each of the bare loop's calls.
-            workbench.shell(&format!("mpicc.{mpi} -O2 -fno-plt -w bare.c -o bare-{mpi}"));
+            workbench.shell(&format!("mpicc.{mpi} -O2 -w bare.c -o bare-{mpi}"));
         }
         workbench
     }
