@@ -209,7 +209,8 @@ impl Progress {
             .last_line
             .is_none_or(|last| last.elapsed() >= MIN_PAUSE)
         {
-            let number = self.launches_done + 1;
+            // A control is no launch of the total.
+            let number = (self.launches_done + 1).min(total);
             say(format_args!("[{number}/{total}] {time}; {what}"));
             self.last_line = Some(Instant::now());
         }
