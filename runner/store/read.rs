@@ -156,9 +156,7 @@ pub fn read_run(
     // A crash of the machine can lose the last lines, whose places a resume gives to other launches.
     let count = run.launches.len();
     run.header.parallel.recount(|earlier| earlier.min(count));
-    for disturbance in &run.header.parallel.disturbances {
-        disturbance.set_aside(&mut run.launches);
-    }
+    run.header.parallel.set_aside(&mut run.launches);
     run.warnings.extend(stray_warning(&path, &stray_lines));
     Ok((run, intact_length))
 }

@@ -133,9 +133,7 @@ impl<'a> RunLoop<'a> {
     /// a driver stops early; the first error is returned.
     pub fn complete(mut self, drivers: &[Box<dyn Driver>]) -> Result<(), Stop> {
         (self.on_event)(Event::Added(self.run));
-        let driven = drivers
-            .iter()
-            .try_for_each(|driver| driver.drive(&mut self));
+        let driven = self.drive_with(drivers);
         let masked = masking::mask_run(self.run).map_err(Stop::Broken);
         let outcome = driven.and(masked);
         match self.executor.finish() {
@@ -144,6 +142,16 @@ impl<'a> RunLoop<'a> {
             Ok(()) => {}
         }
         outcome
+    }
+
+    fn drive_with(&mut self, drivers: &[Box<dyn Driver>]) -> Result<(), Stop> {
+        if self.host_state.is_none() {
+            self.set_aside_unchecked()?;
+        }
+        for driver in drivers {
+            driver.drive(self)?;
+        }
+        Ok(())
     }
 
     /// The run so far.

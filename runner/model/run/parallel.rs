@@ -1,6 +1,7 @@
 //! What a run stores of its launches side by side: the controls, and the disturbances that they showed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,18 @@ pub struct ParallelRecord {
     /// For each cell, how many launches the run had when controls, its own or others', last cleared it.
     #[serde(skip_serializing_if = "is_default")]
     pub cleared: BTreeMap<usize, usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unchecked: Vec<UncheckedLaunches>,
+}
+
+/// A cell's launches beside others that are set aside because no control could follow them: the run was
+/// stopped, and then resumed where launches go in a row.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UncheckedLaunches {
+    pub cell: usize,
+    /// The stretch of the run's launches in which they lie.
+    pub among: Range<usize>,
 }
 
 /// A launch that ran alone, to show whether its cell's other launches were disturbed. It is no part of
@@ -67,6 +80,29 @@ impl ParallelRecord {
         cells
     }
 
+    /// Notes that a cell's launches since it was last cleared get no control. The run has `count` launches.
+    pub fn leave_unchecked(&mut self, cell: usize, count: usize) {
+        let cleared = self.cleared.get(&cell).copied().unwrap_or(0);
+        let among = cleared..count;
+        self.unchecked.push(UncheckedLaunches { cell, among });
+    }
+
+    /// Takes the numbers from the disturbed and the unchecked ones among a run's launches. Lines are
+    /// never rewritten, so each reader of the run does this anew.
+    pub fn set_aside(&self, launches: &mut [Launch]) {
+        for unchecked in &self.unchecked {
+            let among = launches.get_mut(unchecked.among.clone());
+            for launch in among.unwrap_or_default() {
+                if launch.cell == unchecked.cell && launch.may_be_disturbed() {
+                    launch.set_aside_since("it ran beside others, and no control followed");
+                }
+            }
+        }
+        for disturbance in &self.disturbances {
+            disturbance.set_aside(launches);
+        }
+    }
+
     /// Changes each count of launches that the record holds. Whoever takes launches from a run must
     /// call this, or the counts would take in other launches than they did.
     pub fn recount(&mut self, new_count: impl Fn(usize) -> usize) {
@@ -78,6 +114,9 @@ impl ParallelRecord {
         {
             *count = new_count(*count);
         }
+        for unchecked in &mut self.unchecked {
+            unchecked.among = new_count(unchecked.among.start)..new_count(unchecked.among.end);
+        }
     }
 
     /// How many launches that use the network may run at once, if there is a bound.
@@ -87,8 +126,7 @@ impl ParallelRecord {
 }
 
 impl Disturbance {
-    /// Takes the numbers from the disturbed ones among a run's launches. Lines are never rewritten, so
-    /// each reader of the run does this anew.
+    /// Takes the numbers from the disturbed ones among a run's launches.
     pub fn set_aside(&self, launches: &mut [Launch]) {
         for launch in launches.iter_mut().take(self.after) {
             let is_disturbed = launch.neighbours > 0 && self.cells.contains(&launch.cell);
@@ -112,7 +150,11 @@ impl Launch {
 
     /// Makes the launch count for nothing, because the launches beside it have disturbed it.
     pub fn set_aside(&mut self) {
-        let reason = "set aside, since launches beside it disturbed it".to_owned();
+        self.set_aside_since("launches beside it disturbed it");
+    }
+
+    fn set_aside_since(&mut self, cause: &str) {
+        let reason = format!("set aside, since {cause}");
         *self = Launch {
             run: std::mem::take(&mut self.run),
             hosts: std::mem::take(&mut self.hosts),

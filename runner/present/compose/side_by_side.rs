@@ -91,7 +91,15 @@ fn overview(run: &Run, crowded: &[CrowdedLaunches]) -> String {
     }
     let set_aside = run.launches.iter().filter(|one| one.is_set_aside).count();
     if set_aside > 0 {
-        text += &format!(" Set aside as disturbed: {}.", plural(set_aside, "launch"));
+        let record = &run.header.parallel;
+        let cause = if record.unchecked.is_empty() {
+            "disturbed"
+        } else if record.disturbances.is_empty() {
+            "unchecked"
+        } else {
+            "disturbed or unchecked"
+        };
+        text += &format!(" Set aside as {cause}: {}.", plural(set_aside, "launch"));
     }
     text
 }

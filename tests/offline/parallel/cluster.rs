@@ -58,6 +58,8 @@ pub struct Cluster {
     studies: Vec<Study>,
     /// Whether each value of `load` has commands that must be in force.
     pub has_hooks: bool,
+    /// Whether launches can only go in a row.
+    pub is_serial: bool,
     pub sandbox: Sandbox,
     running: Vec<Running>,
     pub now: f64,
@@ -87,6 +89,7 @@ impl Cluster {
             },
             studies: studies.to_vec(),
             has_hooks: false,
+            is_serial: false,
             sandbox,
             running: Vec::new(),
             now: 0.0,
@@ -254,11 +257,17 @@ impl ParallelExecutor for Fake<'_, '_> {
 }
 
 impl Executor for Fake<'_, '_> {
-    fn launch(&mut self, _: &StoredCell, _: Purpose) -> Result<Attempt, Stop> {
-        panic!("a launch was made without being told its hosts")
+    fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
+        assert!(self.cluster.is_serial, "a launch was not told its hosts");
+        let first_hosts = Vec::from_iter(0..self.demand(cell)?.hosts.width());
+        self.begin(0, cell, purpose, &first_hosts)?;
+        self.next_ended().1
     }
 
     fn parallel(&mut self) -> Option<&mut dyn ParallelExecutor> {
+        if self.cluster.is_serial {
+            return None;
+        }
         Some(self)
     }
 

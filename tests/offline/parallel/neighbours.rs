@@ -1,5 +1,6 @@
 //! The neighbours must not become the effect.
 
+use mpitrial::analysis::Dataset;
 use mpitrial::engine::execute::{Attempt, Stop};
 
 use super::cluster::{Circumstances, Cluster, number, slowed};
@@ -78,6 +79,36 @@ fn a_run_that_was_stopped_before_its_controls_gets_them_when_it_is_resumed() {
     assert!(cluster.drive(until_alone).is_err());
     assert_eq!(microseconds(&cluster.run(), 0).len(), 10);
     cluster.drive(truth).unwrap();
+    assert_eq!(microseconds(&cluster.run(), 0), [1.0; 10]);
+}
+
+#[test]
+fn launches_that_await_controls_are_made_again_if_the_run_is_resumed_in_a_row() {
+    let mut cluster = Cluster::new(20, &[study(1, 2)], 10, |_| {});
+    let truth = |launch: &Circumstances| slowed(launch, behind_uplink(launch, 1));
+    let until_alone = |launch: &Circumstances| match launch.on_network {
+        1 => Err(Stop::OutOfTime),
+        _ => truth(launch),
+    };
+    assert!(cluster.drive(until_alone).is_err());
+    cluster.is_serial = true;
+    // The second resume finds nothing to do.
+    for _ in 0..2 {
+        cluster.drive(truth).unwrap();
+        let run = cluster.run();
+        assert_complete(&run);
+        assert_eq!(microseconds(&run, 0), [1.0; 10]);
+        assert_eq!((run.launches.len(), cluster.notes.len()), (20, 1));
+        assert!(!Dataset::of(&run).awaits_controls());
+    }
+}
+
+#[test]
+fn launches_that_controls_have_cleared_still_count_in_a_row() {
+    let mut cluster = Cluster::new(20, &[study(1, 2)], 10, |_| {});
+    cluster.drive(|launch| slowed(launch, 1.0)).unwrap();
+    cluster.is_serial = true;
+    cluster.drive(|launch| slowed(launch, 2.0)).unwrap();
     assert_eq!(microseconds(&cluster.run(), 0), [1.0; 10]);
 }
 

@@ -106,6 +106,24 @@ impl RunLoop<'_> {
         }
     }
 
+    /// Sets aside the launches that still await their controls, so that the drivers make them again. A
+    /// run in a row cannot choose its hosts, and so cannot launch a control.
+    pub(in crate::engine::drive) fn set_aside_unchecked(&mut self) -> Result<(), Stop> {
+        let mut cells = self.run.header.parallel.uncleared_cells(&self.run.launches);
+        cells.retain(|&cell| self.is_open(cell));
+        if cells.is_empty() {
+            return Ok(());
+        }
+        let record = &mut self.run.header.parallel;
+        for cell in cells {
+            record.leave_unchecked(cell, self.run.launches.len());
+        }
+        record.set_aside(&mut self.run.launches);
+        self.tallies = Tally::of(self.run);
+        self.note("launches beside others that have had no control are made again, in a row");
+        self.store_header()
+    }
+
     /// Stores that the launches which these cells have so far need no more controls.
     fn store_as_cleared(&mut self, cells: &BTreeSet<usize>) -> Result<(), Stop> {
         let record = &mut self.run.header.parallel;
