@@ -127,3 +127,20 @@ fn a_slow_host_gives_unchanged_sides_no_verdict() {
         assert!(without <= 0.08);
     }
 }
+
+#[test]
+fn switched_values_still_take_turns_in_a_run_that_is_resumed_within_a_round() {
+    let mut cluster = Cluster::new(8, &[study(2, 1)], 10, |_| {});
+    cluster.has_hooks = true;
+    let stopped = cluster.drive(|launch| {
+        if launch.now > 1.5 {
+            return Err(Stop::OutOfTime);
+        }
+        slowed(launch, 1.0)
+    });
+    assert!(stopped.is_err());
+    cluster.drive(|launch| slowed(launch, 1.0)).unwrap();
+    let run = cluster.run();
+    assert_eq!(run.launches.len(), 20);
+    assert!(run.launches.is_sorted_by_key(|launch| launch.round));
+}

@@ -57,6 +57,12 @@ impl HostState {
     }
 }
 
+/// Whether the cells differ in the hooks that must be in force. They must then take turns in each round,
+/// or drift would be their effect.
+fn needs_switching(demands: &HashMap<usize, Demand>) -> bool {
+    !demands.values().map(|demand| &demand.hooks).all_equal()
+}
+
 impl RunLoop<'_> {
     fn parallel_executor(&mut self) -> &mut dyn ParallelExecutor {
         let executor = self.executor.parallel();
@@ -99,8 +105,7 @@ impl RunLoop<'_> {
             return Ok(1);
         }
         let demands = self.demands(cells.iter().copied())?;
-        // Values that are switched must take turns in each round, or drift would be their effect.
-        if !demands.values().map(|demand| &demand.hooks).all_equal() {
+        if needs_switching(&demands) {
             return Ok(1);
         }
         let host_seconds = |demand: &Demand| demand.hosts.width() as f64 * demand.seconds;
@@ -143,12 +148,16 @@ impl RunLoop<'_> {
         }
     }
 
-    /// The queue of the first of these turns, and of all others that need the same hooks in force.
+    /// The queue of the first of these turns, and of the others that can run while its hooks are in force.
     fn queue_for(&mut self, turns: &[Turn]) -> Result<Queue, Stop> {
         let demands = self.demands(turns.iter().map(|turn| turn.cell))?;
-        let hooks = &demands[&turns[0].cell].hooks;
         let mut turns = turns.to_vec();
-        turns.retain(|turn| demands[&turn.cell].hooks == *hooks);
+        if needs_switching(&demands) {
+            // Turns of many rounds come together after a resume or a disturbance.
+            let first = turns[0];
+            let hooks = &demands[&first.cell].hooks;
+            turns.retain(|turn| turn.round == first.round && demands[&turn.cell].hooks == *hooks);
+        }
 
         let chains = chain::chains(&turns, &demands, self.run, self.hosts());
         let free = FreeHosts::new(self.hosts(), self.run);
