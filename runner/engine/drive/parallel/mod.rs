@@ -174,7 +174,7 @@ impl RunLoop<'_> {
         let mut trouble = Trouble::default();
         let mut stop = None;
         loop {
-            if stop.is_none() && trouble.is_empty() {
+            if stop.is_none() && trouble.allows_more_launches() {
                 stop = self.start_all_that_fit(queue).err();
             }
             if queue.running() == 0 {

@@ -24,7 +24,7 @@ pub struct Trouble {
 
 impl Trouble {
     /// Whether further launches may start.
-    pub fn is_empty(&self) -> bool {
+    pub fn allows_more_launches(&self) -> bool {
         self.failures.is_empty() && !self.has_machine_fault
     }
 }
