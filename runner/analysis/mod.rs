@@ -61,7 +61,7 @@ pub use judgement::{GateResults, Judgement};
 pub use known_failures::{KnownCase, KnownOutcome};
 pub use limits::{LimitCheck, LimitOutcome, LimitPoint};
 pub use margin::Margins;
-pub use neighbours::{ControlOutcome, CrowdedLaunches, launch_costs};
+pub use neighbours::{ControlOutcome, CrowdedLaunches, launch_costs, named_costs};
 pub use point::{LaunchValue, Metric, Point, Tail, cost_sign, series_mean, series_value};
 pub use profile::{OUTSIDE, Profile, Shift, hot_calls};
 pub use provenance::{Difference, ObservedFacts, differences, extension, facts_of};

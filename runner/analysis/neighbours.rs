@@ -3,6 +3,8 @@
 //! The burden of proof is on the launches side by side. A needless control costs only time, but a
 //! disturbance that is missed gives a wrong number.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use itertools::Itertools;
 
 use super::point::{as_cost, series_value};
@@ -11,8 +13,12 @@ use crate::base::text::change;
 use crate::model::{Control, Header, Launch};
 use crate::store::Run;
 
-/// Launches side by side may be slower than the controls by this factor.
-const TOLERATED_SLOWDOWN: f64 = 1.05;
+/// Launches side by side may be slower than the controls by this fraction, or by half of a smaller margin.
+const TOLERATED_SLOWDOWN: f64 = 0.05;
+/// The launches that are slower than the median by this factor are judged apart, if they are at least
+/// [`MIN_SLOW_SHARE`] of all. A full link may lie between only some of the hosts.
+const SLOW_LAUNCH: f64 = 1.25;
+const MIN_SLOW_SHARE: f64 = 0.15;
 /// So many controls in a row must be faster to show a disturbance.
 const CONTROLS_TO_SHOW: usize = 6;
 /// Fewer are enough if the slowest of them is faster by [`GROSS_SLOWDOWN`].
@@ -36,12 +42,47 @@ pub enum ControlOutcome<'a> {
 
 /// For each size, the cost of a launch by the first of its metrics that is a time or a rate.
 pub fn launch_costs(header: &Header, cell: usize, launch: &Launch) -> Vec<(u64, f64)> {
+    costs_by(header, cell, launch, None)
+}
+
+/// A launch's costs by each metric that a comparison or a limit names, as far as it has them.
+pub fn named_costs(
+    header: &Header,
+    cell: usize,
+    launch: &Launch,
+) -> BTreeMap<String, Vec<(u64, f64)>> {
+    let mut all = BTreeMap::new();
+    for metric in named_metrics(header) {
+        let costs = costs_by(header, cell, launch, Some(metric));
+        if !costs.is_empty() {
+            all.insert(metric.to_owned(), costs);
+        }
+    }
+    all
+}
+
+fn named_metrics(header: &Header) -> BTreeSet<&str> {
+    let compared = header.compare.iter().flat_map(|spec| &spec.metrics);
+    let limited = header.limits.iter().map(|limit| &limit.metric);
+    compared.chain(limited).map(String::as_str).collect()
+}
+
+/// For each size, the cost of a launch by this metric, or without one by its first time or rate.
+fn costs_by(
+    header: &Header,
+    cell: usize,
+    launch: &Launch,
+    metric: Option<&str>,
+) -> Vec<(u64, f64)> {
     let cell = &header.cells[cell];
     let metrics = header.kernel_of(cell).map_or(&[][..], |info| &info.metrics);
     let mut costs = Vec::new();
     for measurement in &launch.sizes {
-        let mut speeds = metrics.iter().filter(|info| change::is_speed(&info.unit));
-        let cost = speeds.find_map(|info| {
+        let mut wanted = metrics.iter().filter(|info| match metric {
+            Some(name) => info.name == name,
+            None => change::is_speed(&info.unit),
+        });
+        let cost = wanted.find_map(|info| {
             let series = measurement
                 .series
                 .iter()
@@ -60,6 +101,8 @@ pub fn launch_costs(header: &Header, cell: usize, launch: &Launch) -> Vec<(u64, 
 pub struct CrowdedLaunches<'a> {
     run: &'a Run,
     cell: usize,
+    /// The metric of the costs, unless it is the first time or rate.
+    metric: Option<&'a str>,
     /// Each launch with its costs, from the quickest at the largest size to the slowest.
     launches: Vec<(&'a Launch, Vec<(u64, f64)>)>,
     /// How many launches the run had once the latest of these had ended.
@@ -89,6 +132,7 @@ impl<'a> CrowdedLaunches<'a> {
                 all.push(CrowdedLaunches {
                     run,
                     cell,
+                    metric: None,
                     launches,
                     latest,
                 });
@@ -143,7 +187,7 @@ impl<'a> CrowdedLaunches<'a> {
     pub fn slowdown(&self) -> Option<f64> {
         let medians = self.median_costs();
         let controls = self.controls().into_iter();
-        stats::median(controls.filter_map(|control| slowdown(&medians, control)))
+        stats::median(controls.filter_map(|control| slowdown(&medians, &control.costs)))
     }
 
     /// The cell's controls, the latest last.
@@ -152,10 +196,55 @@ impl<'a> CrowdedLaunches<'a> {
         all.filter(|control| control.cell == self.cell).collect()
     }
 
-    /// Holds the launches against the cell's latest controls.
+    /// Holds the launches against the cell's controls: by their first time or rate, and by each metric
+    /// that is gated. The first of these that does not clear the cell gives the outcome.
     pub fn outcome(&self) -> ControlOutcome<'a> {
+        let named = named_metrics(&self.run.header).into_iter().map(Some);
+        for metric in [None].into_iter().chain(named) {
+            for part in self.parts_by(metric) {
+                let outcome = part.outcome_by_median();
+                if outcome != ControlOutcome::Undisturbed {
+                    return outcome;
+                }
+            }
+        }
+        ControlOutcome::Undisturbed
+    }
+
+    /// The launches with their costs by a metric. If many are far slower than the median, those are a
+    /// part of their own.
+    fn parts_by(&self, metric: Option<&'a str>) -> Vec<CrowdedLaunches<'a>> {
+        let mut usual = Vec::new();
+        for &(launch, _) in &self.launches {
+            let costs = costs_by(&self.run.header, self.cell, launch, metric);
+            if !costs.is_empty() {
+                usual.push((launch, costs));
+            }
+        }
+        usual.sort_by(|(_, one), (_, other)| last_cost(one).total_cmp(&last_cost(other)));
+        let Some((_, median)) = usual.get(usual.len() / 2) else {
+            return Vec::new();
+        };
+        let bound = SLOW_LAUNCH * last_cost(median);
+        let first_slow = usual.partition_point(|(_, costs)| last_cost(costs) <= bound);
+        let slow_count = usual.len() - first_slow;
+        let mut slow = None;
+        if slow_count >= 2 && slow_count as f64 >= MIN_SLOW_SHARE * usual.len() as f64 {
+            slow = Some(usual.split_off(first_slow));
+        }
+        let part = |launches| CrowdedLaunches {
+            metric,
+            launches,
+            ..*self
+        };
+        [usual].into_iter().chain(slow).map(part).collect()
+    }
+
+    /// Holds the median launch against the latest controls that ran on the hosts of one of these launches.
+    fn outcome_by_median(&self) -> ControlOutcome<'a> {
         let (typical, _) = self.launches[self.launches.len() / 2];
-        let controls = self.controls();
+        let mut controls = self.controls();
+        controls.retain(|control| self.is_held_against(control));
         let latest = &controls[controls.len().saturating_sub(CONTROLS_TO_SHOW)..];
         if latest.is_empty() {
             return ControlOutcome::NeedsControl { typical };
@@ -176,6 +265,36 @@ impl<'a> CrowdedLaunches<'a> {
         }
     }
 
+    /// Whether a control ran where one of these launches did. So did one that was made for them, even if
+    /// it had to take other hosts.
+    fn is_held_against(&self, control: &Control) -> bool {
+        let mut launches = self.launches.iter();
+        launches
+            .any(|(launch, _)| launch.hosts == control.hosts || launch.hosts == control.meant_hosts)
+    }
+
+    /// A control's costs by the metric of these launches.
+    fn costs_of<'c>(&self, control: &'c Control) -> &'c [(u64, f64)] {
+        match self.metric {
+            Some(name) => control.named_costs.get(name).map_or(&[], Vec::as_slice),
+            None => &control.costs,
+        }
+    }
+
+    fn tolerated_slowdown(&self) -> f64 {
+        let margins = self
+            .run
+            .header
+            .compare
+            .iter()
+            .filter_map(|spec| spec.margin);
+        let smaller =
+            margins.filter(|margin| (f64::MIN_POSITIVE..TOLERATED_SLOWDOWN).contains(margin));
+        1.0 + smaller
+            .map(|margin| margin / 2.0)
+            .fold(TOLERATED_SLOWDOWN, f64::min)
+    }
+
     /// The greatest slowdown against the controls' median, among the bands in which it is more than is
     /// tolerated, and in which even the slowest control is faster by the factor `beyond`.
     fn slowdown_against(&self, controls: &[&Control], beyond: f64) -> Option<f64> {
@@ -184,10 +303,10 @@ impl<'a> CrowdedLaunches<'a> {
         for band in medians.chunks(medians.len().div_ceil(BANDS)) {
             let against_each = controls
                 .iter()
-                .filter_map(|control| slowdown(band, control));
+                .filter_map(|control| slowdown(band, self.costs_of(control)));
             let against_each = stats::sorted(against_each);
             if let Some(median) = stats::median(against_each.iter().copied())
-                && median > TOLERATED_SLOWDOWN
+                && median > self.tolerated_slowdown()
                 && against_each[0] > beyond
             {
                 slowdowns.push(median);
@@ -216,10 +335,10 @@ fn last_cost(costs: &[(u64, f64)]) -> f64 {
 }
 
 /// The geometric mean of these costs over a control's, at the sizes that the control has.
-fn slowdown(costs: &[(u64, f64)], control: &Control) -> Option<f64> {
+fn slowdown(costs: &[(u64, f64)], control: &[(u64, f64)]) -> Option<f64> {
     let mut logarithms = Vec::new();
     for (size, cost) in costs {
-        if let Some((_, alone)) = control.costs.iter().find(|(known, _)| known == size) {
+        if let Some((_, alone)) = control.iter().find(|(known, _)| known == size) {
             logarithms.push((cost / alone).ln());
         }
     }

@@ -42,11 +42,17 @@ pub struct Control {
     /// How many launches the run had by then.
     pub after: usize,
     pub hosts: Vec<String>,
+    /// The hosts that it was to run on, if it had to take others, as after a resume in another job.
+    #[serde(skip_serializing_if = "is_default")]
+    pub meant_hosts: Vec<String>,
     /// When it began, in seconds since 1970.
     pub started: f64,
     pub seconds: f64,
     /// For each size, the launch's time or the inverse of its rate.
     pub costs: Vec<(u64, f64)>,
+    /// The same for each metric that a comparison or a limit names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub named_costs: BTreeMap<String, Vec<(u64, f64)>>,
 }
 
 /// The discovery that launches side by side were slower than launches alone.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::{LaunchSpec, Plan, PlannedCell};
 use crate::base::system;
+use crate::model::Key;
 
 /// Why a plan's launches cannot go side by side.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -18,6 +19,9 @@ pub enum Obstacle {
     /// The argument in `launcher_args`, or the variable.
     #[error("the suite chooses the launcher's hosts itself, with {0}")]
     HostsChosen(String),
+    /// A slow host would meet the wider side more often, and so become its effect.
+    #[error("the sides of a comparison take different numbers of hosts, and so cannot share them")]
+    SidesOfDifferentWidths,
 }
 
 /// The hosts of a run. A host is known by its index in `names`.
@@ -74,6 +78,9 @@ impl Plan {
         if self.host_pool().alike.len() < 2 {
             return Some(Obstacle::NoHostAlike);
         }
+        if self.compares_widths() {
+            return Some(Obstacle::SidesOfDifferentWidths);
+        }
         let launch = &self.suite.launch;
         if launch.launcher.is_some_and(|named| !named.is_told_hosts()) {
             return Some(Obstacle::LauncherWithoutHosts);
@@ -85,6 +92,25 @@ impl Plan {
                 .suites_choice_of_hosts(launch, &spec.hosts, &spec.ranks)?;
             Some(Obstacle::HostsChosen(word))
         })
+    }
+
+    /// Whether a stated comparison is along the number of ranks, and that changes the number of hosts.
+    fn compares_widths(&self) -> bool {
+        let sets_width = |key: &str| [Key::RANKS, Key::RANKS_PER_HOST].contains(&Key::of(key));
+        let zips = self.zips();
+        let moves_width = |axis: &String| {
+            let mut zipped = zips.iter().filter(|keys| keys.contains(axis)).flatten();
+            sets_width(axis) || zipped.any(|key| sets_width(key))
+        };
+        if !self.compare.iter().any(|spec| moves_width(&spec.axis)) {
+            return false;
+        }
+        let pool = self.host_pool();
+        let mut widths = self
+            .runnable()
+            .map(|cell| self.host_demand(cell, &pool).width());
+        let first = widths.next();
+        widths.any(|width| Some(width) != first)
     }
 
     /// How many launches of one cell fit the hosts at once. `pool` is the [`Plan::host_pool`].

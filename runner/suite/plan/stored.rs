@@ -95,7 +95,7 @@ impl Plan {
     }
 
     /// The distinct lists of zipped keys, from all matrices.
-    fn zips(&self) -> Vec<Vec<String>> {
+    pub(super) fn zips(&self) -> Vec<Vec<String>> {
         let mut zips: BTreeSet<Vec<String>> = BTreeSet::new();
         for keys in self.suite.matrices.iter().flat_map(|matrix| &matrix.zip) {
             zips.insert(keys.iter().map(|key| key.to_string()).collect());

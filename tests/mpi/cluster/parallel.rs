@@ -113,7 +113,7 @@ fn other_hosts_take_the_launches_of_one_that_dies() {
     cluster
         .shell(RUN_BY_AGENT)
         .exits(0)
-        .says("n2 does not answer");
+        .says("n2 is left out");
     let run = cluster.stored();
     assert_eq!(good_launches(&run).len(), 16);
     let on_n2 = run.launches.iter().filter(|one| one.hosts == ["n2"]);

@@ -73,7 +73,7 @@ fn other_hosts_take_the_launches_of_a_dead_one() {
             .count(),
         1
     );
-    assert!(cluster.notes[0].starts_with("n3 does not answer"));
+    assert!(cluster.notes[0].starts_with("n3 is left out"));
 }
 
 #[test]
@@ -106,4 +106,17 @@ fn a_time_out_is_the_neighbours_fault_only_if_the_cell_works_alone() {
         assert_eq!(good(&run, 0).len(), if hangs_alone { 0 } else { 10 });
         assert_eq!(good(&run, 1).len(), 10);
     }
+}
+
+#[test]
+fn a_host_that_answers_but_crashes_every_launch_is_named_and_left_out() {
+    let mut cluster = Cluster::new(6, &[study(2, 1)], 10, |_| {});
+    let truth = |launch: &Circumstances| match launch.hosts {
+        [3] => failing(Fault::Crash),
+        _ => slowed(launch, 1.0),
+    };
+    cluster.drive(truth).unwrap();
+    assert_complete(&cluster.run());
+    assert_eq!(own_failures(&cluster.run()), [0; 0]);
+    assert!(cluster.notes.last().unwrap().starts_with("n3 is left out"));
 }

@@ -2,6 +2,7 @@
 
 use mpitrial::analysis::Dataset;
 use mpitrial::engine::execute::{Attempt, Stop};
+use mpitrial::model::Header;
 
 use super::cluster::{Circumstances, Cluster, number, slowed};
 use super::{assert_complete, microseconds, study};
@@ -141,4 +142,44 @@ fn how_often_a_disturbance_is_found_by_its_size_and_the_noise() {
             assert!(slowdown < 1.5 || found >= RUNS - RUNS / 50);
         }
     }
+}
+
+#[test]
+fn a_disturbance_on_only_some_of_the_hosts_is_found() {
+    let mut cluster = Cluster::new(6, &[study(2, 2)], 12, |_| {});
+    let is_hit = |launch: &Circumstances| launch.hosts == [0, 1] && launch.on_network > 1;
+    cluster
+        .drive(|launch| slowed(launch, if is_hit(launch) { 2.0 } else { 1.0 }))
+        .unwrap();
+    assert_eq!(microseconds(&cluster.run(), 1), [1.0; 12]);
+}
+
+#[test]
+fn a_disturbance_is_found_that_is_small_but_beyond_the_gates_margin() {
+    let gate = |header: &mut Header| header.compare[0].margin = Some(0.02);
+    let mut cluster = Cluster::new(8, &[study(2, 2)], 10, gate);
+    cluster
+        .drive(|launch| slowed(launch, if launch.on_network > 1 { 1.04 } else { 1.0 }))
+        .unwrap();
+    assert_eq!(microseconds(&cluster.run(), 1), [1.0; 10]);
+}
+
+#[test]
+fn a_disturbance_is_found_that_shows_only_in_the_compared_metric() {
+    let mut cluster = Cluster::new(8, &[study(2, 2)], 10, |header| {
+        let metrics = &mut header.kernels.get_mut("k").unwrap().metrics;
+        metrics.push(metrics[0].clone());
+        metrics[1].name = "second".into();
+        header.compare[0].metrics = vec!["second".into()];
+    });
+    let truth = |launch: &Circumstances| {
+        let mut attempt = slowed(launch, 1.0)?;
+        let series = &mut attempt.launch.sizes[0].series;
+        series.push(series[0].clone());
+        series[1].metric = "second".into();
+        series[1].samples = vec![behind_uplink(launch, 1)];
+        Ok(attempt)
+    };
+    cluster.drive(truth).unwrap();
+    assert_eq!(cluster.run().header.parallel.max_at_once(), Some(1));
 }

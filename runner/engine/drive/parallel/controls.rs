@@ -9,7 +9,7 @@ use super::chain::{Chain, longest_chain_seconds};
 use super::sample::{self, control_seconds};
 use super::trouble::{Patience, Trouble};
 use crate::analysis::{
-    ControlOutcome, CrowdedLaunches, comparison_groups, launch_costs, traffic_groups,
+    ControlOutcome, CrowdedLaunches, comparison_groups, launch_costs, named_costs, traffic_groups,
 };
 use crate::engine::drive::{Event, RunLoop, Tally, Turn};
 use crate::engine::execute::{Purpose, Stop};
@@ -152,6 +152,12 @@ impl RunLoop<'_> {
             cell: turn.cell,
             after: self.run.launches.len(),
             costs: launch_costs(&self.run.header, turn.cell, &launch),
+            named_costs: named_costs(&self.run.header, turn.cell, &launch),
+            meant_hosts: if launch.hosts == hosts {
+                Vec::new()
+            } else {
+                hosts.to_vec()
+            },
             hosts: launch.hosts,
             started: launch.started,
             seconds: launch.seconds,

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::engine::drive::recovery::MAX_EXCUSES;
 use crate::engine::drive::{RunLoop, Turn};
-use crate::engine::execute::{Attempt, Stop};
+use crate::engine::execute::{Attempt, Purpose, Stop};
 use crate::model::{Disturbance, Fault};
 
 /// What went wrong among the launches of one queue.
@@ -80,7 +80,7 @@ impl RunLoop<'_> {
             self.record(turn, attempt)?;
             let excuses = patience.excuses.entry(turn).or_default();
             let needs_witness = *excuses < MAX_EXCUSES && witnessed.insert(turn.cell);
-            if needs_witness && self.on_hosts(&hosts, |this| this.sit_out_outage(turn))? {
+            if needs_witness && self.sit_out_or_leave(turn, &hosts)? {
                 *excuses += 1;
                 return Ok(());
             }
@@ -89,6 +89,26 @@ impl RunLoop<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Launches witnesses on the hosts of a failed launch, and returns whether the machine was at fault.
+    /// If those hosts do not recover while others work, the run goes on without them.
+    fn sit_out_or_leave(&mut self, failed: Turn, hosts: &[String]) -> Result<bool, Stop> {
+        let outcome = self.on_hosts(hosts, |this| this.sit_out_outage(failed));
+        if !matches!(outcome, Err(Stop::Broken(_))) {
+            return outcome;
+        }
+        let cause = "every launch fails there".to_owned();
+        let failing = Vec::from_iter(hosts.iter().map(|host| (host.clone(), cause.clone())));
+        let lost_before = self.hosts().lost.clone();
+        let indices = self.hosts().indices_of(hosts).unwrap_or_default();
+        self.hosts_mut().lost.extend(indices);
+        let elsewhere = self.try_out(&self.cell_like(failed.cell), Purpose::Measure)?;
+        self.hosts_mut().lost = lost_before;
+        if elsewhere.launch.no_result.is_none() && self.lose_hosts(&failing) {
+            return Ok(true);
+        }
+        outcome
     }
 
     /// Goes on without the hosts that no longer answer, unless none would be left. Returns whether
@@ -101,7 +121,7 @@ impl RunLoop<'_> {
             let index = state.pool.names.iter().position(|known| known == name);
             if index.is_some_and(|index| lost.insert(index)) {
                 newly_lost.push(format!(
-                    "{name} does not answer, so other hosts take its launches: {cause}"
+                    "{name} is left out, and other hosts take its launches: {cause}"
                 ));
             }
         }

@@ -91,3 +91,11 @@ fn a_budget_pays_for_more_rounds_side_by_side() {
     plan.spend(10.1 * plan.modelled_seconds(&plan.cells[0]), &mut header);
     assert_eq!(header.cells[0].max_rounds, Some(30));
 }
+
+#[test]
+fn sides_that_take_different_numbers_of_hosts_run_in_a_row() {
+    let suite = "matrix = { kernel = 'barrier', ranks = [1, 2] }\n";
+    assert_eq!(plan_on_cluster(suite).obstacle(), None);
+    let compared = plan_on_cluster(&format!("{suite}compare.axis = 'ranks'"));
+    assert_eq!(compared.obstacle(), Some(Obstacle::SidesOfDifferentWidths));
+}
