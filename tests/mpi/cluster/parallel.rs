@@ -110,10 +110,7 @@ fn other_hosts_take_the_launches_of_one_that_dies() {
     };
     let dies = "[ $(hostname) != n2 ] || { mv ../rig/n2.pid ../died; exit 1; }";
     cluster.app(&(app_suite("mpich", 16) + HOSTS), dies);
-    cluster
-        .shell(RUN_BY_AGENT)
-        .exits(0)
-        .says("n2 is left out");
+    cluster.shell(RUN_BY_AGENT).exits(0).says("n2 is left out");
     let run = cluster.stored();
     assert_eq!(good_launches(&run).len(), 16);
     let on_n2 = run.launches.iter().filter(|one| one.hosts == ["n2"]);
