@@ -18,6 +18,8 @@ cargo_folder=$PWD/target/package/target
 work=$PWD/target/package${1:+/$1}
 sysroot=$work/glibc-$glibc/$machine-conda-linux-gnu/sysroot
 dist=dist${1:+-$1}
+# KIT_PROFILE=kit builds the kits as a user's machine does: without LTO, in half the time.
+kit_profile=${KIT_PROFILE:-packaged-kit}
 
 [ $# -le 1 ] || fail "usage: package.sh [aarch64]"
 case "$machine on $(uname -m)" in
@@ -91,11 +93,11 @@ check_alignment() {
 
 # Debian's are the oldest MPIs at hand, and a kit runs on its family's later ones.
 build_kit() {
-    local family=$1 built=$cargo_folder/$target/packaged-kit file
+    local family=$1 built=$cargo_folder/$target/$kit_profile file
     # The bindings are not made again when MPICC changes.
-    cargo clean --quiet --target "$target" --target-dir "$cargo_folder" --profile packaged-kit --package mpi-sys
+    cargo clean --quiet --target "$target" --target-dir "$cargo_folder" --profile "$kit_profile" --package mpi-sys
     rm -f "$built"/examples/*.so
-    MPITRIAL_KIT_RPATH='' MPICC=$mpicc.$family build --profile packaged-kit --no-default-features --features worker --bin mpitrial-worker --examples
+    MPITRIAL_KIT_RPATH='' MPICC=$mpicc.$family build --profile "$kit_profile" --no-default-features --features worker --bin mpitrial-worker --examples
     mkdir -p "$work/kits/$family"
     for file in "$built/mpitrial-worker" "$built"/examples/*.so; do
         case $file in *-????????????????.so) continue ;; esac # cargo's own name for the same file
@@ -117,7 +119,7 @@ fi
 make_linker
 
 unset MPI_PKG_CONFIG CRAY_MPICH_DIR RUSTFLAGS CARGO_BUILD_BUILD_DIR MPITRIAL_BUILD_PORTABLE
-export HWLOC_NO_PKG_CONFIG=1 CARGO_INCREMENTAL=0
+export HWLOC_NO_PKG_CONFIG=1 CARGO_INCREMENTAL=0 CARGO_PROFILE_KIT_STRIP=true
 flags=("-Clinker=$work/linker" "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo")
 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
 export CARGO_ENCODED_RUSTFLAGS
