@@ -19,6 +19,8 @@ const TOLERATED_SLOWDOWN: f64 = 0.05;
 /// [`MIN_SLOW_SHARE`] of all. A full link may lie between only some of the hosts.
 const SLOW_LAUNCH: f64 = 1.25;
 const MIN_SLOW_SHARE: f64 = 0.15;
+/// It takes so many early launches, and as many late ones, to tell that the machine is slowing down.
+const MIN_LAUNCHES_FOR_DRIFT: usize = 3;
 /// So many controls in a row must be faster to show a disturbance.
 const CONTROLS_TO_SHOW: usize = 6;
 /// Fewer are enough if the slowest of them is faster by [`GROSS_SLOWDOWN`].
@@ -104,7 +106,7 @@ pub struct CrowdedLaunches<'a> {
     /// The metric of the costs, unless it is the first time or rate.
     metric: Option<&'a str>,
     /// Each launch with its costs, from the quickest at the largest size to the slowest.
-    launches: Vec<(&'a Launch, Vec<(u64, f64)>)>,
+    launches: Vec<Costed<'a>>,
     /// How many launches the run had once the latest of these had ended.
     latest: usize,
 }
@@ -212,7 +214,7 @@ impl<'a> CrowdedLaunches<'a> {
     }
 
     /// The launches with their costs by a metric. If many are far slower than the median, those are a
-    /// part of their own.
+    /// part of their own. So are the latest ones, if the machine was slowing down.
     fn parts_by(&self, metric: Option<&'a str>) -> Vec<CrowdedLaunches<'a>> {
         let mut usual = Vec::new();
         for &(launch, _) in &self.launches {
@@ -226,6 +228,7 @@ impl<'a> CrowdedLaunches<'a> {
             return Vec::new();
         };
         let bound = SLOW_LAUNCH * last_cost(median);
+        let latest = latest_if_slowing(&usual);
         let first_slow = usual.partition_point(|(_, costs)| last_cost(costs) <= bound);
         let slow_count = usual.len() - first_slow;
         let mut slow = None;
@@ -237,7 +240,8 @@ impl<'a> CrowdedLaunches<'a> {
             launches,
             ..*self
         };
-        [usual].into_iter().chain(slow).map(part).collect()
+        let parts = [Some(usual), slow, latest].into_iter().flatten();
+        parts.map(part).collect()
     }
 
     /// Holds the median launch against the latest controls that ran on the hosts of one of these launches.
@@ -328,6 +332,39 @@ impl<'a> CrowdedLaunches<'a> {
         medians.sort_by_key(|(size, _)| *size);
         medians
     }
+}
+
+/// A launch with its cost at each size.
+type Costed<'a> = (&'a Launch, Vec<(u64, f64)>);
+
+/// The latest third of these launches, in their order, if each is slower than all of the earliest third.
+/// The controls come later still, so the machine's drift would hide a disturbance of the others.
+fn latest_if_slowing<'a>(launches: &[Costed<'a>]) -> Option<Vec<Costed<'a>>> {
+    let third = launches.len() / 3;
+    if third < MIN_LAUNCHES_FOR_DRIFT {
+        return None;
+    }
+    let mut by_time = Vec::from_iter(0..launches.len());
+    by_time.sort_by(|&one, &other| {
+        launches[one]
+            .0
+            .started
+            .total_cmp(&launches[other].0.started)
+    });
+    let earliest = &by_time[..third];
+    let latest = &by_time[by_time.len() - third..];
+    let cost = |&index: &usize| last_cost(&launches[index].1);
+    let slowest_early = earliest.iter().map(cost).fold(0.0, f64::max);
+    if latest.iter().map(cost).any(|late| late <= slowest_early) {
+        return None;
+    }
+    Some(
+        latest
+            .iter()
+            .sorted()
+            .map(|&index| launches[index].clone())
+            .collect(),
+    )
 }
 
 fn last_cost(costs: &[(u64, f64)]) -> f64 {

@@ -183,3 +183,17 @@ fn a_disturbance_is_found_that_shows_only_in_the_compared_metric() {
     cluster.drive(truth).unwrap();
     assert_eq!(cluster.run().header.parallel.max_at_once(), Some(1));
 }
+
+#[test]
+fn a_machine_that_slows_down_hides_no_disturbance() {
+    let mut cluster = Cluster::new(6, &[study(2, 2)], 12, |_| {});
+    let truth = |launch: &Circumstances| {
+        let drift = 1.0 + 0.03 * launch.now.min(9.0);
+        slowed(
+            launch,
+            drift * if launch.on_network > 1 { 1.12 } else { 1.0 },
+        )
+    };
+    cluster.drive(truth).unwrap();
+    assert_eq!(cluster.run().header.parallel.max_at_once(), Some(1));
+}
