@@ -345,6 +345,8 @@ fn latest_if_slowing<'a>(launches: &[Costed<'a>]) -> Option<Vec<Costed<'a>>> {
         return None;
     }
     let mut by_time = Vec::from_iter(0..launches.len());
+    // Launches that began together must not stay in the order of their costs.
+    by_time.sort_by_key(|&index| launches[index].0.round);
     by_time.sort_by(|&one, &other| {
         launches[one]
             .0

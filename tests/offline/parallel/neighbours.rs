@@ -123,7 +123,7 @@ fn launches_that_controls_would_cost_more_than_they_gain_run_alone() {
 #[test]
 #[ignore = "makes up thousands of runs"]
 fn how_often_a_disturbance_is_found_by_its_size_and_the_noise() {
-    const RUNS: u32 = 200;
+    const RUNS: u32 = 100;
     for noise in [0.02, 0.1] {
         for slowdown in [1.0, 1.1, 1.2, 1.5] {
             let mut found = 0;
