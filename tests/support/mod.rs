@@ -98,7 +98,7 @@ impl Sandbox {
             .current_dir(self.0.path())
             .env("MPITRIAL_CACHE", cache())
             .env("XDG_CONFIG_HOME", self.path("config"))
-            .env_remove("MPITRIAL_SITE")
+            .env("MPITRIAL_SITE", "")
             .stdin(Stdio::null());
         // Without libclang no kit can be built, so an offline test that tries to launch fails at once.
         if is_offline() {
